@@ -84,14 +84,20 @@ let
       text.fail "datasets.${name}" "depends on itself (${(builtins.head cycles).route}). Remove one of these from `src.from` or `copyDatasets`.";
 
   # A dataset as another step reads it. `declared` is the pin of one that has no manifest to tell it.
-  asInput = name: {
-    folder = datasets.${name}.result;
-    pin = {
-      form = "from";
-      inherit name;
-    }
-    // (if datasets.${name}.options == null then { declared = datasets.${name}.source.pin; } else { });
-  };
+  asInput =
+    name:
+    let
+      inherit (datasets.${name}) options result source;
+    in
+    {
+      folder = result;
+      content = if options == null then source.content else null;
+      pin = {
+        form = "from";
+        inherit name;
+      }
+      // (if options == null then { declared = source.pin; } else { });
+    };
 
   asSource =
     name:

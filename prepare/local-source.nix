@@ -90,20 +90,21 @@ if !pathExists root then
 else if found == [ ] then
   fail "the folder ${toString root} holds no files. If they are in a Git repository, `git add` them."
 else
-  {
-    folder = if any (file: file.value.linked) found then gather copies [ ] else wholeCopy;
+  rec {
+    content = if any (file: file.value.linked) found then null else wholeCopy;
+    folder = if content == null then gather copies [ ] else content;
     pin = {
       form = "local";
     }
     // (if isFolder then { } else { file = rootName; });
     downloads = [ ];
-    parts = mapAttrs (name: copy: {
-      folder = gather { ${name} = copy; } [ ];
+    parts = mapAttrs (name: copy: rec {
+      links.${name} = copy;
+      folder = gather links [ ];
       content = copy;
       pin = {
         form = "local";
         file = name;
       };
-      downloads = [ ];
     }) copies;
   }

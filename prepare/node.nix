@@ -25,7 +25,7 @@ let
 
   whole = {
     inherit name configuration;
-    source = if source == null then null else { inherit (source) folder pin; };
+    source = if source == null then null else { inherit (source) folder pin content; };
     variables = { };
   };
 
@@ -38,12 +38,9 @@ let
   );
   shards = mapAttrs (_: step.derivationOf) shardRuns;
 
-  gathered = environment.run {
-    inherit name;
-    module = "flakemill.builder.gather";
-    passAsFile = [ "spec" ];
-    spec = builtins.toJSON {
-      inherit shards inputs;
+  gathered = environment.run (
+    import ./provenance.nix {
+      inherit inputs;
       # A source that is split by file is never needed whole, which for a local one would be a second copy.
       source =
         if source != null && source.pin.form != "from" && options.shards == "files" then
@@ -53,10 +50,14 @@ let
           }
         else
           whole.source;
+    }
+    // {
+      inherit name shards;
+      module = "flakemill.builder.gather";
       checks = source.checks or [ ];
-    };
-    preferLocalBuild = true;
-  };
+      preferLocalBuild = true;
+    }
+  );
 
   plainSource =
     if source.folder ? drvPath then

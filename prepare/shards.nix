@@ -38,7 +38,7 @@ let
     map (path: rec {
       name = idOfFile path;
       value = {
-        source = { inherit (source.parts.${path}) folder pin; };
+        source = source.parts.${path};
         variables.shard = name;
       };
     }) (filter isData (attrNames source.parts))

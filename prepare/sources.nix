@@ -2,7 +2,8 @@
 #   folder     what `$dataset` names
 #   pin        what the manifest records
 #   downloads  the fixed-output derivations, described so that the host can fetch them instead
-#   parts      null, or for each file its own { folder, pin, downloads }
+#   content    null, or Nix's copy of a local source, whose hash completes the pin
+#   parts      null, or for each file its own { folder, pin, content }, and the `links` that make that folder
 #   checks     derivations that whatever gathers the parts must depend on (`folder` already does)
 { environment }:
 { owner, src }:
@@ -169,13 +170,13 @@ let
       };
       downloads = map (item: item.description) ([ listing ] ++ attrValues fetched);
       checks = [ listing.drv ];
-      parts = mapAttrs (path: file: {
-        folder = gather { ${path} = file.drv; } [ ];
+      parts = mapAttrs (path: file: rec {
+        links.${path} = file.drv;
+        folder = gather links [ ];
         pin = repository // {
           inherit (src) form;
           files.${path} = src.files.${path};
         };
-        downloads = [ file.description ];
       }) fetched;
     };
 
@@ -210,6 +211,7 @@ let
   local = import ./local-source.nix { inherit fail gather storeName; } src.path;
 in
 {
+  content = null;
   parts = null;
   checks = [ ];
 }

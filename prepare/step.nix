@@ -4,7 +4,7 @@
   owner,
   option,
   options,
-  # The datasets that `copyDatasets` names, each as { folder; pin; }.
+  # The datasets that `copyDatasets` names, as provenance.nix takes them.
   inputs,
 }:
 let
@@ -14,6 +14,7 @@ let
     mapAttrs
     toJSON
     ;
+  provenance = import ./provenance.nix;
 
   # What a script could otherwise pick up from the machine. A recipe's `env` overrides these.
   fixedVariables = {
@@ -57,7 +58,6 @@ let
       option
       fixedVariables
       gpu
-      inputs
       scripts
       ;
     inherit (options) commands drop env;
@@ -65,9 +65,8 @@ let
     toolchainPaths = environment.closure;
   };
 
-  variablesOf =
-    { source, variables, ... }:
-    variables // (if source == null then { } else { dataset = "${source.folder}"; });
+  # A step lays out a shard's one file itself, which spares a derivation for every shard.
+  given = source: if source ? links then source // { folder = null; } else source;
 
   quoted = text: "'${builtins.replaceStrings [ "'" ] [ "'\\''" ] text}'";
 in
@@ -79,18 +78,17 @@ in
     run:
     environment.run (
       features
+      // provenance {
+        inherit inputs;
+        source = given run.source;
+      }
       // {
         name = namePrefix + run.name;
         module = "flakemill.builder.step";
-        passAsFile = [ "spec" ];
-        spec = toJSON (
-          common
-          // {
-            inherit (run) source configuration;
-            variables = variablesOf run;
-          }
-        );
-        disallowedRequisites = environment.closure;
+        spec = common // {
+          inherit (run) configuration variables;
+        };
+        outputChecks.out.disallowedRequisites = environment.closure;
       }
     );
 
@@ -114,7 +112,8 @@ in
         // (if gpu == null then { CUDA_VISIBLE_DEVICES = ""; } else { })
         // (if hasGiven then { FLAKEMILL_GIVEN = "${laidOut}"; } else { })
         // options.env
-        // variablesOf run;
+        // run.variables
+        // (if run.source == null then { } else { dataset = "${run.source.folder}"; });
       hint = "The step also finds what is in $FLAKEMILL_GIVEN. To have it here: ln -sfn $FLAKEMILL_GIVEN/* .";
     in
     environment.shell {

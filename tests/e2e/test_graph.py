@@ -64,6 +64,31 @@ def test_one_file_rebuilds_one_shard_down_a_chain(project, nonce):
     assert "would be lost" in project.flakemill("build", "twice", "--out", "copy", ok=False).stderr
 
 
+def test_a_local_source_is_recorded_by_the_hash_that_nix_gives_it(project, nonce):
+    project.write("data/a.txt", f"{nonce}\n")
+    project.write("data/sub/b.txt", "b\n")
+    step = """commands = ''cd "$dataset"; find . ! -type d > "$OLDPWD/seen"''; drop = [ "seen" ];"""
+    project.declare(
+        f"""datasets.raw.src = ./data;
+        datasets.whole = {{ src = ./data; prepare = {{ {step} }}; }};
+        datasets.split = {{ src = ./data; prepare = {{ {step} shards = "files"; }}; }};
+        datasets.next = {{ src.from = "raw"; prepare = {{ {step} }}; }};"""
+    )
+    folder, a, b = project.nix("hash", "path", "data", "data/a.txt", "data/sub/b.txt").stdout.split()
+    assert manifest_of(project.nix_build("datasets.whole"))["source"] == {"form": "local", "hash": folder}
+    assert manifest_of(project.nix_build("datasets.next"))["upstream"]["raw"]["source"]["hash"] == folder
+    split = project.nix_build("datasets.split")
+    assert manifest_of(split)["source"]["files"] == {"a.txt": a, "sub/b.txt": b}
+    assert [path.read_text() for path in sorted(split.glob("shards/*/seen"))] == [
+        "./a.txt\n",
+        "./sub/b.txt\n",
+    ]
+
+    (project.folder / "data/a.txt").rename(project.folder / "blob")
+    (project.folder / "data/a.txt").symlink_to("../blob")
+    assert manifest_of(project.build("whole", "--src", "data"))["source"]["hash"] == folder
+
+
 def test_numbered_shards_and_a_step_that_reads_them_all(project):
     project.write("rows.txt", "1\n2\n3\n4\n5\n")
     project.declare(

@@ -104,6 +104,12 @@ def test_a_drop_that_was_not_made_lists_what_was(project):
     )
 
 
+def test_nix_refuses_a_result_that_depends_on_the_toolchain(project):
+    # A bare store hash slips past our own check, which is there for its message.
+    declare_step(project, """basename "$(dirname "$(dirname "$(type -P python)")")" > out.txt""")
+    assert "is not allowed to refer to" in project.nix("build", ".#datasets.demo", ok=False).stderr
+
+
 def test_a_failing_command_shows_its_traceback_and_leaves_no_result(project):
     project.write(
         "scripts/clean.py", "open('out.txt', 'w').close()\nprint('\\x1b]0;title\\x1b\\\\')\n{}['label']\n"

@@ -1,6 +1,5 @@
 """The builder of the derivations in prepare/sources.nix. Its task is the structured attribute `job`."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -8,14 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.builder import log
+from flakemill.builder.attributes import read_attributes
+from flakemill.builder.workspace import link_files
 from flakemill.errors import FormatError
-
-
-def gather(files: Mapping[str, str], out: Path) -> None:
-    """Real folders and a link for each file, because `os.walk` and `load_dataset` skip linked folders."""
-    for path, content in files.items():
-        (out / path).parent.mkdir(parents=True, exist_ok=True)
-        (out / path).symlink_to(content)
 
 
 def _unpack(job: Mapping[str, Any], out: Path) -> None:
@@ -64,11 +58,10 @@ def _download(job: Mapping[str, Any], out: Path, certificates: str) -> None:
 
 
 def main() -> None:
-    # Not by NIX_ATTRS_JSON_FILE, which in Nix 2.8 names the file's place outside the sandbox.
-    attributes = json.loads(Path(".attrs.json").read_bytes())
-    job, out = attributes["job"], Path(attributes["outputs"]["out"])
+    attributes, out = read_attributes()
+    job = attributes["job"]
     if job["kind"] == "gather":
-        gather(job["files"], out)
+        link_files(job["files"], out)
     elif job["kind"] == "unpack":
         _unpack(job, out)
     else:

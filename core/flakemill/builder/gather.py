@@ -1,30 +1,26 @@
 """The builder that joins a step's shards into one result, with links and one manifest."""
 
-import json
-import os
 from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import read_manifest, total_counts, write_manifest
 from flakemill.builder import log
+from flakemill.builder.attributes import read_attributes
 from flakemill.builder.provenance import provenance
+from flakemill.builder.workspace import link_files
 from flakemill.records import counts
 
 
-def gather(spec: dict[str, Any], out: Path) -> None:
-    manifests = {shard: read_manifest(Path(folder)) for shard, folder in sorted(spec["shards"].items())}
+def gather(attributes: dict[str, Any], out: Path) -> None:
+    shards = attributes["shards"]
+    manifests = {shard: read_manifest(Path(folder)) for shard, folder in sorted(shards.items())}
     files = {}
     for shard, manifest in manifests.items():
-        (out / "shards" / shard).mkdir(parents=True)
-        for name, entry in manifest["files"].items():
-            # Real folders and a link for each file: `os.walk` and `load_dataset` skip linked folders.
-            link = out / "shards" / shard / name
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(Path(spec["shards"][shard], name))
-            files[f"shards/{shard}/{name}"] = entry
+        link_files({name: Path(shards[shard], name) for name in manifest["files"]}, out / "shards" / shard)
+        files |= {f"shards/{shard}/{name}": entry for name, entry in manifest["files"].items()}
 
     parts = list(manifests.values())
-    origin = provenance(spec["source"], spec["inputs"])
+    origin = provenance(attributes)
     if origin["source"] and origin["source"]["form"] == "local" and "hash" not in origin["source"]:
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}
     totals = {
@@ -38,7 +34,7 @@ def gather(spec: dict[str, Any], out: Path) -> None:
 
 
 def main() -> None:
-    gather(json.loads(Path(os.environ["specPath"]).read_bytes()), Path(os.environ["out"]))
+    gather(*read_attributes())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from flakemill.builder import log
-from flakemill.builder.workspace import entries
+from flakemill.builder.workspace import entries, link_files
 
 
 def main() -> None:
@@ -16,11 +16,7 @@ def main() -> None:
     out.mkdir()
     for argument in sys.argv[1:]:
         subfolder, _, folder = argument.rpartition("=")
-        # Real folders and a link for each file: `os.walk` and `load_dataset` skip linked folders.
-        for path in entries(Path(folder)):
-            link = out / subfolder / path.relative_to(folder)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path)
+        link_files({str(path.relative_to(folder)): path for path in entries(Path(folder))}, out / subfolder)
 
 
 if __name__ == "__main__":

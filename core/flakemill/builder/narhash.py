@@ -11,6 +11,7 @@ from flakemill._files import StrPath
 from flakemill.errors import InvalidValueError
 
 _CHUNK = 1 << 20
+_BASE32 = "0123456789abcdfghijklmnpqrsvwxyz"
 
 
 def nar_hash(path: StrPath, *, follow_links: bool = False) -> str:
@@ -25,10 +26,16 @@ def nar_hash(path: StrPath, *, follow_links: bool = False) -> str:
 
 
 def sri(sha256: str) -> str:
-    """A SHA-256 in Nix's `sha256-…` notation, given that or hex digits."""
+    """A SHA-256 in Nix's `sha256-…` notation, given that, hex digits or Nix's own base 32."""
     if not sha256 or sha256.startswith("sha256-"):
         return sha256
-    return "sha256-" + base64.b64encode(bytes.fromhex(sha256)).decode()
+    digits = sha256.removeprefix("sha256:")
+    if len(digits) == 52:
+        number = sum(_BASE32.index(digit) << 5 * place for place, digit in enumerate(reversed(digits)))
+        digest = number.to_bytes(32, "little")
+    else:
+        digest = bytes.fromhex(digits)
+    return "sha256-" + base64.b64encode(digest).decode()
 
 
 def _fields(*values: bytes) -> bytes:

@@ -6,25 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import Manifest, read_manifest
-from flakemill.builder.narhash import nar_hash
-
-Input = dict[str, Any]  # {"folder": ..., "pin": ...}, as prepare/graph.nix gives it
+from flakemill.builder.narhash import nar_hash, sri
 
 
-def provenance(source: Input | None, inputs: dict[str, Input]) -> Manifest:
-    """The manifest's `source`, `uses` and `upstream`."""
+def provenance(attributes: dict[str, Any]) -> Manifest:
+    """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/provenance.nix."""
+    source, used = attributes["source"], dict(attributes["inputs"])
+    stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None
-    used = dict(inputs)
     if source and pin and pin["form"] == "from":
         used[pin["name"]] = source
         pin = {"form": "from", "name": pin["name"]}
-    elif source and pin and source["folder"]:
-        pin = _hashed(pin, source["folder"])
+    elif pin:
+        pin = _hashed(pin, source, stored)
 
     upstream: dict[str, Any] = {}
     for name, item in used.items():
         if "declared" in item["pin"]:
-            upstream[name] = {"source": _brief(_hashed(item["pin"]["declared"], item["folder"])), "uses": []}
+            upstream[name] = {"source": _brief(_hashed(item["pin"]["declared"], item, stored)), "uses": []}
             continue
         manifest = read_manifest(Path(item["folder"]))
         upstream |= manifest["upstream"]
@@ -37,9 +36,14 @@ def provenance(source: Input | None, inputs: dict[str, Input]) -> Manifest:
     return {"source": pin, "uses": sorted(used), "upstream": upstream}
 
 
-def _hashed(pin: dict[str, Any], folder: str) -> dict[str, Any]:
+def _hashed(pin: dict[str, Any], item: dict[str, Any], stored: dict[str, str]) -> dict[str, Any]:
     """A local source is the only kind whose pin does not come with a hash."""
-    return pin | {"hash": nar_hash(folder, follow_links=True)} if pin["form"] == "local" else pin
+    if pin["form"] != "local":
+        return pin
+    if item.get("content"):
+        return pin | {"hash": sri(stored[item["content"]])}
+    # Of a source with links in it, Nix has hashed only the single files.
+    return pin | {"hash": nar_hash(item["folder"], follow_links=True)} if item["folder"] else pin
 
 
 def _digest(value: object) -> str:

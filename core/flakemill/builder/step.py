@@ -1,6 +1,5 @@
 """The builder of a step: lays out a working directory, runs the commands, and keeps what `drop` names."""
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +9,7 @@ from flakemill.artifacts.manifest import total_counts, write_manifest
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.pickles import refers_to_main
 from flakemill.builder import commands, drop, gpu, log, sandbox, workspace
+from flakemill.builder.attributes import read_attributes
 from flakemill.builder.provenance import provenance
 from flakemill.records import counts
 
@@ -23,7 +23,7 @@ _SCRATCH_FOLDERS = {
     "FLAKEMILL_COUNTS": "counts",
 }
 # Nix's own, which would let the commands write around `drop`, or point them at the wrong place.
-_HIDDEN = {"out", "specPath", "passAsFile", "disallowedRequisites", "PWD", "TMP", "TEMP", "TEMPDIR"}
+_HIDDEN = {"out", "NIX_ATTRS_JSON_FILE", "NIX_ATTRS_SH_FILE", "PWD", "TMP", "TEMP", "TEMPDIR"}
 
 
 def _variables(spec: Spec, scratch: Path) -> dict[str, str]:
@@ -36,7 +36,17 @@ def _variables(spec: Spec, scratch: Path) -> dict[str, str]:
     return variables
 
 
-def build(spec: Spec, top: Path, out: Path) -> None:
+def _dataset_variable(source: Spec | None, top: Path) -> dict[str, str]:
+    if source is None:
+        return {}
+    if "links" not in source:
+        return {"dataset": source["folder"]}
+    workspace.link_files(source["links"], top / "source")
+    return {"dataset": str(top / "source")}
+
+
+def build(attributes: Spec, top: Path, out: Path) -> None:
+    spec = attributes["spec"]
     option, configuration = spec["option"], spec["configuration"]
     sandboxed = sandbox.is_sandboxed()
     if not sandboxed:
@@ -46,14 +56,15 @@ def build(spec: Spec, top: Path, out: Path) -> None:
     work.mkdir()
     scratch.mkdir()
     scripts = workspace.copy_scripts(Path(spec["scripts"]), work, option) if spec["scripts"] else {}
-    inputs = {name: item["folder"] for name, item in spec["inputs"].items()}
+    inputs = {name: item["folder"] for name, item in attributes["inputs"].items()}
     workspace.lay_out(work, inputs, configuration, option)
     given = workspace.mark_given(work) - (
         {work / workspace.CONFIGURATION} if configuration is not None else set()
     )
+    variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
     with ThreadPoolExecutor(1) as background:
-        origin = background.submit(provenance, spec["source"], spec["inputs"])
-        commands.run(spec["commands"], work, scratch, _variables(spec, scratch), option)
+        origin = background.submit(provenance, attributes)
+        commands.run(spec["commands"], work, scratch, variables, option)
 
     wanted = spec["drop"] + ([] if configuration is None else [workspace.CONFIGURATION])
     kept = drop.select(wanted, work, workspace.made_since(work, given), option)
@@ -81,8 +92,11 @@ def build(spec: Spec, top: Path, out: Path) -> None:
 
 
 def main() -> None:
-    spec = json.loads(Path(os.environ["specPath"]).read_bytes())
-    build(spec, Path(os.environ["NIX_BUILD_TOP"]), Path(os.environ["out"]))
+    attributes, out = read_attributes()
+    os.environ["OPENBLAS_NUM_THREADS"] = (
+        "1"  # NumPy, loaded to count tokens, would spin a thread on each core
+    )
+    build(attributes, Path(os.environ["NIX_BUILD_TOP"]), out)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from flakemill._files import sha256_of
+from flakemill._files import StrPath, sha256_of
 from flakemill.errors import BuildError
 
 # Every copied file gets this time (1980, the first that zip can hold), so a later one marks a write.
@@ -24,6 +24,14 @@ def entries(folder: Path) -> Iterator[Path]:
             yield from entries(path)
         else:
             yield path
+
+
+def link_files(links: Mapping[str, StrPath], folder: Path) -> None:
+    """Real folders and a link for each file, because `os.walk` and `load_dataset` skip linked folders."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, target in links.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
 
 
 def copy_scripts(scripts: Path, work: Path, option: str) -> dict[str, str]:

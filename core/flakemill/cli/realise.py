@@ -64,7 +64,7 @@ class Log:
 
     def _start(self, activity: int, path: str, machine: str) -> None:
         self.started[activity] = path
-        # Laying out a file as a source folder is not news, least of all a thousand times.
+        # Laying out files as a source folder is not news.
         if self.verbose or self.label(path) != "source":
             output.note(f"building {self.label(path)}" + (f" on {machine}" if machine else ""))
             self.last_speaker = path
