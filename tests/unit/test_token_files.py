@@ -175,6 +175,29 @@ def test_a_failed_write_is_reported_and_never_published(tmp_path, tok):
     assert not names_in(tmp_path)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("fault", ["text", "reader"])
+def test_an_add_that_raises_adds_nothing(tmp_path, tok, threads, fault, monkeypatch):
+    monkeypatch.setattr(encoding, "BATCH_SIZE", 40)
+    monkeypatch.setattr(writer, "WORTH_A_THREAD", 20)
+
+    def texts():
+        yield from TEXTS
+        if fault == "reader":
+            raise InvalidTypeError("texts[35] is unreadable")
+        yield from [None, *TEXTS]
+
+    for name in ("clean", "failed"):
+        with TokenWriter(tmp_path / name, tok, threads=threads) as out:
+            out.add_ids([7, 8], mask=[0, 1])
+            if name == "failed":
+                with pytest.raises(InvalidTypeError, match=r"texts\[35\]"):
+                    out.add(texts())
+            out.add(["after"])
+    for suffix in (".bin", ".idx", ".mask.bin", ".mask.idx", ".meta.json"):
+        assert (tmp_path / f"failed{suffix}").read_bytes() == (tmp_path / f"clean{suffix}").read_bytes()
+
+
 def test_a_killed_writer_leaves_nothing(tmp_path):
     script = (
         "import os, flakemill\n"

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Protocol
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from flakemill.errors import FlakemillError, InvalidTypeError, InvalidValueError
 from flakemill.tokens.array import TokenArray
 
-BATCH_SIZE = 1 << 24  # characters or bytes; enough to keep every thread of the tokenizer busy
+BATCH_SIZE = 1 << 21  # characters; few enough to be in the processor's cache still when they are encoded
+IN_MEMORY = 8  # a list or a column goes in batches this many times as large, which keep more threads busy
 BATCH_ROWS = 1 << 17
 
 
@@ -68,15 +70,28 @@ def with_eos(batch: TokenArray, eos: int | None) -> tuple[NDArray[Any], NDArray[
 
 
 def encoded_batches(tokenizer: Encoder, texts: Any, threads: int | None) -> Iterator[TokenArray]:
-    done = 0
-    for batch in _batches(texts):
+    """Each batch is encoded while the next is read. `texts` is read on the caller's thread alone."""
+
+    def encode(batch: Any, first: int) -> TokenArray:
         try:
-            encoded = tokenizer.encode_batch(batch, allow_special=False, threads=threads)
+            return tokenizer.encode_batch(batch, allow_special=False, threads=threads)
         except FlakemillError as error:
-            raise _renumbered(error, done) from None
-        done += len(encoded)
-        del batch  # before the next is read
-        yield encoded
+            raise _renumbered(error, first) from None
+
+    first = 0
+    encoding: Future[TokenArray] | None = None
+    with ThreadPoolExecutor(1) as background:
+        for batch in _batches(texts):
+            if first == 0 or threads == 1:  # so a short call starts no thread
+                yield encode(batch, first)
+            else:
+                if encoding:
+                    yield encoding.result()
+                encoding = background.submit(encode, batch, first)
+            first += len(batch)
+            del batch  # before the next is read
+        if encoding:
+            yield encoding.result()
 
 
 def _renumbered(error: FlakemillError, first: int) -> FlakemillError:
@@ -100,10 +115,10 @@ def _batches(texts: Any) -> Iterator[Any]:
         raise InvalidTypeError(
             f"texts is a {type(texts).__name__}; pass a list of str, an iterable or a column"
         )
-    return _iterable_batches(iter(texts))
+    return _iterable_batches(iter(texts), BATCH_SIZE * (IN_MEMORY if isinstance(texts, Sequence) else 1))
 
 
-def _iterable_batches(texts: Iterator[Any]) -> Iterator[list[Any]]:
+def _iterable_batches(texts: Iterator[Any], limit: int) -> Iterator[list[Any]]:
     batch: list[Any] = []
     size, step = 0, 1
     # Texts are taken in small groups, as a line of Python each would cost as much as encoding them.
@@ -112,10 +127,10 @@ def _iterable_batches(texts: Iterator[Any]) -> Iterator[list[Any]]:
         try:
             added = sum(map(len, group))
         except TypeError:  # not text: the tokenizer will say which
-            added = BATCH_SIZE
+            added = limit
         size += added
-        step = min(2 * step, 128) if added < BATCH_SIZE // 64 else max(step // 2, 1)
-        if size >= BATCH_SIZE or len(batch) >= BATCH_ROWS:
+        step = min(2 * step, 128) if added < limit // 16 else max(step // 2, 1)
+        if size >= limit or len(batch) >= BATCH_ROWS:
             yield batch
             batch, size = [], 0
     if batch:
@@ -123,15 +138,15 @@ def _iterable_batches(texts: Iterator[Any]) -> Iterator[list[Any]]:
 
 
 def _column_batches(take: Callable[[int, int], Any], length: int) -> Iterator[Any]:
-    start, rows = 0, 1024
+    start, rows, limit = 0, 1024, BATCH_SIZE * IN_MEMORY
     while start < length:
         batch = take(start, rows)
         if str(batch.type).startswith(("dictionary", "string_view")):
             batch = _as_plain_strings(batch)
-        while batch.nbytes > 2 * BATCH_SIZE and len(batch) > 1:
+        while batch.nbytes > 2 * limit and len(batch) > 1:
             batch = batch.slice(0, len(batch) // 2)
         start += len(batch)
-        rows = min(max(len(batch) * BATCH_SIZE // max(batch.nbytes, 1), 1), BATCH_ROWS)
+        rows = min(max(len(batch) * limit // max(batch.nbytes, 1), 1), BATCH_ROWS)
         yield batch
 
 

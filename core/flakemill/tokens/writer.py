@@ -76,17 +76,18 @@ class TokenWriter:
                 self._pending.popitem()[1].close()
 
     def add(self, texts: Iterable[str]) -> None:
-        """Encode each text of a list, an iterable, or an Arrow or `datasets` column as one document."""
+        """Encode each text of a list, an iterable, or an Arrow or `datasets` column as one document.
+
+        A call that raises adds nothing.
+        """
         self._check_usable()
         eos = eos_to_append(self._tokenizer, "pass append_eos=False") if self._append_eos else None
-        with ThreadPoolExecutor(1) as background:
-            for batch in encoded_batches(self._tokenizer, texts, self._threads):
-                self._check_usable()
-                if len(batch.ids) < WORTH_A_THREAD or self._threads == 1:
-                    self._write_batch(batch, eos)
-                else:  # while the next batch is read and encoded
-                    self._writing = background.submit(self._write_batch, batch, eos)
-        self._check_usable()
+        before = self._documents, self._tokens
+        try:
+            self._write_batches(encoded_batches(self._tokenizer, texts, self._threads), eos)
+        except BaseException:
+            self._cut_back(*before)
+            raise
 
     def add_ids(self, ids: ArrayLike, mask: ArrayLike | None = None) -> None:
         """Add one encoded document as it is. `mask` has a 1 for each id to learn, and a 0 for the others.
@@ -111,6 +112,31 @@ class TokenWriter:
     def _create(self, suffix: str) -> BinaryIO:
         self._pending[suffix] = PendingFile(self._prefix + suffix)
         return self._pending[suffix].file
+
+    def _cut_back(self, documents: int, tokens: int) -> None:
+        """Otherwise what a caller who carries on is left with would depend on where a batch ended."""
+        self._writing = None
+        if self._torn:
+            return
+        self._torn = True
+        sizes = {
+            files.BIN: tokens * self._dtype.itemsize,
+            files.IDX: files.HEADER.size + 4 * documents,
+            files.MASK + files.BIN: tokens,
+        }
+        for suffix, pending in self._pending.items():
+            pending.file.truncate(pending.file.seek(sizes[suffix]))
+        self._documents, self._tokens, self._torn = documents, tokens, False
+
+    def _write_batches(self, batches: Iterable[TokenArray], eos: int | None) -> None:
+        with ThreadPoolExecutor(1) as background:
+            for batch in batches:
+                self._check_usable()
+                if len(batch.ids) < WORTH_A_THREAD or self._threads == 1:
+                    self._write_batch(batch, eos)
+                else:  # while the next batch is read and encoded
+                    self._writing = background.submit(self._write_batch, batch, eos)
+        self._check_usable()
 
     def _write_batch(self, batch: TokenArray, eos: int | None) -> None:
         ids, offsets = with_eos(batch, eos)
