@@ -13,9 +13,10 @@ from flakemill.artifacts import texts
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.result import Result
 from flakemill.artifacts.rows import Side, differing_rows
-from flakemill.artifacts.tables import open_content, token_prefix
+from flakemill.artifacts.tables import open_content
 from flakemill.artifacts.vocabulary import compare_tokenizers
 from flakemill.errors import FlakemillError, InvalidValueError
+from flakemill.tokens.files import token_prefix
 
 # Files after this many changed ones are listed, and not opened.
 OPENED_FILES = 10

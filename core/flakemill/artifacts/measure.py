@@ -47,10 +47,9 @@ def _pickle(path: Path) -> dict[str, int]:
 
 def _token_files(path: Path) -> dict[str, int]:
     """Counted once, on the `.bin` that holds the ids."""
-    from flakemill.artifacts.tables import token_prefix
     from flakemill.tokens import files
 
-    prefix = token_prefix(path)
+    prefix = files.token_prefix(path)
     if prefix is None or str(path) != prefix + files.BIN:
         return {}
     pair = files.read_pair(prefix)

@@ -6,10 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from flakemill.artifacts import manifest, pickles
 from flakemill.artifacts.checked import followed
-from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content, token_prefix
+from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
 from flakemill.artifacts.texts import shared_length
 from flakemill.errors import FlakemillError, MissingFileError
 from flakemill.tokenizers import BaseTokenizer
+from flakemill.tokens.files import token_prefix
 
 # How many files are opened in the search for a tokenizer.
 _TOKENIZER_CANDIDATES = 16

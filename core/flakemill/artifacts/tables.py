@@ -20,7 +20,6 @@ Record = dict[str, Any]
 
 TOKENIZER_FILE = re.compile(r".*tokenizer\.json|tok\.json")
 
-_TOKEN_FILE = re.compile(r"(.*?)(\.mask\.bin|\.mask\.idx|\.bin|\.idx|\.meta\.json)", re.DOTALL)
 # Fields of a record that hold token ids by convention.
 _ID_FIELDS = {"ids", "input_ids", "token_ids", "tokens"}
 # A container with more items than this is a table, and not a bundle of tables.
@@ -88,21 +87,11 @@ def with_ids(record: Record) -> Record:
     }
 
 
-def token_prefix(path: Path) -> str | None:
-    """The prefix of the token files that `path` is one of, be it the ids, the index, a mask or the notes."""
-    for match in filter(
-        None, [_TOKEN_FILE.fullmatch(str(path)), re.fullmatch(r"(.*)\.(bin|idx)", str(path))]
-    ):
-        if Path(match[1] + files.IDX).is_file() and Path(match[1] + files.BIN).is_file():
-            return match[1]
-    return None
-
-
 def open_content(path: Path, *, whole: bool = True) -> Content:
     """Empty for a file of no known format. Raises a FlakemillError for a damaged or refused one."""
     if path.suffix in pickles.SUFFIXES:
         return pickled_content(pickles.open_pickle(path, whole=whole))
-    if prefix := token_prefix(path):
+    if prefix := files.token_prefix(path):
         pair = files.read_pair(prefix)
         columns = {"text": TokenArray.open(prefix)}
         if mask := files.read_mask(pair):

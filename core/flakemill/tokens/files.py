@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterable
@@ -27,6 +28,7 @@ DTYPES = {
 }
 EDGE_BYTES = 1 << 14
 
+_TOKEN_FILE = re.compile(r"(.*?)(\.mask\.bin|\.mask\.idx|\.bin|\.idx|\.meta\.json)", re.DOTALL)
 _REMEDY = "Copy or build the token files again."
 
 
@@ -99,6 +101,16 @@ def read_mask(pair: Pair) -> Pair | None:
             f"{prefix}{BIN} is not the mask of {pair.prefix}{BIN}: their sizes differ. {_REMEDY}"
         )
     return mask
+
+
+def token_prefix(path: Path) -> str | None:
+    """The prefix of the token files that `path` is one of, be it the ids, the index, a mask or the notes."""
+    for match in filter(
+        None, [_TOKEN_FILE.fullmatch(str(path)), re.fullmatch(r"(.*)\.(bin|idx)", str(path))]
+    ):
+        if Path(match[1] + IDX).is_file() and Path(match[1] + BIN).is_file():
+            return match[1]
+    return None
 
 
 def token_prefixes(names: Iterable[str]) -> list[str]:

@@ -12,12 +12,13 @@ from flakemill.artifacts import texts
 from flakemill.artifacts.manifest import NAME, Manifest, total_counts
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.result import Result
-from flakemill.artifacts.tables import open_content, token_prefix
+from flakemill.artifacts.tables import open_content
 from flakemill.cli.locating import Located
 from flakemill.cli.report.lengths import Lengths
 from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
 from flakemill.tokenizers import BaseTokenizer
+from flakemill.tokens.files import token_prefix
 
 Facts = dict[str, Any]
 
