@@ -16,6 +16,7 @@ TARGETS = {
     "trainer": text.trainer,
     "arrow": text.arrow,
     "tokenizer-file": parsers.tokenizer_file,
+    "json-line": parsers.json_line,
     "pickle": parsers.pickled,
 }
 HANG_SECONDS = 60

@@ -1,4 +1,4 @@
-"""A damaged tokenizer file or pickled state raises one of our errors, or gives an object that works."""
+"""A damaged tokenizer file, line of JSON or pickled state raises an error, or gives what it should."""
 
 import json
 import tempfile
@@ -10,6 +10,7 @@ from typing import Any
 
 from flakemill import BPETokenizer, FlakemillError, TensorDataset, TokenArray
 from flakemill.errors import FormatError
+from flakemill.records._long_lines import LineParser
 from flakemill.tokenizers import SimpleTokenizer, Tokenizer, _split
 from tools.fuzz.mutate import damaged, damaged_bytes
 from tools.fuzz.text import random_text
@@ -104,6 +105,21 @@ def tokenizer_file(draw: Random) -> None:
     if tok.backend != "tokenizers":
         json.loads(data)  # our own parser must not accept what is not JSON
     _use(draw, tok)
+
+
+def json_line(draw: Random) -> None:
+    values = [random_text(draw), -1.5, None, {"in": [random_text(draw), {}]}]
+    record = {random_text(draw)[:9]: draw.choice(values) for _ in range(draw.randint(1, 4))}
+    line = json.dumps(record, ensure_ascii=draw.random() < 0.5).encode()
+    parser = LineParser(lambda value: json.loads(value.decode()))
+    assert parser.read_object(line) == record
+    for _ in range(20):
+        other = damaged_bytes(draw, line)
+        try:
+            found = parser.read_object(other)
+        except (ValueError, RecursionError):
+            continue
+        assert repr(found) == repr(json.loads(other.decode()))
 
 
 def pickled(draw: Random) -> None:

@@ -14,7 +14,7 @@ from flakemill.records import counts
 def gather(attributes: dict[str, Any], out: Path) -> None:
     shards = attributes["shards"]
     manifests = {shard: read_manifest(Path(folder)) for shard, folder in sorted(shards.items())}
-    files = {}
+    files: dict[str, dict[str, Any]] = {}
     for shard, manifest in manifests.items():
         link_files({name: Path(shards[shard], name) for name in manifest["files"]}, out / "shards" / shard)
         files |= {f"shards/{shard}/{name}": entry for name, entry in manifest["files"].items()}

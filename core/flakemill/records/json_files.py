@@ -46,6 +46,14 @@ def _is_json(line: bytes) -> bool:
 
 
 def _fast_parser() -> Callable[[bytes], Any]:
+    try:
+        from flakemill.records._long_lines import LineParser
+    except ImportError:
+        return _general_parser()
+    return LineParser(_general_parser()).read_line
+
+
+def _general_parser() -> Callable[[bytes], Any]:
     """msgspec gives the standard library's values, and refuses the rest (NaN, lone surrogates)."""
     try:
         from msgspec.json import Decoder
