@@ -227,6 +227,7 @@ def test_files_that_invite_a_misreading(read, name, content, records):
         ("a,a\n1,2\n", "names two columns", {"a": "1", "a_2": "2"}),
         ("Sums\n1,2\n3,4\n5,6\n", "read as one column", {"Sums": "5,6"}),
         ("x,1\ny,2\n", "pass columns=", {"x": "y", "1": "2"}),
+        ("a,b\n,kg\nx,1\ny,2\n", "line 2 looks like a row of units", {"a": "y", "b": "2"}),
         ("a,b\nx,1\nTotal,1\n", "looks like a total", {"a": "Total", "b": "1"}),
         ("a,b\nx,1\na,b\ny,2\n", "header is repeated", {"a": "y", "b": "2"}),
     ],
@@ -423,3 +424,15 @@ def test_a_file_divides_and_resumes(save, name):
 def test_the_hubs_snli_folder(shared_data):
     path = shared_data / "snli"
     assert list(read_records(path, shard=(0, 3))) == pq.read_table(next(path.glob("*/test-*"))).to_pylist()
+
+
+def test_a_table_in_a_code_fence_is_not_read_under_the_fences_name(tmp_path):
+    (tmp_path / "a.csv").write_text("```csv\nreview\ngood\n```\n")
+    with pytest.raises(FormatError, match=r"line 1.*code fence"):
+        list(read_records(tmp_path / "a.csv"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_row_that_lacks_a_number_is_not_taken_for_units(tmp_path):
+    (tmp_path / "a.csv").write_text("name,weight\noats,n/a\nrye,1\nspelt,2\n")
+    assert [record["weight"] for record in read_records(tmp_path / "a.csv")] == ["n/a", "1", "2"]

@@ -60,6 +60,10 @@ def decoded_lines(file: TextFile) -> Iterator[str]:
 
 def find_layout(file: TextFile, options: Options) -> Layout:
     lines = _first(decoded_lines(file))
+    if lines and not options.columns and re.fullmatch(r"```\w*\s*", lines[0]):
+        raise FormatError(
+            f"{file.path}, line 1: the table is inside a Markdown code fence. Remove the fence."
+        )
     delimiters = "\t,;" if options.format == "tsv" else ",;\t|"
     if lines and (declared := re.fullmatch(r'"?sep=([^"\s]|\t)"?[,;\t]*\s*', lines[0])):  # Excel's hint
         delimiters, lines[0] = declared[1], "\n"
@@ -219,6 +223,22 @@ def _may_be_header(row: Row, above: Row) -> bool:
 
 def looks_like_names(row: Row) -> bool:
     return not any(_NUMBER.fullmatch(cell) or _is_sentence(cell) for cell in row.filled)
+
+
+def looks_like_units(row: Row, below: list[Row]) -> bool:
+    """Whether `row` has no number, and has words only above columns of numbers."""
+    columns = zip(row.cells, *(other.cells for other in below), strict=False)
+    words = [(cell.strip(), values) for cell, *values in columns if cell.strip()]
+    over_numbers = [
+        cell for cell, values in words if all(_NUMBER.fullmatch(value.strip()) for value in values)
+    ]
+    return (
+        len(below) > 1
+        and len(row.cells) > 1
+        and bool(over_numbers)
+        and not any(map(_NUMBER.fullmatch, row.filled))
+        and all(cell in over_numbers or re.fullmatch(r"-|\(.*\)|\[.*\]", cell) for cell, _ in words)
+    )
 
 
 def _is_sentence(cell: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flakemill.errors import FormatError
 from flakemill.records.formats import Options, Selection, warn
-from flakemill.records.layout import Layout, decoded_lines, find_layout, looks_like_names
+from flakemill.records.layout import Layout, decoded_lines, find_layout, looks_like_names, looks_like_units
 from flakemill.records.stream import Record
 from flakemill.records.text import TextFile
 
@@ -72,6 +72,8 @@ def _header(file: TextFile, layout: Layout) -> dict[int, str]:
         warn(
             f"{file.path}: line {header.line}, {shown}, was read as the header. If it is data, pass columns=."
         )
+    if len(layout.rows) > 1 and looks_like_units(layout.rows[1], layout.rows[2:]):
+        warn(f"{file.path}: line {layout.rows[1].line} looks like a row of units. It was read as a record.")
     names: dict[int, str] = {}
     written = [cell.strip() for cell in header.cells]
     taken = set(written)
