@@ -42,6 +42,8 @@ def _dataset_variable(source: Spec | None, top: Path) -> dict[str, str]:
     if "links" not in source:
         return {"dataset": source["folder"]}
     workspace.link_files(source["links"], top / "source")
+    for folder, _, _ in os.walk(top / "source"):
+        Path(folder).chmod(0o555)  # like any other source
     return {"dataset": str(top / "source")}
 
 
