@@ -68,7 +68,16 @@ if upstream != null then
       variables.shard = id;
     }) upstream
   else if attrNames upstream == genList idOfNumber shards then
-    numbered (id: upstream.${id})
+    # The variable lets read_records refuse to divide such a part again.
+    mapAttrs (
+      _: run:
+      run
+      // {
+        variables = run.variables // {
+          FLAKEMILL_DATASET_PART = "${run.variables.shard}/${run.variables.shards}";
+        };
+      }
+    ) (numbered (id: upstream.${id}))
   else
     fail "is ${toString shards}, which does not match the ${toString (length (attrNames upstream))} shards of `${source.pin.name}`. Write \"files\" to follow them one to one, or read all of them through `copyDatasets`."
 else if shards != "files" then

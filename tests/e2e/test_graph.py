@@ -67,7 +67,9 @@ def test_one_file_rebuilds_one_shard_down_a_chain(project, nonce):
 def test_a_local_source_is_recorded_by_the_hash_that_nix_gives_it(project, nonce):
     project.write("data/a.txt", f"{nonce}\n")
     project.write("data/sub/b.txt", "b\n")
-    step = """commands = ''cd "$dataset"; find . ! -type d > "$OLDPWD/seen"''; drop = [ "seen" ];"""
+    step = (
+        """commands = ''cd "$dataset"; find . ! -type d -o -perm -200 > "$OLDPWD/seen"''; drop = [ "." ];"""
+    )
     project.declare(
         f"""datasets.raw.src = ./data;
         datasets.whole = {{ src = ./data; prepare = {{ {step} }}; }};
@@ -112,6 +114,29 @@ def test_numbered_shards_and_a_step_that_reads_them_all(project):
     manifest = manifest_of(result)
     assert (list(manifest["files"]), manifest["uses"]) == (["all"], ["parts", "raw"])
     assert manifest["upstream"]["parts"]["source"]["hash"] == manifest["upstream"]["raw"]["source"]["hash"]
+
+
+def test_a_part_is_not_divided_again_down_a_chain(project):
+    project.write("rows.txt", "1\n2\n3\n4\n")
+    project.write(
+        "script/part.py",
+        "import os, sys, flakemill as f\n"
+        "shard = (int(os.environ['shard']), int(os.environ['shards'])) if sys.argv[1:] else None\n"
+        "f.write_records('part.jsonl', f.read_records(os.environ['dataset'], shard=shard))\n",
+    )
+    project.declare(
+        """datasets = let
+          step = flag: {
+            shards = 2; directoryPath = ./script; commands = "python part.py ${flag}"; drop = [ "." ];
+          };
+        in {
+          first = { src = ./rows.txt; prepare = step "pick"; };
+          right = { src.from = "first"; prepare = step ""; };
+          wrong = { src.from = "first"; prepare = step "pick"; };
+        };"""
+    )
+    assert manifest_of(project.build("right"))["counts"] == {"rows": 4}
+    assert "would lose rows" in project.flakemill("build", "wrong", ok=False).stderr
 
 
 def test_each_configuration_is_built_on_its_own(project):

@@ -1,6 +1,7 @@
 """`read_records`, and the reader of one file that the loaders share with it."""
 
 import operator
+import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,7 +51,9 @@ def read_records(
     files = data_files(path, any_name=format is not None)
     for file in files:
         _format_for(file, options)
-    shares = share([file.absolute() for file in files], *_checked_shard(shard))
+    index, count = _checked_shard(shard)
+    _refuse_second_split(files, index, count)
+    shares = share([file.absolute() for file in files], index, count)
 
     def run(tally: Tally) -> Generator[Record, None, None]:
         counting = replace(options, skipped=tally if on_error == "skip" else None)
@@ -121,3 +124,15 @@ def _checked_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
     if not 0 <= index < count:
         raise InvalidValueError(f"shard must be two integers (i, n) with 0 <= i < n, not {shard!r}.")
     return index, count
+
+
+def _refuse_second_split(files: Sequence[Path], index: int, count: int) -> None:
+    """Down a chain of numbered shards, the usual `shard=($shard, $shards)` would drop most rows in silence."""
+    if count == 1 or os.environ.get("FLAKEMILL_DATASET_PART") != f"{index}/{count}":
+        return
+    if any(file.absolute().is_relative_to(os.environ["dataset"]) for file in files):
+        raise InvalidValueError(
+            f"$dataset is already part {index} of {count}, as `src.from` is sharded too, so "
+            f"shard=({index}, {count}) would lose rows. Leave out shard=. To divide the part further, "
+            'declare shards = "files", which follows the same parts.'
+        )
