@@ -60,6 +60,14 @@ let
       null
   );
 
+  gpu = types.refine (types.matching "\"CPU\", \"any\" or a system feature such as \"cuda\"" "[A-Za-z0-9_-]{1,20}") (
+    value:
+    if value != "CPU" && value != "any" && match "[Cc][Pp][Uu]|[Aa][Nn][Yy]" value != null then
+      "`${value}` would name a system feature. Write \"CPU\" or \"any\"."
+    else
+      null
+  );
+
   step = {
     directoryPath = {
       type = types.nullOr directory;
@@ -86,15 +94,7 @@ let
       description = "Variables for the commands: a recipe's parameters. They are stored in the manifest, so put no secret here.";
     };
     GPU = {
-      type = types.nullOr (
-        types.refine (types.matching "\"CPU\", \"any\" or a system feature such as \"cuda\"" "[A-Za-z0-9_-]{1,20}") (
-          value:
-          if value != "CPU" && value != "any" && match "[Cc][Pp][Uu]|[Aa][Nn][Yy]" value != null then
-            "`${value}` would name a system feature. Write \"CPU\" or \"any\"."
-          else
-            null
-        )
-      );
+      type = types.nullOr (types.converted gpu (value: if value == "CPU" then null else value));
       default = null;
       description = "`null` or `\"CPU\"`: no GPU is visible. `\"any\"`: use one if the builder offers it, else the CPU; both results have one address. `\"cuda\"`, or another name: build only where that system feature exists.";
     };

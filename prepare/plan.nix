@@ -68,7 +68,7 @@ let
         else
           removeAttrs options [ "GPU" ]
           // {
-            gpu = if options.GPU == "CPU" then null else options.GPU;
+            gpu = options.GPU;
             directoryPath = relative options.directoryPath;
           };
     };

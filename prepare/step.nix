@@ -47,7 +47,7 @@ let
         filter = file: _: baseNameOf file != "__pycache__";
       };
 
-  gpu = if options.GPU == "CPU" then null else options.GPU;
+  gpu = options.GPU;
   # The name is all that a remote builder's pre-build hook learns of a derivation, so the marker goes there.
   namePrefix = if gpu == null then "" else "gpu+${gpu}-";
   features = if gpu == null || gpu == "any" then { } else { requiredSystemFeatures = [ gpu ]; };

@@ -59,6 +59,8 @@ rec {
         if problem == null then value else fail where problem;
     };
 
+  converted = type: convert: type // { check = where: value: convert (type.check where value); };
+
   bool = satisfying "true or false" builtins.isBool;
   string = satisfying "a string" isString;
   matching = name: pattern: satisfying name (value: isString value && match pattern value != null);
