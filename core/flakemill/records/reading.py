@@ -127,7 +127,7 @@ def _checked_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
 
 
 def _refuse_second_split(files: Sequence[Path], index: int, count: int) -> None:
-    """Down a chain of numbered shards, the usual `shard=($shard, $shards)` would drop most rows in silence."""
+    """Down a chain of numbered shards, the usual `shard=($shard, $shards)` would silently drop rows."""
     if count == 1 or os.environ.get("FLAKEMILL_DATASET_PART") != f"{index}/{count}":
         return
     if any(file.absolute().is_relative_to(os.environ["dataset"]) for file in files):
