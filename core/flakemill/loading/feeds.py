@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from flakemill._prefetch import mapped_ahead, read_ahead
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.collate import Padding, Rows, collate, column_gatherer
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.identity import combined, value_digest
 from flakemill.loading.mapped import MemoryMappedTextDataset
-from flakemill.loading.prefetch import mapped_ahead, read_ahead
 from flakemill.loading.sampler import INDICES_AT_ONCE, DistributedSampler
 from flakemill.loading.stream import StreamingTokenDataset
 from flakemill.loading.tensor import Tensor

@@ -3,13 +3,13 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill._prefetch import mapped_ahead
 from flakemill.errors import FlakemillError, InvalidTypeError, InvalidValueError
 from flakemill.tokens.array import TokenArray
 
@@ -72,26 +72,26 @@ def with_eos(batch: TokenArray, eos: int | None) -> tuple[NDArray[Any], NDArray[
 def encoded_batches(tokenizer: Encoder, texts: Any, threads: int | None) -> Iterator[TokenArray]:
     """Each batch is encoded while the next is read. `texts` is read on the caller's thread alone."""
 
-    def encode(batch: Any, first: int) -> TokenArray:
+    def encode(job: tuple[int, Any]) -> TokenArray:
+        first, batch = job
         try:
             return tokenizer.encode_batch(batch, allow_special=False, threads=threads)
         except FlakemillError as error:
             raise _renumbered(error, first) from None
 
+    jobs = _numbered(_batches(texts))
+    # The first batch is encoded here, so that a short call starts no thread.
+    yield from map(encode, jobs if threads == 1 else islice(jobs, 1))
+    yield from mapped_ahead(encode, jobs, threads=1, ahead=1)
+
+
+def _numbered(batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    """Each batch, after the number of its first text."""
     first = 0
-    encoding: Future[TokenArray] | None = None
-    with ThreadPoolExecutor(1) as background:
-        for batch in _batches(texts):
-            if first == 0 or threads == 1:  # so a short call starts no thread
-                yield encode(batch, first)
-            else:
-                if encoding:
-                    yield encoding.result()
-                encoding = background.submit(encode, batch, first)
-            first += len(batch)
-            del batch  # before the next is read
-        if encoding:
-            yield encoding.result()
+    for batch in batches:
+        yield first, batch
+        first += len(batch)
+        del batch  # before the next is read
 
 
 def _renumbered(error: FlakemillError, first: int) -> FlakemillError:
