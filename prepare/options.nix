@@ -94,7 +94,7 @@ let
       description = "Variables for the commands: a recipe's parameters. They are stored in the manifest, so put no secret here.";
     };
     GPU = {
-      type = types.nullOr (types.converted gpu (value: if value == "CPU" then null else value));
+      type = types.nullOr (types.converted gpu (_: value: if value == "CPU" then null else value));
       default = null;
       description = "`null` or `\"CPU\"`: no GPU is visible. `\"any\"`: use one if the builder offers it, else the CPU; both results have one address. `\"cuda\"`, or another name: build only where that system feature exists.";
     };

@@ -45,7 +45,7 @@ let
   );
 
   numbered =
-    sourceOf:
+    sourceOf: moreVariables:
     listToAttrs (
       genList (number: rec {
         name = idOfNumber number;
@@ -54,7 +54,8 @@ let
           variables = {
             shard = toString number;
             shards = toString shards;
-          };
+          }
+          // moreVariables number;
         };
       }) shards
     );
@@ -69,15 +70,9 @@ if upstream != null then
     }) upstream
   else if attrNames upstream == genList idOfNumber shards then
     # The variable lets read_records refuse to divide such a part again.
-    mapAttrs (
-      _: run:
-      run
-      // {
-        variables = run.variables // {
-          FLAKEMILL_DATASET_PART = "${run.variables.shard}/${run.variables.shards}";
-        };
-      }
-    ) (numbered (id: upstream.${id}))
+    numbered (id: upstream.${id}) (number: {
+      FLAKEMILL_DATASET_PART = "${toString number}/${toString shards}";
+    })
   else
     fail "is ${toString shards}, which does not match the ${toString (length (attrNames upstream))} shards of `${source.pin.name}`. Write \"files\" to follow them one to one, or read all of them through `copyDatasets`."
 else if shards != "files" then
@@ -91,7 +86,7 @@ else if shards != "files" then
         inherit (source) folder;
         pin = null;
       }
-  )
+  ) (_: { })
 else if source == null || source.parts == null then
   fail "is \"files\", but this source cannot be split by file. Pin it with `flakemill pin --files`, use a local folder or a sharded `from`, or give a number."
 else if byFile == { } then

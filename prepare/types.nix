@@ -45,21 +45,19 @@ rec {
     check = where: value: if accepts value then value else mismatch where name value;
   };
 
+  # The type, with `convert where value` applied to what its own check returns.
+  converted = type: convert: type // { check = where: value: convert where (type.check where value); };
+
   # `complain` returns what is wrong with a value of the right type, or null.
   refine =
     type: complain:
-    type
-    // {
-      check =
-        where: given:
-        let
-          value = type.check where given;
-          problem = complain value;
-        in
-        if problem == null then value else fail where problem;
-    };
-
-  converted = type: convert: type // { check = where: value: convert (type.check where value); };
+    converted type (
+      where: value:
+      let
+        problem = complain value;
+      in
+      if problem == null then value else fail where problem
+    );
 
   bool = satisfying "true or false" builtins.isBool;
   string = satisfying "a string" isString;
@@ -137,15 +135,5 @@ rec {
   };
 
   # Checks every part of the value as soon as any is used.
-  strict =
-    type:
-    type
-    // {
-      check =
-        where: given:
-        let
-          value = type.check where given;
-        in
-        builtins.deepSeq value value;
-    };
+  strict = type: converted type (_: value: builtins.deepSeq value value);
 }
