@@ -11,11 +11,16 @@ from typing import BinaryIO
 StrPath = str | os.PathLike[str]
 
 
+def partial_beside(target: Path) -> Path:
+    """An unused, hidden name from which a rename leads to `target`."""
+    return target.with_name(f".{secrets.token_hex(8)}.partial")
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a file that appears at `path` only once the block has ended without an error."""
     target = Path(path)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = partial_beside(target)
     try:
         with partial.open("xb") as file:
             yield file

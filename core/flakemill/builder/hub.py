@@ -30,6 +30,14 @@ _DAEMON_ADVICE = (
 )
 
 
+def hub_endpoint() -> str:
+    return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+
+
+def hub_token() -> str | None:
+    return None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+
+
 @dataclass(frozen=True)
 class Entry:
     """A file in the listing. A large one has a SHA-256 there, a small one only its Git blob hash."""
@@ -58,10 +66,10 @@ class Repository:
     def __init__(self, client: Client, kind: str, name: str, rev: str) -> None:
         self.kind, self.name, self.rev = kind, name, rev
         self._client = client
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        self._endpoint = hub_endpoint()
         self._api = f"{self._endpoint}/api/{kind}s/{quote(name)}"
         self._headers = {"User-Agent": "flakemill"}
-        if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
+        if token := hub_token():
             self._headers["Authorization"] = f"Bearer {token}"
 
     @cached_property

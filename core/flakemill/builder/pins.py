@@ -52,4 +52,9 @@ def _nix(value: object) -> str:
         return f"[ {' '.join(map(_nix, value))} ]"
     if isinstance(value, bool):
         return str(value).lower()
-    return '"' + str(value).translate(_NIX_ESCAPES).replace("${", "\\${") + '"'
+    return nix_string(str(value))
+
+
+def nix_string(text: str) -> str:
+    """`text` as a Nix string literal."""
+    return '"' + text.translate(_NIX_ESCAPES).replace("${", "\\${") + '"'

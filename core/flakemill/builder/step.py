@@ -95,9 +95,8 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
 
 def main() -> None:
     attributes, out = read_attributes()
-    os.environ["OPENBLAS_NUM_THREADS"] = (
-        "1"  # NumPy, loaded to count tokens, would spin a thread on each core
-    )
+    # NumPy, loaded to count tokens, would spin a thread on each core.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     build(attributes, Path(os.environ["NIX_BUILD_TOP"]), out)
 
 

@@ -168,15 +168,16 @@ def _gpu() -> Finding:
 
 
 def _hub() -> Finding:
-    from huggingface_hub import constants, get_session, get_token
+    from huggingface_hub import constants, get_session
 
+    from flakemill.builder.hub import hub_endpoint, hub_token
     from flakemill.builder.transfer import without_secrets
 
     if constants.HF_HUB_OFFLINE:
         return Finding("skipped", "HF_HUB_OFFLINE is set.")
-    endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    endpoint = hub_endpoint()
     shown = without_secrets(endpoint)
-    token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+    token = hub_token()
     elsewhere = "Check the network and the proxy, name a mirror in HF_ENDPOINT, or build with --src."
     try:
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -1,11 +1,10 @@
 """`--out DIR`: a plain copy of a result, which any program can read."""
 
 import os
-import secrets
 import shutil
 from pathlib import Path
 
-from flakemill._files import sha256_of
+from flakemill._files import partial_beside, sha256_of
 from flakemill.artifacts import manifest
 from flakemill.builder.workspace import entries
 from flakemill.cli import nix
@@ -53,7 +52,7 @@ def export(path: str, target: Path) -> None:
     require_replaceable(target)
     target = Path(os.path.abspath(target))  # noqa: PTH100  (it may end in "..")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = partial_beside(target)
     try:
         _copy(nix.real_path(path), partial)
         shutil.rmtree(target, ignore_errors=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from flakemill.builder.pins import nix_string
 from flakemill.cli import nix, output, tracking
 from flakemill.errors import BuildError, MissingFileError
 
@@ -39,11 +40,6 @@ def find_project(start: Path) -> Path | None:
         raise
     text = (root / "flake.nix").read_bytes()
     return root if b"mkFlake" in text and b"flakemill" in text else None
-
-
-def nix_string(text: str) -> str:
-    """`text` as a Nix string literal."""
-    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
 
 
 def _reference(root: Path, revision: str | None) -> tuple[Path, str]:

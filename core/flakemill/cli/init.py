@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from flakemill.cli import flake, host, library, origin, output, tracking
+from flakemill.builder.pins import nix_string
+from flakemill.cli import host, library, origin, output, tracking
 from flakemill.cli.options import ToolchainName
 from flakemill.errors import BuildError, InvalidValueError
 
@@ -31,7 +32,7 @@ def _replace(files: Files, name: Path, old: str, new: str) -> None:
 
 def _set_input(files: Files, name: str, address: str) -> None:
     placeholder = 'inputs.flakemill.url = "git+file:///path/to/flakemill";'
-    _replace(files, FLAKE, placeholder, f"inputs.{name}.url = {flake.nix_string(address)};")
+    _replace(files, FLAKE, placeholder, f"inputs.{name}.url = {nix_string(address)};")
 
 
 def _vendor(files: Files) -> None:

@@ -1,14 +1,13 @@
 """A file that has no name until it is complete."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from flakemill._files import atomic_write
+from flakemill._files import atomic_write, partial_beside
 
 
 class PendingFile:
@@ -23,7 +22,7 @@ class PendingFile:
             self.file = tempfile.TemporaryFile(dir=self.target.parent)  # noqa: SIM115
         else:
             self.file = os.fdopen(descriptor, "w+b")
-        self._staged = self.target.with_name(f".{secrets.token_hex(8)}.partial")
+        self._staged = partial_beside(self.target)
 
     def stage(self) -> None:
         """Give the file a hidden name. This may take time or fail; `publish` is only a rename."""
