@@ -13,7 +13,7 @@ ROOT = Path("core")
 CACHE = Path(os.environ.get("FLAKEMILL_CYTHON_CACHE") or "build/cython")
 # By path, because the package cannot be imported before it is built.
 cythonize = runpy.run_path("core/flakemill/builder/cythonize.py")
-library = runpy.run_path("core/flakemill/cli/library.py")
+library = runpy.run_path("core/flakemill/host/library.py")
 modules = {cythonize["module_name"](source, ROOT): source for source in sorted(ROOT.rglob("*.pyx"))}
 
 

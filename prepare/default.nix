@@ -8,8 +8,8 @@ let
     listToAttrs
     mapAttrs
     ;
-  config = (import ./options.nix).check arguments;
-  inherit (import ./nesting.nix) nest;
+  config = (import ./options).check arguments;
+  inherit (import ./lib/nesting.nix) nest;
   supported = import ./toolchains/systems.nix;
 
   # Current nixpkgs refuses to evaluate on an older Nix.
@@ -27,7 +27,7 @@ let
   position = builtins.unsafeGetAttrPos (builtins.head (builtins.attrNames arguments)) arguments;
   packageLock =
     if position == null then
-      (import ./text.nix).fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
+      (import ./lib/text.nix).fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
     else
       rootAbove (dirOf (/. + position.file)) + "/flakemill.lock.json";
 
@@ -36,13 +36,13 @@ let
     let
       buildWith =
         toolchain: localSources:
-        import ./graph.nix {
+        import ./steps/graph.nix {
           inherit config localSources packageLock;
           environment =
             if elem system supported.${toolchain} then
-              import ./environment.nix { inherit system toolchain nixpkgs; }
+              import ./toolchains/environment.nix { inherit system toolchain nixpkgs; }
             else
-              (import ./text.nix).fail "toolchain" "\"${toolchain}\" is not available on ${system}. Use the other one.";
+              (import ./lib/text.nix).fail "toolchain" "\"${toolchain}\" is not available on ${system}. Use the other one.";
         };
       default = buildWith chosen { };
       locked = buildWith "locked" { };

@@ -12,7 +12,7 @@ let
     listToAttrs
     mapAttrs
     ;
-  text = import ./text.nix;
+  text = import ./lib/text.nix;
 
   declared = buildWith (resolve config.toolchain) { };
 

@@ -7,8 +7,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from flakemill.cli import downloads, host
 from flakemill.errors import FlakemillError
+from flakemill.host.nix import installation
+from flakemill.host.toolchain import package_cache
 
 # Whole files go to one worker, so that a module's builds are shared by its tests.
 PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
@@ -20,15 +21,15 @@ def matching(*patterns: str) -> list[str]:
 
 def conda_program(name: str) -> str:
     """A program of tools/locks/linters.json, fetched on first use. Other systems have to bring their own."""
-    if not host.supports_locked():
+    if not installation.supports_locked():
         return name
     packages = json.loads(Path("tools/locks/linters.json").read_text())
     package = next(package for package in packages if package["name"] == name)
     tree = Path(sys.prefix, f"{name}-{package['sha256'][:12]}")
     if not (tree / "bin" / name).exists():
-        if not downloads.is_cached(package):
-            downloads.fetch_conda(package)
-        downloads.unpack_conda(package, tree, ["info"])
+        if not package_cache.is_cached(package):
+            package_cache.fetch_conda(package)
+        package_cache.unpack_conda(package, tree, ["info"])
     return str(tree / "bin" / name)
 
 

@@ -19,7 +19,7 @@ VENV = ROOT / ".venv"
 LOCKS = ROOT / "tools" / "locks"
 PYTHON = VENV / "bin" / "python"
 BASE_PYTHON = os.path.realpath(sys.executable)
-INDEXES = runpy.run_path(str(ROOT / "core/flakemill/cli/indexes.py"))
+INDEXES = runpy.run_path(str(ROOT / "core/flakemill/host/toolchain/indexes.py"))
 # The locks that each kind of environment installs after build.txt. Its own comes last.
 KINDS = {"run": ["run"], "test": ["run", "megatron", "tokenizers-1.0", "test"]}
 # Twice quiet, which leaves only errors.

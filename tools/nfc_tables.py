@@ -1,4 +1,4 @@
-"""Writes core/flakemill/tokenizers/_nfc_tables.py by asking `tokenizers` 0.2x about every character.
+"""Writes core/flakemill/tokenizers/engines/nfc_tables.py by asking `tokenizers` 0.2x about every character.
 
 Run it from the repository's root as `python -m tools.nfc_tables`.
 """
@@ -10,11 +10,11 @@ from tokenizers import normalizers
 
 from tools.unicode_classes import CHARACTERS, table
 
-TARGET = Path("core/flakemill/tokenizers/_nfc_tables.py")
+TARGET = Path("core/flakemill/tokenizers/engines/nfc_tables.py")
 HEADER = f'''\
 """The characters that NFC involves in tokenizers {tokenizers.__version__}. Written by tools/nfc_tables.py."""
 
-from flakemill.tokenizers._unicode import _ranges
+from flakemill._native.unicode import parse_ranges
 '''
 LAST_MARK = "\u0345"  # every other combining mark sorts before this one
 

@@ -13,9 +13,10 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from flakemill.cli import downloads, nix
-from flakemill.cli.downloads import Package
-from flakemill.cli.resolving import describe, file_name, pins, resolve, toolchain_wheels
+from flakemill.host import nix
+from flakemill.host.toolchain import package_cache
+from flakemill.host.toolchain.package_cache import Package
+from flakemill.host.toolchain.resolver import describe, file_name, pins, resolve, toolchain_wheels
 
 LOCKS = Path("tools/locks")
 TOOLCHAIN_LOCK = Path("prepare/toolchains/locked.json")
@@ -93,9 +94,9 @@ def lock_conda(settings: Table) -> Table:
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "flakemill-conda")
         for package in packages:
-            if not downloads.is_cached(package):
-                downloads.fetch_conda(package)
-            downloads.unpack_conda(package, tree, settings["exclude"])
+            if not package_cache.is_cached(package):
+                package_cache.fetch_conda(package)
+            package_cache.unpack_conda(package, tree, settings["exclude"])
         digest = nix.run("nix", "hash", "path", str(tree)).strip()
     return {"name": tree.name, "hash": digest, "exclude": settings["exclude"], "packages": packages}
 

@@ -1,4 +1,4 @@
-"""Writes core/flakemill/tokenizers/_unicode.py by asking `tokenizers` about every character.
+"""Writes core/flakemill/_native/unicode.py by asking `tokenizers` about every character.
 
 Run it from the repository's root when that library moves to a newer Unicode. A character that changes
 class changes token ids, so the table is committed and never taken from the Python that runs us.
@@ -12,13 +12,13 @@ from pathlib import Path
 import tokenizers
 from tokenizers import Regex, pre_tokenizers
 
-TARGET = Path("core/flakemill/tokenizers/_unicode.py")
+TARGET = Path("core/flakemill/_native/unicode.py")
 CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
 HEADER = f'''\
 """Character classes of tokenizers {tokenizers.__version__}. Written by tools/unicode_classes.py."""
 
 
-def _ranges(text: str) -> tuple[tuple[int, int], ...]:
+def parse_ranges(text: str) -> tuple[tuple[int, int], ...]:
     """Inclusive (first, last) code points."""
     ends = (item.split("-") for item in text.split())
     return tuple((int(pair[0], 16), int(pair[-1], 16)) for pair in ends)
@@ -42,7 +42,7 @@ def table(name: str, comment: str, characters: Iterable[str]) -> str:
         first, *rest = (point for _, point in run)
         items.append(f"{first:X}-{rest[-1]:X}" if rest else f"{first:X}")
     lines = textwrap.fill(" ".join(items), 110, break_on_hyphens=False)
-    return f'\n# {comment}\n{name} = _ranges("""\n{lines}\n""")\n'
+    return f'\n# {comment}\n{name} = parse_ranges("""\n{lines}\n""")\n'
 
 
 def main() -> None:

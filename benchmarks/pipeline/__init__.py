@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from benchmarks._peers import add_common_options, peer_python
 from benchmarks._process import ROOT, BenchmarkError, Run, run_pinned
-from flakemill.builder.pins import nix_string
-from flakemill.cli import nix
+from flakemill.fetch.src_blocks import nix_string
+from flakemill.host import nix
 
 HERE = Path(__file__).parent
 FILES = 4

@@ -1,4 +1,4 @@
-"""Our tokenizer beside the fastest others. docs/speed.md has the method."""
+"""Our tokenizer beside the fastest others. docs/reference/speed.md has the method."""
 
 
 def main(arguments: list[str]) -> int:

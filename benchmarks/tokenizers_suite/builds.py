@@ -11,7 +11,8 @@ import flakemill
 from benchmarks._peers import made_once, peer_python
 from benchmarks._process import ROOT, BenchmarkError, run_pinned
 from flakemill.builder import cythonize
-from flakemill.cli import nix, toolchain
+from flakemill.host import nix
+from flakemill.host.toolchain import locked
 
 OURS = "flakemill"
 BY_NIX = "flakemill, built by Nix"
@@ -57,7 +58,7 @@ def build_of(name: str, folder: Path) -> Build:
 
 
 def _built_by_nix() -> Build:
-    toolchain.ensure_locked()
+    locked.ensure_locked()
     command = nix.command("nix", "print-dev-env", "--json", f"{ROOT}#locked")
     variables = json.loads(run_pinned(command).stdout)["variables"]
     env = {name: variables[name]["value"] for name in ["PYTHONPATH", "PYTHONDONTWRITEBYTECODE"]}

@@ -36,7 +36,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each, of which the fastest counts (3)")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="where to draw the chart")
     parser.add_argument(
-        "--update-docs", action="store_true", help="rewrite docs/speed.md's figures and chart"
+        "--update-docs", action="store_true", help="rewrite docs/reference/speed.md's figures and chart"
     )
     add_common_options(parser)
     options = parser.parse_args(arguments)

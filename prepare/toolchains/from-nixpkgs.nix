@@ -14,7 +14,7 @@ let
     length
     splitVersion
     ;
-  text = import ../text.nix;
+  text = import ../lib/text.nix;
 
   # Zeros at the end count for nothing: 2.0 is 2.
   trim =

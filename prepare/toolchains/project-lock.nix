@@ -12,7 +12,7 @@ let
     attrNames
     filter
     ;
-  text = import ../text.nix;
+  text = import ../lib/text.nix;
 
   wanted = map (requirement: requirement.text) requirements;
   document = builtins.fromJSON (builtins.readFile lock);

@@ -12,7 +12,7 @@ let
     match
     split
     ;
-  text = import ../text.nix;
+  text = import ../lib/text.nix;
 
   pieces = separator: string: filter (piece: isString piece && piece != "") (split separator string);
   characters = string: map builtins.head (filter builtins.isList (split "(.)" string));

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from flakemill.cli import checks, nix
+from flakemill.host import health_checks, nix
 from support import machines
 from support.hub import Hub
 from support.machines import run, with_settings
@@ -96,7 +96,7 @@ def test_a_nix_that_ignores_the_sandbox_is_found_out(monkeypatch):
         "command",
         lambda *words: command(*("--no-sandbox" if word == "--sandbox" else word for word in words)),
     )
-    finding = checks._sandbox()
+    finding = health_checks._sandbox()
     assert (finding.status, finding.detail) == ("failed", "A test build could see this machine's files.")
 
 
@@ -105,18 +105,18 @@ def test_a_nix_that_ignores_the_sandbox_is_found_out(monkeypatch):
 )
 def test_half_a_driver(tmp_path, absent, fix):
     (machines.stand_in_gpu(tmp_path / "driver") / absent).unlink()
-    assert fix in checks._gpu().fix
+    assert fix in health_checks._gpu().fix
 
 
 def test_a_hub_that_is_blocked_or_out_of_reach(hub, monkeypatch):
-    assert checks._hub().status == "ok"
+    assert health_checks._hub().status == "ok"
     for status in (200, 403):
         hub.refuse(status, body=b"<html>Log in to this network</html>")
-        assert f"HTTP {status}" in checks._hub().detail
+        assert f"HTTP {status}" in health_checks._hub().detail
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://me:secret@127.0.0.1:{deaf.getsockname()[1]}")
-        finding = checks._hub()
+        finding = health_checks._hub()
     assert "Cannot reach" in finding.detail
     assert "secret" not in finding.detail
     assert "HF_ENDPOINT" in finding.fix

@@ -1,4 +1,4 @@
-"""The commands of docs/first-dataset.md, as written."""
+"""The commands of docs/start/first-dataset.md, as written."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from support.project import CHECKOUT
 
 
 def test_the_page_runs_from_top_to_bottom(tmp_path):
-    page = (CHECKOUT / "docs/first-dataset.md").read_text()
+    page = (CHECKOUT / "docs/start/first-dataset.md").read_text()
     functions = 'flakemill() { "$PYTHON" -m flakemill "$@"; }; python() { "$PYTHON" "$@"; }\n'
     script = functions + "".join(re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
     done = subprocess.run(

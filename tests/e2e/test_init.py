@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from flakemill.cli import init, origin
+from flakemill.cli.commands import init
 from flakemill.cli.options import ToolchainName
 from flakemill.errors import InvalidValueError
+from flakemill.host.project import flakemill_input
 from support.project import git
 
 
@@ -63,7 +64,7 @@ def test_an_address_stays_text_in_the_flake(project, tmp_path):
     ],
 )
 def test_plain_git_urls_become_flake_references(given, reference):
-    assert origin.given(given) == reference
+    assert flakemill_input.given(given) == reference
 
 
 @pytest.mark.parametrize(
@@ -71,5 +72,5 @@ def test_plain_git_urls_become_flake_references(given, reference):
 )
 def test_a_login_or_a_missing_clone_is_refused(given):
     with pytest.raises(InvalidValueError, match="--from") as raised:
-        origin.given(given)
+        flakemill_input.given(given)
     assert "secret" not in str(raised.value)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from flakemill.cli import library as own_library
+from flakemill.host import library as own_library
 from support.project import CHECKOUT, git
 
 PIP_OPTIONS = ["--quiet", "--no-build-isolation", "--no-deps", "--no-index", "--no-cache-dir"]
@@ -68,7 +68,7 @@ def test_a_wheel_made_from_the_sdist_starts_a_project(user, clone, tmp_path, exp
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     carried = [name.as_posix() for name in own_library.files(CHECKOUT)]
-    assert {f"flakemill/cli/_flake/{name}" for name in carried} <= names
+    assert {f"flakemill/host/_flake/{name}" for name in carried} <= names
     assert {name.removeprefix("core/") for name in carried if name.startswith("core/")} <= names
     assert not [name for name in names if "stray" in name or "__pycache__" in name]
 

@@ -98,5 +98,7 @@ def test_systems_that_the_toolchain_lacks_are_left_out(project):
 
 
 def test_the_options_page_is_made_from_the_declarations(project):
-    page = project.nix("eval", "--raw", "--file", CHECKOUT / "prepare/options-page.nix").stdout
-    assert page == (CHECKOUT / "docs/options.md").read_text(), "run the command at the top of docs/options.md"
+    page = project.nix("eval", "--raw", "--file", CHECKOUT / "prepare/options/page.nix").stdout
+    assert page == (CHECKOUT / "docs/reference/options.md").read_text(), (
+        "run the command at the top of docs/reference/options.md"
+    )

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from flakemill.cli import project_lock, toolchain
 from flakemill.errors import FormatError
+from flakemill.host.toolchain import locked, project_lock
 from support.packages import make_wheel, only_index
 from support.project import CHECKOUT, git, manifest_of
 
@@ -60,8 +60,8 @@ def test_a_step_gets_what_was_locked_for_the_toolchains_python(project, index):
     assert "datasets.extra" in missing
     assert "Run `flakemill lock`" in missing
 
-    locked = lock(project)["datasets.extra"]
-    assert locked == {"fm-inner": "1.0", "fm-other": "1.0", "fm-outer": "1.0", "fm-plugin": "1.0"}
+    versions = lock(project)["datasets.extra"]
+    assert versions == {"fm-inner": "1.0", "fm-other": "1.0", "fm-outer": "1.0", "fm-plugin": "1.0"}
     assert "/" not in (project.folder / LOCK).read_text()
     assert "Run `flakemill setup`" in project.nix("build", ".#datasets.extra", ok=False).stderr
 
@@ -118,7 +118,7 @@ def test_a_lock_of_the_first_format_still_opens(project, tmp_path):
     declare(project, own='"fm-other"')
     assert project.path_of("datasets.extra") != project.path_of("datasets.plain")
     [entry] = project_lock.read(fixture).values()
-    assert project_lock.is_current(entry, toolchain.own_downloads())
+    assert project_lock.is_current(entry, locked.own_downloads())
     for text, message in [("<<<<<<< HEAD", "damaged"), ('{"format": 2}', "Upgrade flakemill")]:
         fixture.write_text(text)
         with pytest.raises(FormatError, match=message):

@@ -6,7 +6,7 @@ import re
 
 import pyarrow.parquet as pq
 
-from flakemill.cli import nix
+from flakemill.host import nix
 from support.hub import Hub
 from support.project import CHECKOUT, manifest_of
 
@@ -46,7 +46,7 @@ def test_snli_builds_on_a_local_copy(checkout, shared_data):
 def test_editing_the_command_line_or_another_recipe_rebuilds_nothing(checkout):
     before = checkout.path_of("locked.datasets.sample")
     for name in (
-        "core/flakemill/cli/build.py",
+        "core/flakemill/cli/commands/build.py",
         "datasets/other/clean.py",
         "docs/a.md",
         "tests/unit/test_a.py",

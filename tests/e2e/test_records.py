@@ -8,7 +8,7 @@ from support.project import CHECKOUT, manifest_of
 
 
 def test_deduplication_across_shards(project, nonce):
-    section = (CHECKOUT / "docs/records.md").read_text().partition("### Across shards")[2]
+    section = (CHECKOUT / "docs/guides/records.md").read_text().partition("### Across shards")[2]
     step, script = re.findall(r"^```\w+\n(.*?)^```", section, re.DOTALL | re.MULTILINE)[:2]
     script = script.replace("# unique.py ends with: ", "")
     project.write("unique/unique.py", f"from flakemill import dedup, read_records, write_records\n{script}")

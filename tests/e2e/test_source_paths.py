@@ -1,4 +1,4 @@
-"""What changes a source's store path, and what does not. These use prepare/sources.nix directly."""
+"""What changes a source's store path, and what does not. These use prepare/sources/default.nix directly."""
 
 import json
 import subprocess
@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pytest
 
-from flakemill.builder import pins
 from flakemill.builder.narhash import nar_hash
-from flakemill.cli import nix
-from flakemill.cli.fetching import fetch_missing
-from flakemill.cli.pin import _CREDENTIALS
+from flakemill.cli.commands.pin import _CREDENTIALS
+from flakemill.fetch import src_blocks
+from flakemill.host import nix
+from flakemill.host.build.missing_sources import fetch_missing
 from support.hub import Hub
 from support.project import CHECKOUT
 
 PRELUDE = f"""
-  environment = import (/. + "{CHECKOUT}/prepare/environment.nix") {{
+  environment = import (/. + "{CHECKOUT}/prepare/toolchains/environment.nix") {{
     system = builtins.currentSystem;
     toolchain = "locked";
   }};
-  source = src: import (/. + "{CHECKOUT}/prepare/sources.nix") {{ inherit environment; }} {{
+  source = src: import (/. + "{CHECKOUT}/prepare/sources/default.nix") {{ inherit environment; }} {{
     owner = "datasets.demo";
     inherit src;
   }};
@@ -148,7 +148,7 @@ def test_urls_with_credentials_are_refused_by_nix_and_by_pin_alike():
         "example.org",
     ]
     urls = [f"https://{url}" for url in secret + plain]
-    accepted = evaluate(f"map (u: (builtins.tryEval (url u).folder.drvPath).success) {pins._nix(urls)}")
+    accepted = evaluate(f"map (u: (builtins.tryEval (url u).folder.drvPath).success) {src_blocks._nix(urls)}")
     assert accepted == [not _CREDENTIALS.search(url) for url in urls] == [False] * 3 + [True] * 4
     with pytest.raises(nix.NixError, match="holds credentials") as caught:
         evaluate('(url ("https://me:ses" + "ame@example.org/a")).folder')
@@ -159,7 +159,7 @@ def test_a_downloads_name_is_always_one_file_name():
     urls = [
         f"https://example.org{path}" for path in ("", "/", "/d/a/", "/%2e%2E", "/a%2Fb%00", "/%C3%a9%ff#x/y")
     ]
-    names = evaluate(f"map (u: builtins.attrNames (url u).folder.job.files) {pins._nix(urls)}")
+    names = evaluate(f"map (u: builtins.attrNames (url u).folder.job.files) {src_blocks._nix(urls)}")
     assert names == [["download"], ["download"], ["a"], ["download"], ["a%2Fb%00"], ["é%ff"]]
 
 
@@ -185,7 +185,7 @@ def test_data_that_spells_a_store_path_of_the_fetch_is_only_data(tmp_path, nonce
 def test_with_nothing_missing_the_roots_follow_the_pins_and_no_fetcher_loads(tmp_path):
     paths = nix.add_fixed(sorted(write(tmp_path, {"a": "1", "b": "2", "c": "3"}).iterdir()), recursive=False)
     script = (
-        "import json, pathlib, sys; from flakemill.cli.fetching import fetch_missing;"
+        "import json, pathlib, sys; from flakemill.host.build.missing_sources import fetch_missing;"
         "fetch_missing(json.loads(sys.argv[1]), pathlib.Path(sys.argv[2]));"
         "assert not {'huggingface_hub', 'rich', 'numpy'} & set(sys.modules)"
     )

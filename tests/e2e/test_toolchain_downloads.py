@@ -9,8 +9,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from flakemill._files import sha256_of
-from flakemill.cli import nix, toolchain
 from flakemill.errors import BuildError, FetchError
+from flakemill.host import nix
+from flakemill.host.toolchain import locked
 from support.packages import make_conda_package, make_wheel, only_index
 
 DOWNLOADS = """
@@ -87,15 +88,15 @@ def is_built(wanted):
 
 def test_it_survives_garbage_collection_and_comes_again_from_the_cache(wanted, mirror, tmp_path):
     store = ["--store", str(tmp_path / "store")]
-    toolchain.ensure_locked(wanted)
+    locked.ensure_locked(wanted)
     nix.run("nix-store", *store, "--gc")
     assert is_built(wanted)
 
     shutil.rmtree(mirror)
-    shutil.rmtree(toolchain.roots_folder())
+    shutil.rmtree(locked.roots_folder())
     nix.run("nix-store", *store, "--delete", wanted["built"][0]["path"], wanted["conda"]["path"])
     assert not is_built(wanted)
-    toolchain.ensure_locked(wanted)
+    locked.ensure_locked(wanted)
     assert is_built(wanted)
 
 
@@ -105,10 +106,10 @@ def test_changed_bytes_are_refused_and_not_cached(wanted, mirror, pattern):
     original = file.read_bytes()
     file.write_bytes(original + b"more")
     with pytest.raises(FetchError, match=r"SHA-256|HASHES"):
-        toolchain.ensure_locked(wanted)
+        locked.ensure_locked(wanted)
     assert not is_built(wanted)
     file.write_bytes(original)
-    toolchain.ensure_locked(wanted)
+    locked.ensure_locked(wanted)
     assert is_built(wanted)
 
 
@@ -118,9 +119,9 @@ def test_changed_bytes_are_refused_and_not_cached(wanted, mirror, pattern):
 def test_a_failed_download_names_the_mirror_setting(wanted, mirror, folder, fix):
     shutil.rmtree(mirror / folder)
     with pytest.raises(FetchError, match=fix):
-        toolchain.ensure_locked(wanted)
+        locked.ensure_locked(wanted)
 
 
 def test_a_lock_of_a_later_format_is_refused(wanted):
     with pytest.raises(BuildError, match="Upgrade flakemill"):
-        toolchain.ensure_locked(wanted | {"format": 2})
+        locked.ensure_locked(wanted | {"format": 2})

@@ -37,9 +37,8 @@ datasets.compiled.prepare = {
 
 
 def evaluate(library, attribute):
-    environment = (
-        f'import {library}/prepare/environment.nix {{ system = "x86_64-linux"; toolchain = "locked"; }}'
-    )
+    entry = library / "prepare/toolchains/environment.nix"
+    environment = f'import {entry} {{ system = "x86_64-linux"; toolchain = "locked"; }}'
     command = ["nix", "eval", "--impure", "--json", "--expr", f"({environment}).{attribute}"]
     return subprocess.run(command, capture_output=True, text=True)
 

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, Tokenizer
-from flakemill.tokenizers import nfc, patterns
-from flakemill.tokenizers._nfc_tables import BASES, MARKS
+from flakemill.tokenizers.engines import nfc, patterns
+from flakemill.tokenizers.engines.nfc_tables import BASES, MARKS
 from support.models import REPOSITORIES, SAMPLE, added, model_folder, small_spec, write_model
 from support.tricky_text import FRAGMENTS, text_with
 from support.vocabularies import long_text

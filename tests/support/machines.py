@@ -36,7 +36,9 @@ def wait_for(condition, seconds=60):
 def toolchain_paths(library):
     """What steps run in: the locked toolchain and the core, built if need be."""
     options = ["--argstr", "system", "x86_64-linux", "--argstr", "toolchain", "locked", "--attr", "closure"]
-    built = run("nix-build", "--no-out-link", *options, library / "prepare/environment.nix").split()
+    built = run(
+        "nix-build", "--no-out-link", *options, library / "prepare/toolchains/environment.nix"
+    ).split()
     return tuple(run("nix-store", "--query", "--requisites", *built).split())
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from flakemill import BPETokenizer, FlakemillError, TensorDataset, TokenArray
 from flakemill.errors import FormatError
-from flakemill.records._long_lines import LineParser
-from flakemill.tokenizers import SimpleTokenizer, Tokenizer, _split
+from flakemill.records.formats._long_lines import LineParser
+from flakemill.tokenizers import SimpleTokenizer, Tokenizer
+from flakemill.tokenizers._native import split
 from tools.fuzz.mutate import damaged, damaged_bytes
 from tools.fuzz.text import random_text
 
@@ -21,7 +22,7 @@ CONFIG = {"bos_token": "<s>", "eos_token": {"content": "</s>"}, "pad_token": Non
 
 @cache
 def _tokenizers() -> list[Any]:
-    made: list[Any] = [BPETokenizer(pattern=name, special_tokens=["<|x|>"]) for name in _split.PATTERNS]
+    made: list[Any] = [BPETokenizer(pattern=name, special_tokens=["<|x|>"]) for name in split.PATTERNS]
     made.append(SimpleTokenizer())
     for tok in made:
         tok.train(CORPUS, vocab_size=300)

@@ -3,8 +3,12 @@
 from random import Random
 
 from flakemill import FlakemillError
-from flakemill.tokenizers import _characters, _encoder, _split, _trainer, reference
-from flakemill.tokenizers.alphabet import BYTE_TOKENS
+from flakemill._native import characters
+from flakemill.tokenizers._native import split
+from flakemill.tokenizers._native.encoder import Encoder
+from flakemill.tokenizers._native.trainer import Trainer
+from flakemill.tokenizers.engines import reference
+from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
 
 ATOMS = [*"aeZ19 \n\r\t'.<\0\x85\xa0é²ſж٣猫\u3000\u0301🙂\U0010ffff", "'s", "'LL", "'re", " the", "\r\n"]
 # Around the sizes of keys, vectors and blocks.
@@ -26,17 +30,17 @@ def random_text(draw: Random, *, long: bool = False) -> str:
 
 
 def _pattern(draw: Random) -> str:
-    _characters.use_vectors(draw.random() < 0.5)
-    return draw.choice(_split.PATTERNS)
+    characters.use_vectors(draw.random() < 0.5)
+    return draw.choice(split.PATTERNS)
 
 
 def splitter(draw: Random) -> None:
     pattern, text = _pattern(draw), random_text(draw, long=True)
-    assert _split.split(text, pattern) == reference.split(text, pattern)
+    assert split.split(text, pattern) == reference.split(text, pattern)
 
 
 def _train(texts: list[str], pattern: str, threads: int, limit: int) -> list[tuple[bytes, bytes]]:
-    learner = _trainer.Trainer(pattern, threads)
+    learner = Trainer(pattern, threads)
     learner.feed(texts)
     return learner.merges(limit)
 
@@ -61,7 +65,7 @@ def encoder(draw: Random) -> None:
     prefix_space, ignore_merges = draw.random() < 0.2, draw.random() < 0.2
     fast, plain = (
         kind(tokens, merges, pattern=pattern, prefix_space=prefix_space, ignore_merges=ignore_merges)
-        for kind in (_encoder.Encoder, reference.Encoder)
+        for kind in (Encoder, reference.Encoder)
     )
     texts += [text[draw.randint(0, len(text)) :] + text[:9] for text in texts]
     expected = [plain.encode(text) for text in texts]
@@ -89,7 +93,7 @@ def arrow(draw: Random) -> None:
         )
     column = pa.array(map(bytes, rows), pa.binary()).view(pa.string())
     valid = all(row.decode(errors="ignore").encode() == row for row in rows)
-    engine = _encoder.Encoder(BYTE_TOKENS, [], pattern=pattern)
+    engine = Encoder(BYTE_TOKENS, [], pattern=pattern)
     try:
         ids = engine.encode_batch(column, 2)[0]
     except FlakemillError:

@@ -1,4 +1,4 @@
-"""`.flakemill.json`: what a result was made from and what it holds. See docs/formats.md."""
+"""`.flakemill.json`: what a result was made from and what it holds. See docs/reference/formats.md."""
 
 import json
 import re

@@ -5,8 +5,8 @@ import warnings
 from pathlib import Path
 
 from flakemill.artifacts import pickles
-from flakemill.records.compression import read_chunks
-from flakemill.records.formats import format_of
+from flakemill.records.formats.compression import read_chunks
+from flakemill.records.formats.names import format_of
 
 # A table in text has to be parsed to be counted, which for a larger one would hold up the build.
 LARGEST_CSV = 32 << 20
@@ -27,8 +27,9 @@ def measure(path: Path) -> dict[str, int]:
 
 
 def _pickle(path: Path) -> dict[str, int]:
-    from flakemill import TensorDataset, TokenArray
     from flakemill.artifacts.tables import parts
+    from flakemill.loading import TensorDataset
+    from flakemill.tokens import TokenArray
 
     content = pickles.open_pickle(path, whole=False)
     tables = [part for _, part in parts(content) if isinstance(part, TensorDataset | TokenArray)]

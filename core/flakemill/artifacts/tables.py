@@ -11,7 +11,7 @@ import numpy as np
 import flakemill
 from flakemill._pickling import Versioned
 from flakemill.artifacts import pickles
-from flakemill.records.formats import format_of
+from flakemill.records.formats.names import format_of
 from flakemill.records.reading import read_file
 from flakemill.tokenizers import BaseTokenizer, Tokenizer
 from flakemill.tokens import TokenArray, files

@@ -1,1 +1,1 @@
-"""What runs inside a derivation: fetch a source, run a step."""
+"""Running and gathering a step inside its derivation, and compiling Cython."""

@@ -31,6 +31,9 @@ SANITIZED = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover
 ALWAYS = ["-pthread", "-fno-strict-aliasing", "-fno-strict-overflow", "-fvisibility=hidden"]
 # Plain built-in functions: Cython's own function type adds a quarter to a small module's compile time.
 CYTHON_OPTIONS = ["-3", "-X", "binding=False", "-I", "."]
+# A module of the core may include or cimport what lies beside it, and what lies in this folder.
+SHARED_NATIVE = "flakemill/_native"
+INCLUDED = (".pxd", ".pxi", ".h")
 
 # With the empty parentheses this matches calls, and not the function's definition.
 GIL_CHECK = "__Pyx_ErrOccurredWithGIL()"
@@ -58,7 +61,7 @@ def pinned_version() -> str:
     if version := os.environ.get("FLAKEMILL_CYTHON_VERSION"):
         return version
     package = Path(__file__).absolute().parents[1]
-    installed = package / "cli" / "_flake" / "pyproject.toml"
+    installed = package / "host" / "_flake" / "pyproject.toml"
     project = installed if installed.is_file() else package.parents[1] / "pyproject.toml"
     requirements: list[str] = tomllib.loads(project.read_text(encoding="utf-8"))["build-system"]["requires"]
     return next(line.removeprefix("Cython==") for line in requirements if line.startswith("Cython=="))
@@ -168,7 +171,8 @@ def compile_module(source: Path, root: Path, target: Path) -> None:
 
 def cached(source: Path, root: Path, cache: Path) -> Path:
     """The module's place in `cache`, under a digest of all that it depends on and never a time stamp."""
-    included = sorted(path for path in root.rglob("*") if path.suffix in (".pxd", ".pxi", ".h"))
+    folders = {source.parent, root / SHARED_NATIVE}
+    included = sorted(path for folder in folders for path in folder.glob("*") if path.suffix in INCLUDED)
     texts = [(path.name, path.read_bytes()) for path in [Path(__file__), source, *included]]
     tools = [sys.version, subprocess.run([*compiler(), "--version"], capture_output=True).stdout]
     digest = hashlib.sha256(repr((texts, tools, compiler(), flags(), pinned_version())).encode()).hexdigest()

@@ -10,7 +10,7 @@ from flakemill.builder.narhash import nar_hash, sri
 
 
 def provenance(attributes: dict[str, Any]) -> Manifest:
-    """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/provenance.nix."""
+    """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/steps/provenance.nix."""
     source, used = attributes["source"], dict(attributes["inputs"])
     stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None

@@ -1,1 +1,1 @@
-"""The command line: one module a command, and the only code that calls Nix."""
+"""The command line: arguments and printing. The work is done in `host`."""

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from flakemill.cli import nix, output, stores
 from flakemill.errors import FlakemillError
+from flakemill.host import nix, output
+from flakemill.host.nix import stores
 
-# Each is a module of this package with a function named `command`.
+# Each is a module of `commands` with a function named `command`.
 COMMANDS = ("setup", "init", "pin", "lock", "list", "build", "show", "verify", "diff", "why", "doctor")
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     app.callback()(_options)
     # Importing only the command that was asked for keeps a build with nothing to do quick.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
-        app.command(name)(import_module(f"flakemill.cli.{name}").command)
+        app.command(name)(import_module(f"flakemill.cli.commands.{name}").command)
     try:
         stores.choose()
         app(prog_name="flakemill")

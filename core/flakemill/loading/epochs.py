@@ -1,6 +1,6 @@
 """Counts epochs for a loader and for the sampler or stream that it reads."""
 
-from flakemill.tokenizers.arguments import whole_number
+from flakemill._arguments import whole_number
 
 
 class Epochs:

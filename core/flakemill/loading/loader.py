@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from flakemill._arguments import whole_number
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
 from flakemill.loading.collate import Padding
 from flakemill.loading.feeds import Batching, IndexedFeed, Position, StreamFeed
 from flakemill.loading.mapped import MemoryMappedTextDataset
 from flakemill.loading.sampler import DistributedSampler
 from flakemill.loading.stream import StreamingTokenDataset
-from flakemill.tokenizers.arguments import whole_number
 
 STATE_VERSION = 1
 

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.identity import combined, files_digest
@@ -17,7 +18,6 @@ from flakemill.loading.text_cache import tokenized
 from flakemill.loading.texts import Texts
 from flakemill.loading.token_run import TokenRun, find_prefixes
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
-from flakemill.tokenizers.arguments import whole_number
 from flakemill.tokens import files
 from flakemill.tokens.encoding import Encoder, checked_tokenizer
 from flakemill.tokens.files import Pair

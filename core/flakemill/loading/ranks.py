@@ -4,8 +4,8 @@ import os
 import sys
 from typing import Any
 
+from flakemill._arguments import whole_number
 from flakemill.errors import InvalidValueError
-from flakemill.tokenizers.arguments import whole_number
 
 
 def get_rank() -> int:

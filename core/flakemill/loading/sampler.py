@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sized
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill._arguments import whole_number
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.order import Permutation
 from flakemill.loading.ranks import checked_ranks
-from flakemill.tokenizers.arguments import whole_number
 
 INDICES_AT_ONCE = 1 << 14
 

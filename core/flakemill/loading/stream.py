@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.identity import combined, files_digest
@@ -17,7 +18,6 @@ from flakemill.loading.order import shuffled_range
 from flakemill.loading.ranks import checked_ranks, process_group
 from flakemill.loading.texts import Texts
 from flakemill.loading.windows import Arrays, Item, all_windows, as_columns, as_items, too_short
-from flakemill.tokenizers.arguments import whole_number
 from flakemill.tokens.encoding import Encoder, checked_tokenizer, eos_to_append, with_eos
 
 # Documents are shuffled within a block, so saved states depend on these two limits.

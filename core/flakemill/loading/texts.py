@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
-from flakemill.records.formats import Options, format_of
-from flakemill.records.listing import data_files
+from flakemill.records.formats.listing import data_files
+from flakemill.records.formats.names import Options, format_of
 from flakemill.records.reading import read_file
-from flakemill.tokenizers.arguments import checked_text
 
 
 class _Strict(Options):

@@ -1,7 +1,7 @@
 """Reading and writing records, and cleaning them."""
 
-from flakemill.records.cleaning import dedup, keep, split
-from flakemill.records.mixing import mix
+from flakemill.records.operations.cleaning import dedup, keep, split
+from flakemill.records.operations.mixing import mix
 from flakemill.records.reading import read_records
 from flakemill.records.writing import write_records
 

@@ -9,14 +9,14 @@ from typing import Literal
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.records.columnar import read_columnar
 from flakemill.records.counts import Tally
-from flakemill.records.formats import Options, Selection, format_of
-from flakemill.records.json_files import read_json
-from flakemill.records.listing import data_files, share
+from flakemill.records.formats.columnar import read_columnar
+from flakemill.records.formats.delimited import read_table
+from flakemill.records.formats.json_files import read_json
+from flakemill.records.formats.listing import data_files, share
+from flakemill.records.formats.names import Options, Selection, format_of
+from flakemill.records.formats.text import read_text
 from flakemill.records.stream import Record, Stream
-from flakemill.records.tables import read_table
-from flakemill.records.text import read_text
 
 _READERS = {
     "jsonl": read_json,

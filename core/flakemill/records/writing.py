@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 from flakemill._files import StrPath, atomic_write
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.compression import compressing
 from flakemill.records.counts import Tally
-from flakemill.records.formats import COMPRESSIONS, format_of
+from flakemill.records.formats.compression import compressing
+from flakemill.records.formats.names import COMPRESSIONS, format_of
 from flakemill.records.spool import Spool
 from flakemill.records.stream import Record, check_records
 

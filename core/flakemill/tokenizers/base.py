@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, overload
 
+from flakemill._arguments import checked_ids, checked_text, thread_count
 from flakemill._files import StrPath
 from flakemill._pickling import Versioned
-from flakemill.tokenizers import config
-from flakemill.tokenizers.arguments import checked_ids, checked_text, thread_count
-from flakemill.tokenizers.backend import compiled_encode
-from flakemill.tokenizers.engine import Batch, Engine, Frame
+from flakemill.tokenizers.engines.backend import compiled_encode
+from flakemill.tokenizers.engines.interface import Batch, Engine, Frame
+from flakemill.tokenizers.files import config
+from flakemill.tokenizers.files.spec import Settings, Spec
 from flakemill.tokenizers.notices import Once
 from flakemill.tokenizers.prompt import Prompt
-from flakemill.tokenizers.spec import Settings, Spec
 from flakemill.tokens import TokenArray
 
 NO_FRAME = Frame()
@@ -165,18 +165,18 @@ class BaseTokenizer(Versioned):
         "assistant_masks". A message that spells a special token is ordinary text unless `allow_special`.
         `template_variables` are further values for the model's template, such as "tools".
         """
-        from flakemill.tokenizers import chat, masks
+        from flakemill.tokenizers.chat import conversation, masks
 
-        conversation = chat.conversation(
+        chat = conversation.conversation(
             self._engine, self._settings, messages, template_variables or {}, add_generation_prompt
         )
-        prompt = chat.prompt(self._engine, conversation, allow_special)
+        prompt = conversation.prompt(self._engine, chat, allow_special)
         if not (tokenize or return_assistant_tokens_mask):
             return prompt
         ids = self.encode(prompt)
         if not return_assistant_tokens_mask:
             return ids
-        mask = masks.token_mask(self._engine, prompt, ids, masks.assistant_spans(conversation, prompt))
+        mask = masks.token_mask(self._engine, prompt, ids, masks.assistant_spans(chat, prompt))
         return {"input_ids": ids, "assistant_masks": mask}
 
     def save(self, path: StrPath) -> None:

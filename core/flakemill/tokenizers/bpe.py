@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from flakemill._arguments import each_text, thread_count, whole_number
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.tokenizers import backend, patterns
-from flakemill.tokenizers.added import numbered
-from flakemill.tokenizers.alphabet import BYTE_TOKENS, spell, unspell
-from flakemill.tokenizers.arguments import each_text, thread_count, whole_number
 from flakemill.tokenizers.base import BaseTokenizer
-from flakemill.tokenizers.byte_level import ByteLevelEngine
-from flakemill.tokenizers.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
+from flakemill.tokenizers.engines import backend, patterns
+from flakemill.tokenizers.engines.added import numbered
+from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS, spell, unspell
+from flakemill.tokenizers.engines.byte_level import ByteLevelEngine
+from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
 
 # Each merge can double a token's length, so a small damaged pickle could otherwise fill the memory.
 MAX_VOCABULARY_BYTES = 1 << 30

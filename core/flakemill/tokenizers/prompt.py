@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from flakemill.tokenizers.added import Span
+from flakemill.tokenizers.engines.added import Span
 
 
 class Prompt(str):

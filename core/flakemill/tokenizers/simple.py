@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from flakemill._arguments import checked_ids, each_text, thread_count, training_texts, whole_number
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.tokenizers._progress import training_progress
-from flakemill.tokenizers.added import SPACES, cut, numbered
-from flakemill.tokenizers.arguments import checked_ids, each_text, thread_count, training_texts, whole_number
 from flakemill.tokenizers.base import BaseTokenizer
-from flakemill.tokenizers.engine import Engine
+from flakemill.tokenizers.engines.added import SPACES, cut, numbered
+from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
 from flakemill.tokenizers.notices import Once
-from flakemill.tokenizers.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
+from flakemill.tokenizers.progress import training_progress
 
 WORD = re.compile(f"[^{SPACES}]+")
 UNKNOWN = OWN_SPECIAL_TOKENS.index("<unk>")

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError, MissingFileError
-from flakemill.tokenizers import config, loading, reading
-from flakemill.tokenizers.arguments import checked_text
 from flakemill.tokenizers.base import BaseTokenizer
+from flakemill.tokenizers.files import common_parts, config, engine_choice
+from flakemill.tokenizers.files.spec import Settings, Spec, blaming, read_file
 from flakemill.tokenizers.simple import SimpleTokenizer
-from flakemill.tokenizers.spec import Settings, Spec, blaming, read_file
 
 
 class Tokenizer(BaseTokenizer):
@@ -34,7 +34,7 @@ class Tokenizer(BaseTokenizer):
         file = _tokenizer_file(path)
         with blaming(file):
             self._source = read_file(file)
-            spec, engine, frame = loading.load(self._source)
+            spec, engine, frame = engine_choice.load(self._source)
         self._install(engine, config.read_settings(file, spec, engine), frame)
 
     def train(
@@ -57,7 +57,7 @@ class Tokenizer(BaseTokenizer):
 
     def _spec(self) -> Spec:
         if isinstance(self._source, bytes):
-            return reading.without_our_key(reading.parse(self._source))
+            return common_parts.without_our_key(common_parts.parse(self._source))
         return self._source._spec()
 
     def _state(self) -> dict[str, Any]:
@@ -72,11 +72,11 @@ class Tokenizer(BaseTokenizer):
             self._adopt(words)
             return
         self._source = field(state, "file", bytes)
-        _, engine, frame = loading.load(self._source)
+        _, engine, frame = engine_choice.load(self._source)
         stored = field(state, "settings", dict)
         settings = Settings(*(stored[name] for name in Settings._fields))
         for role in config.USUAL_NAMES:
-            if stored[role] is not None and reading.checked_id(stored[role], role) >= engine.id_limit:
+            if stored[role] is not None and common_parts.checked_id(stored[role], role) >= engine.id_limit:
                 raise FormatError(f"{role} has the id {stored[role]}, which is not in the vocabulary")
         if settings.chat_template is not None:
             checked_text(settings.chat_template, "chat_template")

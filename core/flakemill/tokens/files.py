@@ -1,4 +1,4 @@
-"""Token files on disk: Megatron's `.bin` and `.idx`, and what we keep beside them. See docs/loading.md."""
+"""Token files on disk: Megatron's `.bin` and `.idx`, and ours beside them. See docs/guides/loading.md."""
 
 import json
 import mmap

@@ -22,7 +22,7 @@ exec {python} -P -m flakemill "$@"
 def main(library: str, extensions: str, bash: str, certificates: str) -> None:
     out = Path(os.environ["out"])
     packages = out / "site-packages"
-    runpy.run_path(f"{library}/core/flakemill/cli/library.py")["install"](Path(library), packages)
+    runpy.run_path(f"{library}/core/flakemill/host/library.py")["install"](Path(library), packages)
     for module in Path(extensions).rglob("*.so"):
         shutil.copy(module, packages / module.relative_to(extensions))
     mode = PycInvalidationMode.UNCHECKED_HASH

@@ -1,1 +1,1 @@
-"""What `flakemill show` says of a result: facts.py gathers it, terminal.py and page.py present it."""
+"""How results, builds and comparisons are presented, in the terminal and as a page."""

@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from flakemill.artifacts import texts
 from flakemill.artifacts.manifest import NAME, Manifest, total_counts
 from flakemill.artifacts.measure import measure
-from flakemill.artifacts.result import Result
 from flakemill.artifacts.tables import open_content
-from flakemill.cli.locating import Located
 from flakemill.cli.report.lengths import Lengths
 from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
+from flakemill.host.build.result_lookup import Located
+from flakemill.host.compare import value_text
+from flakemill.host.compare.result import Result
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 
@@ -87,7 +87,9 @@ def gather(located: Located, sample_count: int) -> Facts:
     if manifest and (
         damaged := sorted(name for name in listed | files if listed.get(name) != files.get(name))
     ):
-        contents["notes"].insert(0, f"Not as the manifest lists them: {texts.clipped(', '.join(damaged))}")
+        contents["notes"].insert(
+            0, f"Not as the manifest lists them: {value_text.clipped(', '.join(damaged))}"
+        )
     return {
         "name": manifest.get("name") or located.owner or _folder_name(result),
         "prepared": bool(manifest),

@@ -6,9 +6,9 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
-from flakemill.cli import output, summary
-from flakemill.cli.report import charts, wording
+from flakemill.cli.report import charts, summary, wording
 from flakemill.cli.report.facts import Facts
+from flakemill.host import output
 
 _UNSANDBOXED = "Built without Nix's sandbox: the commands could reach the network and the machine's files."
 

@@ -5,8 +5,8 @@ import unicodedata
 from itertools import islice
 from typing import Any
 
-from flakemill.artifacts import texts
 from flakemill.artifacts.tables import Ids, Record, Table, with_ids
+from flakemill.host.compare import value_text
 from flakemill.tokenizers import BaseTokenizer
 
 _TOKENS = 160
@@ -39,11 +39,11 @@ def _fields(record: Record, table: Table, tokenizer: BaseTokenizer | None) -> li
 
 def _field(value: Any, tokenizer: BaseTokenizer | None, mask: Any) -> dict[str, Any]:
     if not isinstance(value, Ids):
-        text = texts.as_text(value)
-        return {"text": texts.clipped(text, width=_CHARACTERS), "is_text": isinstance(value, str)}
+        text = value_text.as_text(value)
+        return {"text": value_text.clipped(text, width=_CHARACTERS), "is_text": isinstance(value, str)}
     head = Ids([int(id_) for id_ in value.array[:_TOKENS]])
     cut = "…" if len(value.array) > _TOKENS else ""
-    decoded = texts.decoded(head, tokenizer)
+    decoded = value_text.decoded(head, tokenizer)
     if tokenizer is None or decoded is None:
         return {"text": " ".join(map(str, head.array)) + cut, "is_text": False, "tokens": len(value.array)}
     return {

@@ -5,13 +5,13 @@ from typing import Any
 
 from rich.text import Text
 
-from flakemill.artifacts.texts import clipped
 from flakemill.builder import sandbox
-from flakemill.cli import output
-from flakemill.cli.differences import escape_unencodable, one_line
 from flakemill.cli.report import wording
+from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.cli.report.facts import Facts
-from flakemill.cli.summary import counted, size
+from flakemill.cli.report.summary import counted, size
+from flakemill.host import output
+from flakemill.host.compare.value_text import clipped
 
 _LISTED = 12
 _BAR = 40

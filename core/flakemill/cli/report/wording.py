@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from flakemill.cli.summary import counted
+from flakemill.cli.report.summary import counted
 
 Pin = dict[str, Any]
 

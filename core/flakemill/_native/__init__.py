@@ -1,0 +1,1 @@
+"""Native code that several folders share: reading texts in place, and character classes."""

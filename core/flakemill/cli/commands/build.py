@@ -1,0 +1,98 @@
+"""`flakemill build`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flakemill.artifacts.manifest import read_manifest
+from flakemill.cli import options
+from flakemill.cli.report import summary
+from flakemill.errors import BuildError
+from flakemill.host import nix, output
+from flakemill.host.build import last_build, stages
+from flakemill.host.handover import plain_copy
+from flakemill.host.nix import installation
+from flakemill.host.project import flake, source_overrides
+
+_OWN_FLAKE = "prepare/own-outputs.nix"
+
+
+def _link(link: Path, path: str) -> None:
+    if link.exists() and not link.is_symlink():
+        raise BuildError(f"{link} is in the way of the link to {path}. Move it, or use --out-link.")
+    nix.add_root(link.absolute(), path)
+
+
+def command(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="What to build.")],
+    src: options.Sources = None,
+    toolchain: options.Toolchain = None,
+    out_link: Annotated[
+        Path, typer.Option("--out-link", "-o", metavar="PATH", help="The link to the result.")
+    ] = Path("result"),
+    no_link: Annotated[bool, typer.Option("--no-link", help="Make no link.")] = False,
+    cores: Annotated[int | None, typer.Option(min=0, help="Cores for each step; 0 means all.")] = None,
+    max_jobs: Annotated[
+        str | None,
+        typer.Option("--max-jobs", "-j", metavar="N|auto", help="Steps to run at once on this machine."),
+    ] = None,
+    builders: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="Remote builders, as Nix's setting of that name lists them."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also copy the result to this folder.")
+    ] = None,
+    folder: options.Flake = Path(),
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Build datasets or trainings, and print their store paths.
+
+    Example: flakemill build snli --src ~/data/snli
+    """
+    if max_jobs is not None and not re.fullmatch(r"[0-9]{1,6}|auto", max_jobs):
+        raise typer.BadParameter("give a number, or auto.", param_hint="--max-jobs")
+    root = flake.find_root(folder)
+    sources = source_overrides.parse(src or [], names)
+    installation.ensure_nix()
+    plan = flake.plan(root, names, toolchain, sources)
+    chosen = plan["toolchain"]
+    if toolchain is None and chosen["declared"] == "auto" and not (root / _OWN_FLAKE).exists():
+        output.note(
+            f'This flake names no toolchain. Add `toolchain = "{chosen["name"]}";` to mkFlake, '
+            "so that everyone gets the same store paths."
+        )
+    names = [owner.removeprefix("datasets.") for owner in plan["targets"]]
+    copies = {name: out if len(names) == 1 else out / name for name in names} if out else {}
+    for copy in copies.values():
+        plain_copy.require_replaceable(copy)
+    stages.build(root, plan, stages.Settings(cores, max_jobs, builders, verbose))
+
+    results = []
+    for owner, name in zip(plan["targets"], names, strict=True):
+        node = plan["nodes"][owner]
+        path = node["path"]
+        is_private = nix.real_path(path) != Path(path)
+        if is_private and not no_link:
+            # A link to the store path would dangle, so only the garbage collector gets one.
+            nix.add_root(last_build.project_state(root) / "results" / owner, path)
+            if not copies:
+                output.note(
+                    "The result is in a private store. `--out DIR` copies it to where programs can read it."
+                )
+        elif not no_link:
+            _link(out_link if len(names) == 1 else out_link.with_name(f"{out_link.name}-{name}"), path)
+        manifest = read_manifest(nix.real_path(path)) if node["step"] else None
+        if manifest:
+            summary.print_summary(owner, manifest)
+        if copies:
+            plain_copy.export(path, copies[name])
+            output.note(f"Copied to {copies[name]}.")
+        results.append({"name": name, "path": path, "manifest": manifest})
+    if as_json:
+        output.print_json(results)
+    else:
+        print("\n".join(result["path"] for result in results))

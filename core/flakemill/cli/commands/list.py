@@ -1,0 +1,47 @@
+"""`flakemill list`."""
+
+from pathlib import Path
+from typing import Any
+
+from flakemill.cli import options
+from flakemill.host import output
+from flakemill.host.project import flake
+
+
+def describe_source(src: dict[str, Any]) -> str:
+    if src["form"] == "local":
+        return f"./{src['path']}"
+    if src["form"] == "from":
+        return f"from {src['from']}"
+    if src["form"] == "url":
+        return str(src["url"])
+    return f"hf://{src['repoType']}s/{src['repo']}@{src['rev'][:12]}"
+
+
+def command(
+    folder: options.Flake = Path(), as_json: options.Json = False, verbose: options.Verbose = False
+) -> None:
+    """List the flake's datasets and trainings, with what each reads and keeps.
+
+    Example: flakemill list --json
+    """
+    nodes = flake.ask(flake.find_root(folder), "list")["nodes"]
+    rows = [
+        {
+            "name": owner.removeprefix("datasets."),
+            "source": describe_source(node["src"]) if node["src"] else None,
+            "inputs": node["step"]["copyDatasets"] if node["step"] else [],
+            "drop": node["step"]["drop"] if node["step"] else None,
+        }
+        for owner, node in nodes.items()
+    ]
+    if as_json:
+        output.print_json(rows)
+        return
+    if not rows:
+        output.note("This flake declares no datasets.")
+    width = max((len(row["name"]) for row in rows), default=0)
+    for row in rows:
+        made = f" -> {', '.join(row['drop'])}" if row["drop"] else ""
+        reads = " + ".join(filter(None, [row["source"], *row["inputs"]])) or "no source"
+        print(output.printable(f"{row['name']:{width}}  {reads}{made}"))

@@ -1,0 +1,94 @@
+"""`flakemill lock`."""
+
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flakemill.cli import options
+from flakemill.errors import BuildError, FetchError
+from flakemill.host import output
+from flakemill.host.nix import installation
+from flakemill.host.project import flake, git_files
+from flakemill.host.toolchain import project_lock, resolver
+from flakemill.host.toolchain.locked import Downloads
+from flakemill.host.toolchain.project_lock import NAME, Entry, Requirements
+
+
+def _resolve_stale(
+    wanted: Mapping[Requirements, list[str]], old: Mapping[Requirements, Entry], toolchain: Downloads
+) -> dict[Requirements, Entry]:
+    entries = {key: old[key] for key in wanted if key in old and project_lock.is_current(old[key], toolchain)}
+    # Short lists first, so that the flake's own packages set the versions for the steps that add to them.
+    for key in sorted(wanted.keys() - entries.keys(), key=lambda key: (len(key), key)):
+        project_lock.check_requirements(key, wanted[key][0])
+        output.note(f"Resolving {', '.join(key)}.")
+        known = [*entries.values(), *old.values()]
+        known.sort(key=lambda entry: len(set(key) & set(entry["requirements"])))
+        try:
+            entries[key] = project_lock.resolve(key, toolchain, known)
+        except FetchError as error:
+            raise BuildError(
+                f"{', '.join(wanted[key])}: `pythonPackages` cannot be resolved:\n{error}\n"
+                f"Each package needs a wheel for Python {toolchain['python']} on x86-64 Linux, and the "
+                "toolchain's own packages keep their versions. To use a mirror, set PIP_INDEX_URL."
+            ) from error
+    return entries
+
+
+def _track(path: Path) -> None:
+    """Nix sees only what Git tracks. It does the same for its own flake.lock."""
+    if git_files.repository(path.parent):
+        subprocess.run(["git", "add", "--intent-to-add", "--force", path.name], cwd=path.parent, check=False)
+
+
+def command(
+    upgrade: Annotated[bool, typer.Option("--upgrade", help="Take the newest versions that fit.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if the lock is stale.")] = False,
+    folder: options.Flake = Path(),
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Pin the flake's pythonPackages by hash in flakemill.lock.json, for the locked toolchain.
+
+    Versions that still fit are kept.
+
+    Example: flakemill lock --upgrade
+    """
+    if upgrade and check:
+        raise typer.BadParameter("--check writes nothing, so it cannot go with --upgrade.")
+    root = flake.find_root(folder)
+    installation.ensure_nix()
+    path = root / NAME
+    wanted = project_lock.owners_by_requirements(flake.ask(root, "packages"))
+    [toolchain] = flake.ask(root, "lockedDownloads", [[]])
+    old = project_lock.read(path)
+    if check:
+        stale = [key for key in wanted if key not in old or not project_lock.is_current(old[key], toolchain)]
+        if stale:
+            owners = ", ".join(owner for key in stale for owner in wanted[key])
+            raise BuildError(f"{NAME} is stale for {owners}. Run `flakemill lock`.")
+        entries = old
+    else:
+        entries = _resolve_stale(wanted, {} if upgrade else old, toolchain)
+
+    if entries != old:
+        project_lock.write(path, entries)
+        before, after = (
+            {pin for entry in side.values() for pin in resolver.pins(entry["wheels"])}
+            for side in (old, entries)
+        )
+        changes = [f"- {pin}" for pin in sorted(before - after)] + [
+            f"+ {pin}" for pin in sorted(after - before)
+        ]
+        output.note("\n  ".join([f"Wrote {path}. Commit it.", *changes]))
+    else:
+        output.note(f"{NAME} is up to date." if wanted else "This flake has no pythonPackages to lock.")
+    if path.exists() and not check:
+        _track(path)
+    if as_json:
+        output.print_json(
+            {owner: project_lock.versions(entries[key]["wheels"]) for key in wanted for owner in wanted[key]}
+        )

@@ -1,0 +1,56 @@
+"""`flakemill show`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flakemill._files import atomic_write
+from flakemill.cli import options
+from flakemill.errors import InvalidValueError
+from flakemill.host import output
+from flakemill.host.build import result_lookup
+
+
+def command(
+    target: Annotated[
+        str,
+        typer.Argument(metavar="NAME|PATH", help="A dataset's name, or the path of a result or of one file."),
+    ],
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write one self-contained page instead."),
+    ] = None,
+    samples: Annotated[int, typer.Option(min=0, help="How many samples to show; 0 keeps the data out.")] = 3,
+    src: options.Sources = None,
+    toolchain: options.Toolchain = None,
+    folder: options.Flake = Path(),
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Say where a result came from and what it holds.
+
+    Example: flakemill show snli --html snli.html
+    """
+    from flakemill.cli.report.facts import gather
+
+    if html and not html.parent.is_dir():
+        raise InvalidValueError(f"--html: there is no folder {html.parent}. Make it first.")
+    (located,) = result_lookup.locate([target], folder, toolchain, src or [])
+    facts, path = gather(located, samples), str(located.path.resolve())
+    if html:
+        from flakemill.cli.report.page import render
+
+        page = render(facts).encode() + b"\n"
+        if html.is_char_device() or html.is_fifo() or html.is_symlink():  # such as /dev/stdout
+            html.write_bytes(page)
+        else:
+            with atomic_write(html) as file:
+                file.write(page)
+        output.note(f"Wrote {html}")
+    if as_json:
+        output.print_json({"path": path, **facts})
+    elif not html:
+        from flakemill.cli.report.terminal import print_report
+
+        print_report(facts, path)

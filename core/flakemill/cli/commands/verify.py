@@ -1,0 +1,130 @@
+"""`flakemill verify`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flakemill.artifacts.manifest import read_manifest
+from flakemill.cli import options
+from flakemill.cli.report.comparison import print_differences
+from flakemill.cli.report.summary import counted
+from flakemill.host import nix, output
+from flakemill.host.build import last_build, stages
+from flakemill.host.compare import second_build
+from flakemill.host.nix import installation
+from flakemill.host.project import flake, source_overrides
+from flakemill.host.project.flake import Plan
+
+USUAL_CAUSES = """The usual causes:
+  - a shuffle, a sample or a split without a seed;
+  - a time stamp in the output, such as the one that gzip, zip and tar write;
+  - the order of a folder's listing (sort os.listdir and glob), or of work that threads finish;
+  - a result that depends on the number of cores, or GPU arithmetic."""
+
+
+def _other_cores(root: Path, owner: str, path: str) -> int:
+    """A number of cores other than the one that the stored result was built with."""
+    record = last_build.recall(root, owner)
+    asked = record["cores"] if record and record["nodes"][owner]["path"] == path else None
+    used = (nix.settings()["cores"] if asked is None else asked) or os.cpu_count()
+    return 2 if used == 1 else 1
+
+
+def _limits(node: dict[str, Any]) -> list[str]:
+    limits = [
+        f"its input `{name}`, which was taken as it is (`flakemill verify {name}` checks it)"
+        for name in (other.removeprefix("datasets.") for other in node["needs"])
+    ]
+    if node["downloads"]:
+        limits.append("that its source can still be downloaded")
+    if node["step"] is None:
+        return [*limits, "a rebuild, as it has no step"]
+    if node["step"]["gpu"]:
+        limits.append("a build with another GPU, or with none")
+    if not read_manifest(nix.real_path(node["path"]))["sandboxed"]:
+        limits.append("what the stored result read from its machine, as it was built without the sandbox")
+    return [*limits, "other machines and processors"]
+
+
+def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]:
+    node = plan["nodes"][owner]
+    jobs = stages.jobs_of(owner, node)
+    report: dict[str, Any] = {
+        "name": owner.removeprefix("datasets."),
+        "path": node["path"],
+        "cores": None,
+        "shards": len(jobs) - 1,
+        "damaged": second_build.damaged([job.path for job in jobs.values()]),
+        "difference": None,
+        "not_checked": [],
+    }
+    if report["damaged"]:
+        return report | {"verdict": "damaged", "not_checked": ["a rebuild, as the stored result is damaged"]}
+    report["not_checked"] = _limits(node)
+    if node["step"] is None:
+        return report | {"verdict": "intact"}
+    if obstacle := second_build.obstacle(node):
+        return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
+
+    stages.provide_inputs(root, [node])
+    cores = _other_cores(root, owner, node["path"])
+    difference = second_build.rebuild(plan, jobs, cores, verbose=verbose)
+    if difference and difference["shard"]:
+        report["not_checked"].insert(0, "the shards that were left when it stopped")
+    return report | {
+        "verdict": "differs" if difference else "reproduced",
+        "cores": cores,
+        "difference": difference,
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    name, verdict = report["name"], report["verdict"]
+    if verdict == "damaged":
+        print(f"{name} is damaged in the store.")
+        for item in report["damaged"]:
+            print(
+                output.printable(f"  {item['path']}: {', '.join(item['files']) or 'its content has changed'}")
+            )
+        print(f"To mend it, as the store's owner: nix-store --repair-path {report['damaged'][0]['path']}")
+    elif verdict in ("intact", "unchecked"):
+        print(f"{name} is intact in the store, but was not built again.")
+    else:
+        shards = f", with its {counted(report['shards'], 'shard')}," if report["shards"] else ""
+        outcome = "gave the same bytes" if verdict == "reproduced" else "gave different bytes"
+        print(f"{name}{shards} was built again on {counted(report['cores'], 'core')}, and {outcome}.")
+    if difference := report["difference"]:
+        if difference["shard"]:
+            print(f"The first shard that differs is {difference['shard']}.")
+        print_differences(difference["comparison"], labels=("stored", "rebuilt"))
+        print(USUAL_CAUSES)
+    print("Not checked: " + "; ".join(report["not_checked"]) + ".")
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a training.")],
+    src: options.Sources = None,
+    toolchain: options.Toolchain = None,
+    folder: options.Flake = Path(),
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Build a step again on another number of cores, and compare. Exits 1 unless the bytes are the same.
+
+    Example: flakemill verify sample
+    """
+    root = flake.find_root(folder)
+    sources = source_overrides.parse(src or [], [name])
+    installation.ensure_nix()
+    plan = flake.plan(root, [name], toolchain, sources)
+    stages.build(root, plan, stages.Settings(verbose=verbose))
+    reports = [_verify(root, plan, owner, verbose) for owner in plan["targets"]]
+    if as_json:
+        output.print_json(reports)
+    else:
+        for report in reports:
+            _print(report)
+    if any(report["verdict"] not in ("reproduced", "intact") for report in reports):
+        raise typer.Exit(1)

@@ -1,0 +1,135 @@
+"""Printing what `artifacts.compare.compare` found."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from flakemill.cli.report.summary import counted, size
+from flakemill.host import output
+from flakemill.host.compare import value_text
+
+_LISTED = 20
+_SIGNS = {"a": ("-", "red"), "b": ("+", "green")}
+
+
+def one_line(text: str) -> str:
+    return output.printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def escape_unencodable() -> None:
+    """Data may hold any character, and the terminal's encoding may not."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def print_differences(found: dict[str, Any], labels: tuple[str, str] = ("a", "b")) -> None:
+    escape_unencodable()
+    for line in _lines(found, {"a": one_line(labels[0]), "b": one_line(labels[1])}):
+        output.stdout.print(line)
+
+
+def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str]:
+    files = found["files"]
+    if found["same"]:
+        yield f"No difference in {counted(found['identical_files'], 'file')}."
+    else:
+        for side, (sign, colour) in _SIGNS.items():
+            yield Text(f"{sign} {labels[side]}", colour)
+        yield ""
+        yield from _counts(found["counts"]["a"], found["counts"]["b"])
+    for file in files[:_LISTED]:
+        yield ""
+        yield from _file(file, labels)
+    if len(files) > _LISTED:
+        yield f"\nand {counted(len(files) - _LISTED, 'more file')}; --json lists them all"
+    if files and found["identical_files"]:
+        yield f"\nThe same in both: {counted(found['identical_files'], 'file')}."
+    for side, names in found["damaged"].items():
+        if names:
+            more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+            yield f"\n{labels[side]} does not match its own manifest: {one_line(', '.join(names[:3]))}{more}"
+    if changes := found["manifest"]:
+        yield Text("\nHow they were made", "bold")
+        for change in changes[:_LISTED]:
+            a, b = (_value(change[side]) for side in "ab")
+            yield f"  {one_line(change['field'])}: " + " -> ".join(
+                map(one_line, value_text.around_difference(a, b))
+            )
+        if len(changes) > _LISTED:
+            yield f"  and {len(changes) - _LISTED:,} more"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, str) and len(value) == 64 and set(value) <= set("0123456789abcdef"):
+        return f"{value[:12]}…"
+    return "none" if value is None else value_text.as_text(value).strip()
+
+
+def _change(a: int | None, b: int | None) -> str:
+    if a is None or b is None:
+        return " -> ".join("none" if count is None else f"{count:,}" for count in (a, b))
+    return f"{a:,}" if a == b else f"{a:,} -> {b:,} ({b - a:+,})"
+
+
+def _counts(a: dict[str, int], b: dict[str, int]) -> Iterator[str]:
+    for key in a | b:
+        yield f"{key:8}{_change(a.get(key), b.get(key))}"
+
+
+def _file(file: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str]:
+    sizes = [size(file[side]["size"]) for side in "ab" if file[side]]
+    what = "differs" if file["change"] == "changed" else f"is only in {labels['a' if file['a'] else 'b']}"
+    yield Text.assemble((one_line(file["name"]), "bold"), f" {what} ({' -> '.join(dict.fromkeys(sizes))})")
+    for vocabulary in file["vocabularies"]:
+        yield from _vocabulary(vocabulary)
+    for record in file["records"]:
+        place = record["unit"] + ("" if record["unit"] == "value" else f" {record['number']}")
+        place += f" of {one_line(record['table'])}" if record["table"] else ""
+        place += f", in line {record['line']}" if record["line"] not in (None, record["number"]) else ""
+        yield f"  {place}" + (f", only in {labels[record['only_in']]}" if record["only_in"] else "")
+        for field in record["fields"]:
+            if field["differs"]:
+                yield from _both(f"{one_line(field['name'])}: ", field["a"], field["b"])
+            else:
+                yield Text(f"      {one_line(field['name'])}: {one_line(field['a'])}", "dim")
+    if file["more_records"]:
+        yield "  and more"
+    for note in file["notes"]:
+        yield f"  {one_line(note)}"
+    if first := file["bytes"]:
+        yield f"  first at byte {first['offset']}" + (f", in line {first['line']}" if first["line"] else "")
+        excerpts = [first[side] or "(the end of the file)" for side in "ab"]
+        ends = "\n" if all(text.endswith("\n") for text in excerpts) else ""
+        yield from _both("", *(text.removesuffix(ends) for text in excerpts))
+
+
+def _vocabulary(found: dict[str, Any]) -> Iterator[Text | str]:
+    place = f" of {one_line(found['table'])}" if found["table"] else ""
+    yield (
+        f"  vocabulary{place}: {_change(found['size']['a'], found['size']['b'])} tokens, "
+        f"{found['renumbered']:,} with another id"
+    )
+    for side, (sign, colour) in _SIGNS.items():
+        if count := (only := found[f"only_in_{side}"])["count"]:
+            examples = " ".join(json.dumps(token, ensure_ascii=False) for token in only["examples"])
+            more = " …" if count > len(only["examples"]) else ""
+            yield Text(f"    {sign} {counted(count, 'token')}: {one_line(examples)}{more}", colour)
+    if found["settings"]:
+        yield f"      also differing: {one_line(', '.join(found['settings']))}"
+
+
+def _both(label: str, a: str | None, b: str | None) -> Iterator[Text]:
+    """A line for each side, with the stretch that differs in bold."""
+    shown = {side: one_line(text) for side, text in (("a", a), ("b", b)) if text is not None}
+    left, right = shown.get("a", shown.get("b", "")), shown.get("b", shown.get("a", ""))
+    head = value_text.shared_length(left, right)
+    tail = value_text.shared_length(left[head:][::-1], right[head:][::-1])
+    for side, text in shown.items():
+        sign, colour = _SIGNS[side]
+        line = Text(f"    {sign} {label}{text}", colour)
+        line.stylize("bold underline", len(line) - len(text) + head, len(line) - tail)
+        yield line

@@ -1,0 +1,38 @@
+"""The few lines that end a build."""
+
+from flakemill.artifacts.manifest import Manifest
+from flakemill.builder import sandbox
+from flakemill.host import output
+
+_LISTED = 8
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_summary(owner: str, manifest: Manifest) -> None:
+    files = manifest["files"]
+    totals = [counted(count, key.removesuffix("s")) for key, count in manifest["counts"].items()]
+    totals.append(f"{counted(len(files), 'file')} ({size(sum(entry['size'] for entry in files.values()))})")
+    if "shards" in manifest:
+        totals.append(counted(len(manifest["shards"]), "shard"))
+    output.note(f"{owner}: {', '.join(totals)}")
+    for entry in manifest["cleaning"]:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in entry["dropped"].items())
+        dropped = f"; dropped {reasons}" if reasons else ""
+        output.note(f"  {entry['operation']}: {entry['in']:,} in, {entry['out']:,} out{dropped}")
+    for name in list(files)[:_LISTED]:
+        output.note(f"  {name}  {size(files[name]['size'])}")
+    if len(files) > _LISTED:
+        output.note(f"  and {len(files) - _LISTED:,} more")
+    if not manifest["sandboxed"]:
+        output.warning(f"{owner}: {sandbox.WARNING}")

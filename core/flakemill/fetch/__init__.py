@@ -1,0 +1,1 @@
+"""Pinned downloads and unpacking, on the host or in a derivation."""

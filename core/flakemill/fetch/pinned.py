@@ -1,0 +1,132 @@
+"""Fetching and checking what prepare/sources/default.nix describes. The host and the derivations share this.
+
+A download is a dict with `owner` (the dataset), `name` (of its store path) and `kind`:
+
+- "hub": a repository's tree. `repoType`, `repo`, `rev`, `include`, `hash`.
+- "file": one file of a repository. `repoType`, `repo`, `rev`, `path`, `hash`.
+- "listing": an empty file, made only if `rev` has the pinned files. `repoType`, `repo`, `rev`, `files`.
+- "url": one file. `url`, `unpack`, `hash`.
+"""
+
+import base64
+import netrc
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from flakemill._files import sha256_of
+from flakemill.builder.narhash import nar_hash, sri
+from flakemill.errors import FetchError
+from flakemill.fetch import src_blocks
+from flakemill.fetch.hub import Repository
+from flakemill.fetch.transfer import Client, StatusError, UnavailableError
+
+Download = Mapping[str, Any]
+
+
+@contextmanager
+def on_behalf_of(owner: str) -> Iterator[None]:
+    """Put the dataset's name on errors, and offer a local copy where the server is the trouble."""
+    try:
+        yield
+    except UnavailableError as error:
+        raise FetchError(
+            f"{owner}.src: {error}\n"
+            "To build from a local copy, use `flakemill build NAME --src [DATASET=]PATH`, as in:\n"
+            f"  flakemill build {owner.rpartition('.')[2]} --src ./my-copy"
+        ) from None
+    except OSError as error:
+        raise FetchError(f"{owner}.src: {error}") from None
+
+
+def repository_of(client: Client, download: Download) -> Repository:
+    return Repository(client, download["repoType"], download["repo"], download["rev"])
+
+
+def file_hash(path: Path) -> str:
+    return sri(sha256_of(path))
+
+
+def fetch_tree(repository: Repository, download: Download, folder: Path) -> None:
+    repository.download(repository.select(download["include"]), folder)
+    pinned, found = sri(download["hash"]), nar_hash(folder)
+    if found != pinned:
+        src = src_blocks.hub_src(
+            repository.kind, repository.name, repository.commit, download["include"], found
+        )
+        raise src_blocks.mismatch(_at_commit(repository), {"": (pinned, found)}, src)
+
+
+def fetch_file(repository: Repository, download: Download, target: Path) -> None:
+    path, pinned = download["path"], sri(download["hash"])
+    if repository.download_file(path, target, lambda file: file_hash(file) == pinned):
+        return
+    if not repository.entry(path).describes(target):
+        raise repository.damaged(path)
+    _compare(repository, {path: pinned}, {path: file_hash(target)}, whole=False)
+
+
+def hash_files(repository: Repository, paths: list[str], folder: Path) -> dict[str, str]:
+    """Each file's hash: from the listing where it has one, else by downloading the file into `folder`."""
+    entries = [repository.entry(path) for path in paths]
+    repository.download([entry for entry in entries if not entry.sha256], folder)
+    return {entry.path: sri(entry.sha256 or sha256_of(folder / entry.path)) for entry in entries}
+
+
+def check_files(
+    repository: Repository, files: Mapping[str, str], folder: Path, *, whole: bool = True
+) -> None:
+    """Make sure that the revision holds these files with these hashes."""
+    _compare(repository, files, hash_files(repository, list(files), folder), whole=whole)
+
+
+def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
+    """Download `url`, unless `target` already has the pinned hash. Returns the hash found."""
+    try:
+        accepted = client.download(
+            url, target, headers=_login(url), is_right=lambda file: bool(pinned) and file_hash(file) == pinned
+        )
+    except StatusError as error:
+        advice = "Check the URL."
+        if error.status in (401, 403):
+            advice = "If it needs a password, put that in ~/.netrc and fetch with `flakemill build`."
+        raise UnavailableError(f"{error} {advice}") from None
+    return pinned if accepted else file_hash(target)
+
+
+def fetch_url(client: Client, download: Download, target: Path) -> None:
+    url, pinned = download["url"], sri(download["hash"])
+    found = download_url(client, url, target, pinned)
+    if found != pinned:
+        raise src_blocks.mismatch(
+            url, {"": (pinned, found)}, src_blocks.url_src(url, found, download["unpack"])
+        )
+
+
+def _at_commit(repository: Repository) -> str:
+    return f"{repository.name} at commit {repository.commit}"
+
+
+def _compare(
+    repository: Repository, pinned: Mapping[str, str], found: dict[str, str], *, whole: bool
+) -> None:
+    wrong = {path: (sri(pinned[path]), found[path]) for path in found if sri(pinned[path]) != found[path]}
+    if wrong:
+        src = src_blocks.files_src(repository.kind, repository.name, repository.commit, found)
+        raise src_blocks.mismatch(_at_commit(repository), wrong, src, whole=whole)
+
+
+def _login(url: str) -> dict[str, str]:
+    """The header for the host's own entry in the user's netrc file. A `default` entry is sent to nobody."""
+    try:
+        entry = netrc.netrc(os.environ.get("NETRC") or None).hosts.get(urlsplit(url).hostname or "")
+    except OSError:
+        return {}
+    except netrc.NetrcParseError:  # its message may quote a password
+        raise FetchError("your netrc file has a syntax error, or others may read it. Correct that.") from None
+    if entry is None:
+        return {}
+    return {"Authorization": "Basic " + base64.b64encode(f"{entry[0]}:{entry[2]}".encode()).decode()}

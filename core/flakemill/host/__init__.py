@@ -1,0 +1,1 @@
+"""Work on the user's machine. No step depends on it."""

@@ -1,0 +1,106 @@
+"""From a NAME or a PATH on the command line to a result on disk. Nothing is built."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from flakemill.errors import BuildError, InvalidValueError, MissingFileError
+from flakemill.host import nix, output
+from flakemill.host.build import last_build
+from flakemill.host.project import flake, source_overrides
+
+_NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
+# A training's configuration, as opposed to a mistyped file name.
+_ENTRY = re.compile(
+    r"[A-Za-z0-9_-]+\.(?!(pkl|pickle|bin|idx|jsonl?|parquet|arrow|csv|tsv|txt)$)[A-Za-z0-9_-]+"
+)
+
+
+@dataclass
+class Located:
+    path: Path
+    owner: str | None = None
+    source: dict[str, Any] | None = None  # as the flake declares it
+    inputs: list[Path] = field(default_factory=list)
+
+
+def _is_name(argument: str, folder: Path) -> bool:
+    """A word is a path if there is such a file, unless the flake declares it too: `./word` is the path."""
+    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+        return False
+    path = Path(argument)
+    if not os.path.lexists(path):
+        return True
+    if path.is_symlink() or not path.is_dir():
+        return False
+    try:
+        declared = flake.ask(flake.find_root(folder), "list")["nodes"]
+    except (MissingFileError, BuildError):
+        return False
+    return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))
+
+
+def _at_path(argument: str) -> Located:
+    path = Path(argument)
+    real = os.path.realpath(path)
+    if not path.exists() and real.startswith("/nix/store/"):
+        path = nix.real_path(real)
+    if not path.exists():
+        raise MissingFileError(f"{argument} does not exist. Give the name of a dataset, or a result's path.")
+    return Located(path)
+
+
+def _built(
+    name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
+) -> Located:
+    plan = flake.plan(root, [name], toolchain, sources)
+    if len(plan["targets"]) != 1:
+        raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(plan['targets'])}.")
+    (owner,) = plan["targets"]
+    paths = {other: node["path"] for other, node in plan["nodes"].items()}
+    absent = nix.missing(paths.values())
+    build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
+    source = plan["nodes"][owner]["src"]
+    if paths[owner] in absent:
+        # With --src or --toolchain, one particular result is meant.
+        last = None if sources or toolchain else last_build.result_of(root, owner)
+        if last is None:
+            raise MissingFileError(f"{owner} is not built. Run `{build}` first.")
+        output.note(
+            f"{owner} is not built as the flake now declares it, so this is the result last built: {last}"
+        )
+        record = last_build.recall(root, owner) or {"nodes": {}}
+        paths = {other: node["path"] for other, node in record["nodes"].items()} | {owner: last}
+        absent, source = nix.missing(paths.values()), None
+    inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
+    return Located(nix.real_path(paths[owner]), owner, source, inputs)
+
+
+def locate(
+    arguments: Sequence[str], folder: Path, toolchain: str | None, src: Sequence[str]
+) -> list[Located]:
+    names = [argument for argument in dict.fromkeys(arguments) if _is_name(argument, folder)]
+    if not names:
+        if src or toolchain:
+            raise typer.BadParameter(
+                "it goes with a dataset's name, not a path.", param_hint="--src, --toolchain"
+            )
+        return [_at_path(argument) for argument in arguments]
+    try:
+        root = flake.find_root(folder)
+    except MissingFileError as error:
+        raise MissingFileError(f"There is no file {names[0]}, so it is taken for a name. {error}") from None
+    sources = source_overrides.parse(src, names)
+    flags = [part for name, path in sources.items() for part in ("--src", f"{name}={path}")]
+    flags += ["--toolchain", toolchain] if toolchain else []
+    flags += [] if folder == Path() else ["--flake", str(folder)]
+    return [
+        _built(argument, root, toolchain, sources, flags) if argument in names else _at_path(argument)
+        for argument in arguments
+    ]

@@ -1,0 +1,168 @@
+"""Downloading on the host: progress bars, a folder that outlives an interruption, and the store."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from rich import progress as bars
+
+from flakemill._files import cache_folder
+from flakemill.errors import FetchError
+from flakemill.fetch import pinned
+from flakemill.fetch.hub import Entry, Repository
+from flakemill.fetch.pinned import Download
+from flakemill.fetch.transfer import Client, Progress
+from flakemill.host import nix, output
+
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class _Bar(Progress):
+    def __init__(self, display: bars.Progress) -> None:
+        self._display = display
+        self._task = display.add_task("", total=None)
+        self._lock = threading.Lock()
+        self._total = 0
+
+    def expect(self, size: int) -> None:
+        with self._lock:
+            self._total += size
+            self._display.update(self._task, total=self._total or None)
+
+    def advance(self, size: int) -> None:
+        self._display.advance(self._task, size)
+
+    def note(self, message: str) -> None:
+        output.note(message)
+
+
+@contextmanager
+def client_for(label: str) -> Iterator[Client]:
+    """A client that shows a bar on a terminal, and one line anywhere else."""
+    if not os.environ.get("SSL_CERT_FILE") and Path(os.environ.get("NIX_SSL_CERT_FILE", "")).is_file():
+        os.environ["SSL_CERT_FILE"] = os.environ["NIX_SSL_CERT_FILE"]
+    output.note(f"Fetching {label}")
+    columns = (
+        bars.BarColumn(),
+        bars.DownloadColumn(),
+        bars.TransferSpeedColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    hidden = not output.stderr.is_terminal
+    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as display:
+        yield Client(_Bar(display))
+
+
+@contextmanager
+def _workspace(*key: object) -> Iterator[Path]:
+    """The place for the data that `key` names, in a cache folder that one process holds at a time.
+
+    It stays until the data is in the store, so an interrupted fetch resumes, and a build does not
+    download again what `flakemill pin` or a wrong hash has already brought.
+    """
+    parent = cache_folder() / "downloads"
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = parent / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+    for other in parent.iterdir():
+        with suppress(OSError):
+            if other != folder and other.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                with _locked(other, fcntl.LOCK_NB):
+                    shutil.rmtree(other)
+    with _locked(folder):
+        os.utime(folder)
+        yield folder / "content"
+
+
+def tree_workspace(repository: Repository, include: Sequence[str] | None) -> AbstractContextManager[Path]:
+    return _workspace("tree", repository.kind, repository.name, repository.commit, include)
+
+
+def files_workspace(repository: Repository) -> AbstractContextManager[Path]:
+    return _workspace("files", repository.kind, repository.name, repository.commit)
+
+
+def url_workspace(url: str) -> AbstractContextManager[Path]:
+    return _workspace("url", url)
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
+    while True:
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | flags)
+            if os.fstat(lock.fileno()).st_nlink:  # else the process that we waited for has removed it
+                yield
+                return
+
+
+def add_to_store(missing: Sequence[Download]) -> None:
+    """Fetch and verify each download, and add it as its derivation would have made it."""
+    sources: dict[tuple[str, str], list[Download]] = defaultdict(list)
+    for download in missing:
+        origin = download.get("url") or f"{download['repo']} at {download['rev']}"
+        sources[download["owner"], origin].append(download)
+    for (owner, origin), group in sources.items():
+        first = group[0]
+        with pinned.on_behalf_of(owner), client_for(f"{origin} for {owner}") as client:
+            if first["kind"] == "url":
+                _add_url(client, first)
+            elif first["kind"] == "hub":
+                _add_tree(pinned.repository_of(client, first), first)
+            else:
+                _add_files(pinned.repository_of(client, first), group)
+
+
+def _add_url(client: Client, download: Download) -> None:
+    with url_workspace(download["url"]) as file:
+        if nix.missing([download["storePath"]]):  # another build may have held the folder
+            pinned.fetch_url(client, download, file)
+            _move_to_store(file, download, file.parent)
+        shutil.rmtree(file.parent)
+
+
+def _add_tree(repository: Repository, download: Download) -> None:
+    with tree_workspace(repository, download["include"]) as folder:
+        if nix.missing([download["storePath"]]):
+            pinned.fetch_tree(repository, download, folder)
+            _move_to_store(folder, download, folder.parent)
+        shutil.rmtree(folder.parent)
+
+
+def _add_files(repository: Repository, group: Sequence[Download]) -> None:
+    files = {download["path"]: download for download in group if download["kind"] == "file"}
+    listing = next((download for download in group if download["kind"] == "listing"), None)
+    with files_workspace(repository) as folder:
+        # The pins are checked first, so that a wrong one costs no large download.
+        hashes = listing["files"] if listing else {path: file["hash"] for path, file in files.items()}
+        pinned.check_files(repository, hashes, folder, whole=listing is not None)
+
+        def add(entry: Entry) -> None:
+            _move_to_store(folder / entry.path, files[entry.path], folder.parent)
+
+        repository.download([repository.entry(path) for path in files], folder, arrived=add)
+        if listing:
+            (folder.parent / "empty").touch()
+            _move_to_store(folder.parent / "empty", listing, folder.parent)
+        shutil.rmtree(folder.parent)
+
+
+def _move_to_store(content: Path, download: Download, scratch: Path) -> None:
+    is_tree = content.is_dir()
+    named = content.rename(scratch / download["name"])  # Nix names the store path after the file
+    try:
+        added = nix.add_fixed([named], recursive=is_tree)
+    finally:
+        named.rename(content)
+    if added != [download["storePath"]]:
+        raise FetchError(f"Nix stored the download as {added[0]}, not as {download['storePath']}.")
+    if not is_tree:
+        content.unlink()  # a source of many files never needs room for two copies of them all

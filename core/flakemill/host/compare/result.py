@@ -1,0 +1,94 @@
+"""A result on disk: a folder with or without a manifest, or one file."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from flakemill.artifacts import manifest, pickles
+from flakemill.artifacts.checked import followed
+from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
+from flakemill.errors import FlakemillError, MissingFileError
+from flakemill.host.compare.value_text import shared_length
+from flakemill.tokenizers import BaseTokenizer
+from flakemill.tokens.files import token_prefix
+
+# How many files are opened in the search for a tokenizer.
+_TOKENIZER_CANDIDATES = 16
+
+
+class Result:
+    """`files` maps each name to where its bytes are. `inputs` are the results it was made from."""
+
+    def __init__(self, path: Path, inputs: Sequence[Path] = ()) -> None:
+        if not followed(path).exists():
+            raise MissingFileError(f"{path} does not exist.")
+        self.path, self._inputs = followed(path), inputs
+        self.is_folder = self.path.is_dir()
+        self._tokenizers: dict[Path, list[BaseTokenizer]] = {}
+
+    @cached_property
+    def manifest(self) -> manifest.Manifest | None:
+        return manifest.read_manifest(self.path) if (self.path / manifest.NAME).is_file() else None
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        if self.is_folder:
+            found = {name: path for name, path in _walk(self.path, "", ()) if name != manifest.NAME}
+        elif prefix := token_prefix(self.path):
+            found = {
+                path.name: path
+                for path in self.path.parent.iterdir()
+                if path.name.startswith(Path(prefix).name) and token_prefix(path) == prefix
+            }
+        else:
+            found = {self.path.name: self.path}
+        return dict(sorted(found.items()))
+
+    def tokenizer_for(self, name: str, content: Content) -> BaseTokenizer | None:
+        """The one in the same pickle, the one that token files name, or else the nearest."""
+        if content.tokenizers:
+            # With one for each language, say, nothing tells which of them made a column.
+            distinct = {tokenizer.fingerprint for tokenizer in content.tokenizers.values()}
+            return next(iter(content.tokenizers.values())) if len(distinct) == 1 else None
+        for path in self._candidates(name, content.fingerprint is not None):
+            for tokenizer in self._tokenizers_in(path):
+                if content.fingerprint in (None, tokenizer.fingerprint):
+                    return tokenizer
+        return None
+
+    def _candidates(self, name: str, with_inputs: bool) -> list[Path]:
+        files = self.files if self.is_folder else {path.name: path for path in self.path.parent.iterdir()}
+        folders = PurePosixPath(name).parent.parts
+
+        def distance(other: str) -> tuple[int, bool, str]:
+            shared = shared_length(folders, PurePosixPath(other).parent.parts)
+            return -shared, other.endswith(pickles.SUFFIXES), other
+
+        names = [
+            other
+            for other in files
+            if other.endswith(pickles.SUFFIXES) or TOKENIZER_FILE.fullmatch(PurePosixPath(other).name)
+        ]
+        paths = [files[other] for other in sorted(names, key=distance)[:_TOKENIZER_CANDIDATES]]
+        for folder in self._inputs if with_inputs else ():
+            paths += Result(folder)._candidates("", False)
+        return paths
+
+    def _tokenizers_in(self, path: Path) -> list[BaseTokenizer]:
+        if path not in self._tokenizers:
+            try:
+                self._tokenizers[path] = list(open_content(path, whole=False).tokenizers.values())
+            except (FlakemillError, OSError):
+                self._tokenizers[path] = []
+        return self._tokenizers[path]
+
+
+def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+    if (real := folder.resolve()) in above:
+        return
+    for entry in folder.iterdir():
+        path = followed(entry)
+        if path.is_dir():
+            yield from _walk(path, f"{prefix}{entry.name}/", (*above, real))
+        elif path.is_file():
+            yield prefix + entry.name, path

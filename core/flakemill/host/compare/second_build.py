@@ -1,0 +1,90 @@
+"""Checking results that are in the store: for damage, and against a second build."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flakemill._files import sha256_of
+from flakemill.artifacts.manifest import read_manifest
+from flakemill.errors import BuildError, FlakemillError
+from flakemill.host import nix
+from flakemill.host.build import gpu
+from flakemill.host.build.stages import Settings
+from flakemill.host.compare.differences import compare
+from flakemill.host.nix.realise import Job, Log, attempt, realise
+from flakemill.host.project.flake import Plan
+
+
+def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
+    """The paths whose content is no longer what Nix recorded, each with the files at fault."""
+    absent = nix.missing(paths)
+    try:
+        nix.run("nix-store", "--verify-path", *(path for path in paths if path not in absent))
+    except nix.NixError as error:
+        found = [path for path in paths if path in str(error)]
+        if not found:
+            raise
+        return [{"path": path, "files": _altered_files(nix.real_path(path))} for path in found]
+    return []
+
+
+def _altered_files(folder: Path) -> list[str]:
+    try:
+        files = read_manifest(folder)["files"]
+    except FlakemillError:
+        return []
+    return [
+        name
+        for name, entry in files.items()
+        if not (folder / name).is_file() or sha256_of(folder / name) != entry["sha256"]
+    ]
+
+
+def obstacle(node: dict[str, Any]) -> str | None:
+    """Why this machine cannot build the node again, if it cannot."""
+    wanted = node["step"]["gpu"]
+    if wanted not in (None, "any") and wanted not in gpu.offered_features(builders=""):
+        return f'it needs the system feature "{wanted}", which this machine lacks'
+    return None
+
+
+def _remove(folder: Path) -> None:
+    # Under a daemon it is not ours to remove, and the garbage collector takes it.
+    with suppress(OSError):
+        for inner, _, _ in os.walk(folder):
+            Path(inner).chmod(0o700)
+        shutil.rmtree(folder)
+
+
+def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -> dict[str, Any] | None:
+    """Run every job again, here. Nix stops at the first whose result differs, and this says how it does."""
+    # Nix checks nothing under `max-jobs = 0`, and must not hand the work to another machine.
+    here = Settings(cores, str(max(1, nix.settings()["max-jobs"])), builders="")
+    flags = here.flags(plan)
+    if any(plan["nodes"][job.owner]["step"]["gpu"] for job in jobs.values()):
+        flags += gpu.hook_flags()
+    # A result from a binary cache may have come without a shard that holds no files.
+    absent = nix.missing(job.path for job in jobs.values())
+    if absent:
+        realise([drv for drv, job in jobs.items() if job.path in absent], jobs, flags, verbose=verbose)
+    log = attempt(list(jobs), Log(jobs, verbose, set()), [*flags, "--check", "--keep-failed"])
+
+    inputs = [nix.real_path(node["path"]) for node in plan["nodes"].values()]
+    mismatches = "\n".join(text for text in log.nix_errors if "may not be deterministic" in text)
+    differing = [job for drv, job in jobs.items() if drv in mismatches]
+    copies = [nix.real_path(f"{job.path}.check") for job in differing]
+    try:
+        if differing:
+            comparison = compare(nix.real_path(differing[0].path), copies[0], inputs=(inputs, inputs))
+            return {"shard": differing[0].shard, "path": differing[0].path, "comparison": comparison}
+        if log.status != 0:
+            raise log.error()
+        if skipped := jobs.keys() - log.started.values():
+            raise BuildError(f"Nix did not build {jobs[min(skipped)]} again, so it is not verified.")
+        return None
+    finally:
+        for folder in [*copies, *map(Path, log.kept_folders)]:
+            _remove(folder)

@@ -1,0 +1,1 @@
+"""A user's flake, and the files around it."""

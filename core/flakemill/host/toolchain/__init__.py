@@ -1,0 +1,1 @@
+"""Resolving, downloading and storing the locked toolchain and its wheels."""

@@ -1,0 +1,153 @@
+"""Putting the locked toolchain in the Nix store, and keeping it there."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from flakemill._files import cache_folder
+from flakemill.errors import BuildError, FetchError
+from flakemill.host import library, nix, output
+from flakemill.host.toolchain import package_cache
+from flakemill.host.toolchain.package_cache import CondaTree, Package
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+FORMAT = 1
+PARALLEL_DOWNLOADS = 6
+PIP_PROCESSES = 2
+
+
+class Built(TypedDict):
+    derivation: str
+    path: str
+    needs: list[str]  # the store paths of its downloads
+
+
+class Downloads(TypedDict):
+    """An environment's `downloads` in Nix. It may come from another revision of flakemill."""
+
+    format: int
+    python: str
+    conda: CondaTree
+    wheels: list[Package]
+    built: list[Built]
+
+
+def own_downloads(attribute: str = "downloads") -> Downloads:
+    """The locked toolchain of this very flakemill. "cli.downloads" adds what `nix run` needs."""
+    arguments = ["--argstr", "system", "x86_64-linux", "--argstr", "toolchain", "locked"]
+    options = ["--eval", "--strict", "--json", "--read-write-mode", "--attr", attribute]
+    environment = library.folder() / "prepare" / "toolchains" / "environment.nix"
+    wanted: Downloads = json.loads(nix.run("nix-instantiate", *options, *arguments, str(environment)))
+    return wanted
+
+
+def roots_folder() -> Path:
+    """Garbage-collector roots, apart for each store that the environment selects."""
+    store = repr([os.environ.get("NIX_REMOTE", ""), os.environ.get("NIX_CONFIG", "")])
+    return cache_folder() / "roots" / f"toolchain-{hashlib.sha256(store.encode()).hexdigest()[:12]}"
+
+
+def ensure_locked(wanted: Downloads | None = None) -> None:
+    """Fetch and build what the store lacks of a locked toolchain, by default our own, and give it roots."""
+    wanted = wanted or own_downloads()
+    if wanted["format"] != FORMAT:
+        raise BuildError(
+            "This flake pins a newer flakemill, whose lock this one cannot read. Upgrade flakemill."
+        )
+    roots = {built["path"]: roots_folder() / Path(built["path"]).name for built in wanted["built"]}
+    if all(link.is_symlink() for link in roots.values()) and not nix.missing(roots):
+        return
+    with _exclusive():
+        absent = nix.missing(roots)
+        if absent:
+            _install(wanted, [built for built in wanted["built"] if built["path"] in absent])
+        for path, link in roots.items():
+            nix.add_root(link, path)
+
+
+@contextmanager
+def _exclusive() -> Iterator[None]:
+    """Two builds that start together then download once."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with (cache_folder() / "toolchain.lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            output.note("Waiting for another flakemill, which is setting up the toolchain.")
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
+    from rich import progress as bars
+
+    conda = wanted["conda"]
+    absent = nix.missing(path for built in parts for path in built["needs"])
+    packages = conda["packages"] if conda["path"] in absent else []
+    wheels = [wheel for wheel in wanted["wheels"] if wheel["path"] in absent]
+    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn())
+    hidden = not output.stderr.is_terminal
+    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as progress:
+        _download(packages, wheels, wanted["python"], progress)
+        if wheels:
+            nix.add_fixed([package_cache.cached(wheel) for wheel in wheels], recursive=False)
+        if packages:
+            _add_tree(conda, progress)
+        output.note("Building the locked toolchain.")
+        for built in progress.track(parts, description="building"):
+            # All that it needs is here now, so no binary cache is worth waiting for.
+            nix.run("nix-store", "--realise", "--option", "substitute", "false", built["derivation"])
+
+
+def _download(
+    packages: Sequence[Package], wheels: Sequence[Package], python: str, progress: "Progress"
+) -> None:
+    packages = [package for package in packages if not package_cache.is_cached(package)]
+    wheels = [wheel for wheel in wheels if not package_cache.is_cached(wheel)]
+    if not packages and not wheels:
+        return
+    counts = {"conda packages": len(packages), "wheels": len(wheels)}
+    listed = ", ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
+    output.note(f"Downloading the locked toolchain ({listed}).")
+    jobs: list[tuple[Callable[[], None], int]] = []
+    for start in range(min(PIP_PROCESSES, len(wheels))):
+        group = wheels[start::PIP_PROCESSES]
+        jobs.append((partial(package_cache.fetch_wheels, group, python), len(group)))
+    jobs += [(partial(package_cache.fetch_conda, package), 1) for package in packages]
+    task = progress.add_task("downloading", total=len(packages) + len(wheels))
+    pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
+    try:
+        sizes = {pool.submit(job): size for job, size in jobs}
+        for future in as_completed(sizes):
+            future.result()
+            progress.advance(task, sizes[future])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _add_tree(conda: CondaTree, progress: "Progress") -> None:
+    output.note("Unpacking the locked toolchain into the Nix store.")
+    scratch = cache_folder() / "unpacking"
+    shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
+    tree = scratch / conda["name"]
+    tree.mkdir(parents=True)
+    try:
+        for package in progress.track(conda["packages"], description="unpacking"):
+            package_cache.unpack_conda(package, tree, conda["exclude"])
+        if nix.add_fixed([tree], recursive=True) != [conda["path"]]:
+            raise FetchError(
+                f"The toolchain changed while it was unpacked in {scratch}. Set XDG_CACHE_HOME to a folder "
+                "on a file system that keeps symbolic links, executable bits and the case of names."
+            )
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

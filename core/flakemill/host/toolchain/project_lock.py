@@ -1,0 +1,116 @@
+"""flakemill.lock.json: the wheels behind a project's `pythonPackages`, for the locked toolchain.
+
+Each distinct list of requirements has an entry of its own, so changing one list moves no other step.
+prepare/toolchains/project-lock.nix reads the file, and judges an entry as `is_current` does.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from flakemill._files import atomic_write
+from flakemill.errors import FormatError, InvalidValueError
+from flakemill.host.toolchain import resolver
+from flakemill.host.toolchain.locked import Downloads
+from flakemill.host.toolchain.package_cache import Package
+
+NAME = "flakemill.lock.json"
+FORMAT = 1
+
+Requirements = tuple[str, ...]
+
+
+class Entry(TypedDict):
+    requirements: list[str]
+    python: str
+    provided: dict[str, str]  # the toolchain's own packages that these requirements lean on
+    wheels: list[Package]
+
+
+def owners_by_requirements(declared: Mapping[str, Sequence[str]]) -> dict[Requirements, list[str]]:
+    grouped: dict[Requirements, list[str]] = {}
+    for owner, names in sorted(declared.items()):
+        if names:
+            grouped.setdefault(tuple(sorted(set(names))), []).append(owner)
+    return grouped
+
+
+def check_requirements(requirements: Requirements, owner: str) -> None:
+    """uv would also take URLs, paths and options, which a lock of names and hashes cannot hold."""
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            requirement = None
+        if requirement is None or requirement.url or requirement.marker or "(" in text:
+            raise InvalidValueError(
+                f"{owner}: {json.dumps(text)} in `pythonPackages` is not a name with optional version "
+                'constraints, such as "scipy>=1.14,<2". URLs and environment markers are not supported.'
+            )
+        if requirement.name.lower() == "flakemill":
+            raise InvalidValueError(f"{owner}: flakemill is in every step. Remove it from `pythonPackages`.")
+
+
+def read(path: Path) -> dict[Requirements, Entry]:
+    if not path.exists():
+        return {}
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] == FORMAT:
+            return {
+                tuple(entry["requirements"]): Entry(
+                    requirements=list(entry["requirements"]),
+                    python=entry["python"],
+                    provided=dict(entry["provided"]),
+                    wheels=[
+                        Package(name=it["name"], version=it["version"], file=it["file"], sha256=it["sha256"])
+                        for it in entry["wheels"]
+                    ],
+                )
+                for entry in document["environments"]
+            }
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise FormatError(
+            f"{path} is damaged, perhaps by a merge. Restore it, or delete it and run `flakemill lock`."
+        ) from error
+    raise FormatError(f"{path} was written by a newer flakemill. Upgrade flakemill.")
+
+
+def write(path: Path, entries: Mapping[Requirements, Entry]) -> None:
+    document = {"format": FORMAT, "environments": [entries[key] for key in sorted(entries)]}
+    with atomic_write(path) as file:
+        file.write(json.dumps(document, indent=2).encode() + b"\n")
+
+
+def versions(wheels: Iterable[Package]) -> dict[str, str]:
+    return {wheel["name"]: wheel["version"] for wheel in wheels}
+
+
+def is_current(entry: Entry, toolchain: Downloads) -> bool:
+    own = versions(toolchain["wheels"])
+    return (
+        entry["python"] == toolchain["python"]
+        and entry["provided"].items() <= own.items()
+        and own.keys().isdisjoint(versions(entry["wheels"]))
+    )
+
+
+def resolve(requirements: Requirements, toolchain: Downloads, known: Iterable[Entry]) -> Entry:
+    """Keeps the toolchain's versions, and those in `known` where they fit. A later entry outranks."""
+    preferred = {wheel["name"]: wheel for entry in known for wheel in entry["wheels"]}
+    own = versions(toolchain["wheels"])
+    wheels = resolver.toolchain_wheels(
+        requirements,
+        toolchain["conda"],
+        prefer=resolver.pins(preferred.values()),
+        insist=resolver.pins(toolchain["wheels"]),
+    )
+    return Entry(
+        requirements=list(requirements),
+        python=toolchain["python"],
+        provided={wheel["name"]: own[wheel["name"]] for wheel in wheels if wheel["name"] in own},
+        wheels=[wheel for wheel in wheels if wheel["name"] not in own],
+    )

@@ -1,0 +1,85 @@
+"""Compressed files. A reader goes by a file's first bytes, a writer by its name."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from flakemill.errors import FormatError
+from flakemill.records.formats.names import COMPRESSIONS
+
+CHUNK = 1 << 18
+_MAGIC = {
+    "gzip": rb"\x1f\x8b\x08",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xz": rb"\xfd7zXZ\x00",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+}
+
+
+def compression_of(path: Path) -> str | None:
+    with path.open("rb") as file:
+        head = file.read(10)
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    """The file's content, decompressed. Every chunk but the last has at least CHUNK bytes."""
+    compression = compression_of(path)
+    openers: dict[str | None, Any] = {None: open, "gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open}
+    try:
+        if compression == "zstd":
+            yield from _zstd_chunks(path)
+        else:
+            with openers[compression](path, "rb") as file:
+                while chunk := file.read(CHUNK):
+                    yield chunk
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise FormatError(f"{path} is a damaged or incomplete {compression} file: {error}.") from None
+
+
+def _zstd_chunks(path: Path) -> Iterator[bytes]:
+    import zstandard
+
+    # Frame by frame, because the library's stream reader takes a truncated file for a whole one.
+    # The window is that of `zstd --long=31`, in which some large public corpora come.
+    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+    frame, output = decompressor.decompressobj(), bytearray()
+    with path.open("rb") as file:
+        while data := (frame.eof and frame.unused_data) or file.read(1 << 13):
+            if frame.eof:
+                frame = decompressor.decompressobj()
+            try:
+                output += frame.decompress(data)
+            except zstandard.ZstdError as error:
+                raise OSError(str(error)) from None
+            if len(output) >= CHUNK:
+                yield bytes(output)
+                output.clear()
+    if not frame.eof:
+        raise EOFError("it ends in the middle of a frame")
+    if output:
+        yield bytes(output)
+
+
+def compressing(file: BinaryIO, name: Path) -> AbstractContextManager[Any]:
+    """A writer into `file` that compresses as `name` asks, and records no time or file name."""
+    match COMPRESSIONS.get(name.suffix.lower()):
+        case "gzip":
+            return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+        case "zstd":
+            import zstandard
+
+            return zstandard.ZstdCompressor(write_checksum=True).stream_writer(file, closefd=False)
+        case "xz":
+            return lzma.LZMAFile(file, "wb")
+        case "bzip2":
+            return bz2.BZ2File(file, "wb")
+    return nullcontext(file)

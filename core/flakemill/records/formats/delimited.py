@@ -1,0 +1,119 @@
+"""CSV and TSV files. Every value is a string."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from flakemill.errors import FormatError
+from flakemill.records.formats.csv_layout import (
+    Layout,
+    decoded_lines,
+    find_layout,
+    looks_like_names,
+    looks_like_units,
+)
+from flakemill.records.formats.names import Options, Selection, warn
+from flakemill.records.formats.text import TextFile
+from flakemill.records.stream import Record
+
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+
+
+def read_table(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+    file = TextFile(path, options.encoding)
+    layout = find_layout(file, options)
+    if not layout.rows:
+        return
+    first = layout.rows[0]
+    if options.columns and tuple(first.filled) != options.columns:
+        names, start = dict(enumerate(options.columns)), first.line
+    else:
+        names, start = _header(file, layout), first.end + 1
+    width, labels = max(names) + 1, list(names.values())
+    line, last = start, [""]
+    for index, (line, cells) in enumerate(_rows(file, layout, start)):
+        if not selection.takes(index, line):
+            last = [""]
+            continue
+        if isinstance(cells, str):
+            options.reject(f"{path}, line {line}", "bad quoting", cells)
+            continue
+        last = cells
+        if cells == labels and width > 1:
+            warn(f"{path}: the header is repeated further down, and was read as a record there.")
+        if not all(map(str.isascii, cells)) and any(map(_BAD_BYTE.search, cells)):
+            options.reject(f"{path}, line {line}", "bad encoding", file.bad_byte())
+        elif len(cells) == width == len(names):
+            yield line, dict(zip(labels, cells, strict=True))
+        elif len(cells) >= width and not any(
+            cell.strip() for at, cell in enumerate(cells) if at not in names
+        ):
+            yield line, {name: cells[at] for at, name in names.items()}
+        else:
+            options.reject(f"{path}, line {line}", "wrong number of fields", _misfit(cells, labels, layout))
+    if _TOTAL.fullmatch(last[0]) and len(last) >= width > 1:
+        warn(f"{path}: the last row, on line {line}, looks like a total. It was read as a record.")
+
+
+def _misfit(cells: list[str], labels: list[str], layout: Layout) -> str:
+    found = f"{len(cells)} field(s), starting with {cells[0][:40]!r}, but the columns are {labels}."
+    if len(cells) > len(labels):
+        found += f" A value that holds {layout.delimiter!r} needs quotes."
+    return f"{found} If the file was misread, pass delimiter= or columns=."
+
+
+def _header(file: TextFile, layout: Layout) -> dict[int, str]:
+    """The columns' names by position. A column with neither a name nor values is left out."""
+    header = layout.rows[0]
+    if any(map(_BAD_BYTE.search, header.cells)):
+        raise FormatError(f"{file.path}, line {header.line}: {file.bad_byte()}")
+    if layout.titles:
+        title = layout.delimiter.join(layout.titles[0].filled)[:80]
+        warn(f"{file.path}: skipped the title {title!r} above the header, which is on line {header.line}.")
+    if not looks_like_names(header):
+        shown = [cell[:40] for cell in header.filled[:8]]
+        warn(
+            f"{file.path}: line {header.line}, {shown}, was read as the header. If it is data, pass columns=."
+        )
+    if len(layout.rows) > 1 and looks_like_units(layout.rows[1], layout.rows[2:]):
+        warn(f"{file.path}: line {layout.rows[1].line} looks like a row of units. It was read as a record.")
+    names: dict[int, str] = {}
+    written = [cell.strip() for cell in header.cells]
+    taken = set(written)
+    for at, name in enumerate(written):
+        if not name and not any(row.cells[at].strip() for row in layout.rows if at < len(row.cells)):
+            continue
+        if name in names.values():
+            number = 2
+            while f"{name}_{number}" in taken:
+                number += 1
+            warn(f"{file.path}: {name!r} names two columns. The later was read as '{name}_{number}'.")
+            name = f"{name}_{number}"
+            taken.add(name)
+        names[at] = name
+    return names
+
+
+def _rows(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, list[str] | str]]:
+    """Each row that is not empty, or what is wrong with it, with the line on which it starts."""
+    lines = islice(decoded_lines(file), start - 1, None)
+    reader, line = layout.reader(lines), start
+    while True:
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield line, cells
+                line = start + reader.line_num
+            return
+        except csv.Error as error:
+            problem = (
+                f"a quoted field does not end properly ({error}). Inside one, write a quotation mark twice."
+            )
+            if start + reader.line_num > line + 1:
+                # Skipping it would count one record, and lose all those that the open quote swallowed.
+                raise FormatError(f"{file.path}, line {line}: {problem}") from None
+            yield line, problem
+            line += 1

@@ -1,0 +1,1 @@
+"""The compiled encoder, decoder and trainer."""

@@ -1,0 +1,249 @@
+# Part of encoder.pyx: from a block's words to their ids.
+
+ctypedef fused Id:
+    uint16_t
+    uint32_t
+
+cdef enum:
+    CHUNK = 512  # words whose keys are made in one go
+    AHEAD = 24  # words between asking memory for a slot and reading it
+
+
+# Finds a whole word in the vocabulary, for ignore_merges.
+cdef struct WholeWords:
+    uint32_t* ids  # an open-addressed table; NULL without ignore_merges
+    int shift
+    const uint8_t* spellings
+    const uint32_t* starts
+
+
+cdef struct Model:
+    const MergeTable* merges
+    WholeWords whole
+    int pattern
+    bint prefix_space
+    bint wide  # ids take 32 bits
+
+
+# The ids that go before and after each text.
+cdef struct Frame:
+    const uint32_t* ids
+    size_t before, after
+    PyObject* owner
+
+
+cdef uint32_t UNUSED = 0
+cdef Frame NO_FRAME = Frame(&UNUSED, 0, 0, <PyObject*>None)
+
+
+# Where the ids of a word that waits to be merged will be put in.
+cdef struct Gap:
+    void* place
+    int64_t* next_end
+
+
+# One thread's state.
+cdef struct Worker:
+    const Model* model
+    Table* cache
+    size_t inserted  # and not yet added to the cache's count
+    Alarm alarm
+    Words words
+    uint32_t* merged  # one long word's ids
+    void* ids  # one block's
+    size_t capacity  # of each of those two
+    int64_t* next_end
+    size_t waiting
+    Gap[GROUP] gaps
+    ShortWord[GROUP] new_words
+
+
+cdef void free_worker(Worker* worker) noexcept nogil:
+    free_words(&worker.words)
+    free(worker.merged)
+    worker.merged = NULL
+    worker.capacity = 0
+
+
+cdef inline uint32_t* whole_word(const WholeWords* whole, const uint8_t* word, size_t size) noexcept nogil:
+    """The entry that holds the word's id, or the empty one where it would go."""
+    cdef size_t at = hash_of(any_key_of(word, size)) >> whole.shift
+    cdef const uint32_t* span
+    while whole.ids[at] != NO_ID:
+        span = whole.starts + whole.ids[at]
+        if span[1] - span[0] == size and memcmp(whole.spellings + span[0], word, size) == 0:
+            break
+        at = (at + 1) & 0xFFFFFFFFU >> whole.shift
+    return whole.ids + at
+
+
+cdef inline Id* emit(const Slot* slot, Id* out) noexcept nogil:
+    """Writes all that the slot can hold, and advances by as many as it does."""
+    memcpy(out, &slot.value[0], 16)
+    if Id is uint32_t:
+        (<uint8_t*>out)[15] = 0
+    return out + (<const uint8_t*>slot)[31]
+
+
+cdef inline Id* emit_ids(const uint32_t* ids, size_t count, Id* out) noexcept nogil:
+    cdef size_t i
+    for i in range(count):
+        out[i] = ids[i]
+    return out + count
+
+
+cdef inline Id* emit_new(
+    Worker* worker, const uint8_t* word, size_t size, const uint32_t* ids, size_t count, Id* out
+) noexcept nogil:
+    """Writes a word's ids, and adds it to the cache."""
+    cdef uint64_t last
+    emit_ids(ids, count, out)
+    if size <= KEY_BYTES and count <= (7 if sizeof(Id) == 2 else 4):
+        last = load64(<const char*>out + 8) << 8 >> 8 | <uint64_t>count << 56
+        worker.inserted += insert(worker.cache, key_of(word, size), False, load64(out), last)
+    elif size <= MAX_CACHED_WORD:
+        worker.inserted += insert_spilled(worker.cache, any_key_of(word, size), word, out, count * sizeof(Id))
+    return out + count
+
+
+cdef Id* fill_gaps(Worker* worker, Id* out) noexcept nogil:
+    """Merges the words that wait, and moves what came after each to make room for its ids."""
+    cdef const ShortWord* word
+    cdef int64_t* end = worker.next_end
+    cdef Id* unmoved = out
+    cdef Id* place
+    cdef size_t shift = 0, i
+    merge_group(worker.model.merges, worker.new_words, worker.waiting)
+    for i in range(worker.waiting):
+        shift += worker.new_words[i].count
+    out += shift
+    for i in reversed(range(worker.waiting)):
+        word, place = &worker.new_words[i], <Id*>worker.gaps[i].place
+        memmove(place + shift, place, (unmoved - place) * sizeof(Id))
+        unmoved = place
+        while end > worker.gaps[i].next_end:
+            end -= 1
+            end[0] += shift
+        shift -= word.count
+        emit_new(worker, word.data, word.size, &word.ids[0], word.count, place + shift)
+    worker.waiting = 0
+    return out
+
+
+cdef Id* encode_other(Worker* worker, const uint8_t* word, size_t size, Id* out) noexcept nogil:
+    """Encodes a word that is not in its home slot. Returns NULL if the work has to stop."""
+    cdef const Model* model = worker.model
+    cdef const Slot* slot
+    cdef const uint8_t* spilled
+    cdef const uint32_t* id
+    cdef Py_ssize_t count
+    cdef bint found = False
+    if size <= MAX_CACHED_WORD:
+        slot = probe(worker.cache, any_key_of(word, size), &found)
+        if found and slot.key.high & INLINE:
+            return emit(slot, out)
+        if found:
+            spilled = worker.cache.spill + slot.value[0]
+            if size <= KEY_BYTES or memcmp(spilled + slot.value[1], word, size) == 0:
+                memcpy(out, spilled, slot.value[1])
+                return out + slot.value[1] // sizeof(Id)
+    if model.whole.ids != NULL:
+        id = whole_word(&model.whole, word, size)
+        if id[0] != NO_ID:
+            return emit_new(worker, word, size, id, 1, out)
+    if size > SHORT_WORD:
+        count = merge_long(model.merges, word, size, worker.merged, &worker.alarm)
+        return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
+
+    worker.gaps[worker.waiting] = Gap(out, worker.next_end)
+    worker.new_words[worker.waiting].data = word
+    worker.new_words[worker.waiting].size = size
+    worker.waiting += 1
+    return fill_gaps(worker, out) if worker.waiting == GROUP else out
+
+
+cdef inline size_t emit_hits(
+    const char* slots, const Key* keys, const uint32_t* homes, size_t i, size_t count, Id** out
+) noexcept nogil:
+    """The hottest loop. Returns the index of the first word that is not in its home slot, or `count`."""
+    cdef Id* at = out[0]
+    cdef const Slot* slot
+    while i < count:
+        prefetch(slots + homes[i + AHEAD])
+        slot = <const Slot*>(slots + homes[i])
+        if unlikely(acquire(&slot.key.high) != keys[i].high or slot.key.low != keys[i].low):
+            break
+        at = emit(slot, at)
+        i += 1
+    out[0] = at
+    return i
+
+
+cdef Py_ssize_t look_up_words(Worker* worker, bint starts_text, const Frame* frame, Id* ids) noexcept nogil:
+    """Returns the number of ids, or -1."""
+    cdef const uint8_t* data = worker.words.data
+    cdef const uint32_t* starts = worker.words.starts
+    cdef const char* slots = <const char*>worker.cache.slots
+    cdef size_t left = worker.words.count, mask = worker.cache.mask << SLOT_BITS, count, known, i
+    cdef Key[CHUNK + AHEAD] keys
+    cdef uint32_t[CHUNK + 2 * AHEAD] homes  # in bytes from the first slot
+    cdef bint avx2 = vectors_in_use()
+    cdef Id* out = emit_ids(frame.ids, frame.before if starts_text else 0, ids)
+    while left:
+        count, known = min(left, <size_t>CHUNK), min(left, <size_t>CHUNK + AHEAD)
+        make_keys(avx2, data, starts, known, 32 - MAX_BITS - SLOT_BITS, mask, keys, homes)
+        memset(homes + known, 0, AHEAD * sizeof(uint32_t))
+        for i in range(min(count, <size_t>AHEAD)):
+            prefetch(slots + homes[i])
+        i = emit_hits(slots, keys, homes, 0, count, &out)
+        while i < count:
+            if data[starts[i]] == TEXT_END:
+                out = emit_ids(frame.ids + frame.before, frame.after, out)
+                worker.next_end[0] = out - ids
+                worker.next_end += 1
+                out = emit_ids(frame.ids, frame.before if i + 1 < left else 0, out)
+            else:
+                out = encode_other(worker, data + starts[i], starts[i + 1] - starts[i], out)
+                if out == NULL:
+                    return -1
+            i = emit_hits(slots, keys, homes, i + 1, count, &out)
+        starts += count
+        left -= count
+        if unlikely(left >> 16 and left & 0xFFFF < CHUNK) and should_stop(&worker.alarm):
+            return -1  # only a block with a huge word is this long
+    return (fill_gaps(worker, out) if worker.waiting else out) - ids
+
+
+cdef Py_ssize_t encode_block(
+    Worker* worker, const Block* block, const Frame* frame, int64_t* ends
+) noexcept nogil:
+    """Leaves the ids in `worker.ids` and returns their number, or -1 after setting the alarm's status.
+
+    `ends` gets the number of ids up to the end of each text.
+    """
+    cdef const Model* model = worker.model
+    # With ignore_merges, a part of a word could be taken for a token that merges do not lead to.
+    if model.whole.ids == NULL:
+        worker.words.can_cut = <uint8_t*>model.merges.can_cut
+    cdef int status = split_block(block, model.pattern, model.prefix_space, &worker.words)
+    cdef size_t needed = worker.words.size + (frame.before + frame.after) * block.piece_count + 16
+    cdef Py_ssize_t count
+    if status == OK and needed > worker.capacity:
+        needed += needed // 4
+        free(worker.merged)
+        worker.merged = <uint32_t*>malloc(2 * needed * sizeof(uint32_t))
+        worker.capacity = needed if worker.merged != NULL else 0
+        worker.ids = worker.merged + worker.capacity
+        status = OK if worker.merged != NULL else NO_MEMORY
+    if status != OK:
+        claim(worker.alarm.status, status)
+        return -1
+    worker.next_end, worker.waiting = ends, 0
+    if model.wide:
+        count = look_up_words(worker, block.pieces[0].first, frame, <uint32_t*>worker.ids)
+    else:
+        count = look_up_words(worker, block.pieces[0].first, frame, <uint16_t*>worker.ids)
+    if worker.inserted:
+        fetch_add(&worker.cache.used, worker.inserted)
+        worker.inserted = 0
+    return count

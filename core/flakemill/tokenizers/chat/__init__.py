@@ -1,0 +1,1 @@
+"""Chat templates, and the loss masks of their prompts."""

@@ -1,0 +1,1 @@
+"""What runs a vocabulary: the compiled core, its plain reference, or the library."""

@@ -1,0 +1,1 @@
+"""tokenizer.json and the configuration beside it."""

@@ -1,0 +1,107 @@
+"""Which tokens are bos, eos, pad and unk, and the chat template: all that tokenizer.json does not hold."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from flakemill._arguments import checked_text
+from flakemill._files import StrPath, atomic_write
+from flakemill.errors import FormatError, InvalidValueError
+from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.files.spec import OUR_KEY, Settings, Spec, blaming, parse_json, read_file
+from flakemill.tokenizers.notices import warn
+
+Config = dict[str, Any]
+
+TEMPLATE_FILE = "chat_template.jinja"
+USUAL_NAMES = {
+    "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[BOS]"),
+    "eos": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>", "[EOS]"),
+    "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
+    "unk": ("<unk>", "[UNK]"),
+}
+
+
+def inferred(spec: Spec, engine: Engine) -> Settings:
+    """What the file alone says. Older models, such as GPT-2 and BERT, name these tokens nowhere else."""
+    special, model = engine.special.tokens, spec["model"]
+    roles: dict[str, Any] = {
+        role: next((special[name].id for name in names if name in special), None)
+        for role, names in USUAL_NAMES.items()
+    }
+    if list(special) == ["<|endoftext|>"]:  # GPT-2's one special token serves for all but padding
+        roles["bos"] = roles["unk"] = roles["eos"]
+    if model.get("unk_token"):
+        roles["unk"] = engine.token_id(model["unk_token"])
+    elif model.get("unk_id") is not None:
+        roles["unk"] = model["unk_id"]
+    return Settings(**roles)
+
+
+def updated(settings: Settings, config: Config, engine: Engine, source: object) -> Settings:
+    """Apply the keys of a tokenizer_config.json. One that is null says that the model has no such token."""
+    changes: dict[str, Any] = {}
+    for role in USUAL_NAMES:
+        if (key := f"{role}_token") in config:
+            name = config[key]["content"] if isinstance(config[key], dict) else config[key]
+            changes[role] = engine.token_id(checked_text(name, key)) if name else None
+            if name and changes[role] is None:
+                warn(f"{source}: {key} is {name!r}, which is not in the vocabulary, so {key}_id is None")
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}["default"]
+    if template:
+        changes["chat_template"] = checked_text(template, "chat_template")
+    return settings._replace(**changes)
+
+
+def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
+    """Each source overrules the ones before it."""
+    with blaming(file):
+        ours = spec["model"].get(OUR_KEY, {"version": 1})
+        if ours["version"] != 1:
+            raise FormatError(
+                f"model.{OUR_KEY} has the unknown version {ours['version']!r}; upgrade flakemill"
+            )
+        settings = updated(inferred(spec, engine), spec.get("role_to_token") or {}, engine, file)
+        settings = updated(settings, ours, engine, file)
+    for path in map(file.with_name, ("special_tokens_map.json", "tokenizer_config.json", TEMPLATE_FILE)):
+        if path.is_file():
+            with blaming(path):
+                data = read_file(path)
+                config = {"chat_template": data.decode()} if path.name == TEMPLATE_FILE else parse_json(data)
+                settings = updated(settings, config, engine, path)
+    return settings
+
+
+def token_names(settings: Settings, engine: Engine) -> dict[str, str | None]:
+    ids = {role: getattr(settings, role) for role in USUAL_NAMES}
+    return {f"{role}_token": None if id_ is None else engine.token_name(id_) for role, id_ in ids.items()}
+
+
+def save(path: StrPath, spec: Spec, engine: Engine, settings: Settings) -> None:
+    config: Config = dict(token_names(settings, engine))
+    if settings.chat_template is not None:
+        config["chat_template"] = settings.chat_template
+    if settings != inferred(spec, engine):
+        # So that the one file is enough. Hugging Face's libraries pass over unknown keys here, and only here.
+        spec = {**spec, "model": {**spec["model"], OUR_KEY: {"version": 1, **config}}}
+
+    target = Path(path)
+    named_like_a_folder = not target.suffix or os.fspath(path).endswith(os.sep)
+    if not (target.is_dir() if target.exists() else named_like_a_folder):
+        _write_json(target, spec)
+        return
+    template = target / TEMPLATE_FILE
+    if template.exists() and template.read_bytes() != (settings.chat_template or "").encode():
+        raise InvalidValueError(f"{template} would overrule this tokenizer's chat format; remove it first")
+    _write_json(target / "tokenizer.json", spec)
+    general = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
+    _write_json(target / "tokenizer_config.json", general | config)
+
+
+def _write_json(path: Path, content: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, ensure_ascii=False).encode() + b"\n")

@@ -1,0 +1,182 @@
+# Every option of mkFlake, declared once. Validation and docs/reference/options.md both come from here.
+let
+  inherit (builtins) match pathExists;
+  types = import ./types.nix;
+  source = import ./src.nix;
+
+  inherit (types) name;
+
+  # `trainings.NAME` is a derivation, and its entries stand beside that derivation's own attributes.
+  entryName = types.refine name (
+    value:
+    if builtins.elem value (import ../lib/nesting.nix).reserved then
+      "Nix has its own use for `${value}` here. Choose another name."
+    else
+      null
+  );
+
+  isData =
+    value:
+    if builtins.isList value then
+      builtins.all isData value
+    else if builtins.isAttrs value then
+      !value ? outPath && builtins.all isData (builtins.attrValues value)
+    else
+      !builtins.isFunction value && !builtins.isPath value;
+
+  packages = description: {
+    type = types.listOf "strings" types.string;
+    default = [ ];
+    inherit description;
+  };
+
+  directory = types.refine types.path (
+    path:
+    if pathExists (path + "/flake.nix") then
+      "is the flake's root, so editing any file would rebuild the dataset. Move the scripts to a folder of their own, such as ./datasets/NAME."
+    else if (builtins.readDir (dirOf path)).${baseNameOf path} != "directory" then
+      "must be a folder. Name the folder that holds the scripts."
+    else
+      null
+  );
+
+  dropEntry = types.refine types.string (
+    entry:
+    if match "/.*|~/.*|(.*/)?\\.\\.(/.*)?" entry != null then
+      "`${entry}` points outside the working directory. Have the commands write there, and give a relative path without `..`."
+    else if entry == "" then
+      "holds an empty entry. Remove it, or write \".\" to keep everything that the commands made."
+    else
+      null
+  );
+
+  variable = types.refine types.string (
+    key:
+    if match "[A-Za-z_][A-Za-z0-9_]*" key == null then
+      "`${key}` cannot name a variable. Use letters, digits and `_`."
+    else if match "dataset|shard|shards|PATH|PYTHONPATH|(NIX|FLAKEMILL)_.*" key != null then
+      "`${key}` is set by flakemill. Choose another name."
+    else
+      null
+  );
+
+  gpu = types.refine (types.matching "\"CPU\", \"any\" or a system feature such as \"cuda\"" "[A-Za-z0-9_-]{1,20}") (
+    value:
+    if value != "CPU" && value != "any" && match "[Cc][Pp][Uu]|[Aa][Nn][Yy]" value != null then
+      "`${value}` would name a system feature. Write \"CPU\" or \"any\"."
+    else
+      null
+  );
+
+  step = {
+    directoryPath = {
+      type = types.nullOr directory;
+      default = null;
+      description = "A folder whose content is copied to the working directory. Git must track its files. Never the flake's root.";
+    };
+    commands = {
+      type = types.string;
+      example = ''"python clean.py"'';
+      description = "Bash, run with `-euo pipefail` and no network. `$dataset` is the source, always a folder.";
+    };
+    drop = {
+      type = types.refine (types.listOf "strings" dropEntry) (
+        entries: if entries == [ ] then "is empty. Name what to keep, or write [ \".\" ]." else null
+      );
+      example = ''[ "corpus.pkl" ]'';
+      description = "Files, folders or globs to keep in the result, out of what the commands made. `\".\"` keeps all of that.";
+    };
+    env = {
+      type = types.attrsOf "strings" variable (
+        types.satisfying "a string (put a number in quotes)" builtins.isString
+      );
+      default = { };
+      description = "Variables for the commands: a recipe's parameters. They are stored in the manifest, so put no secret here.";
+    };
+    GPU = {
+      type = types.nullOr (types.converted gpu (_: value: if value == "CPU" then null else value));
+      default = null;
+      description = "`null` or `\"CPU\"`: no GPU is visible. `\"any\"`: use one if the builder offers it, else the CPU; both results have one address. `\"cuda\"`, or another name: build only where that system feature exists.";
+    };
+    copyDatasets = {
+      type = types.listOf "names" name;
+      default = [ ];
+      description = "Other datasets, readable at `inputs/NAME`. They are linked, not copied.";
+    };
+    pythonPackages = packages "Further Python packages for this step alone, so that adding one rebuilds no other step.";
+    shards = {
+      type = types.nullOr (
+        types.satisfying "\"files\" or a number from 1 to 99999" (
+          value: value == "files" || (builtins.isInt value && value >= 1 && value <= 99999)
+        )
+      );
+      default = null;
+      description = "`\"files\"`: one derivation for each file of a per-file or local source, or for each shard of `src.from`. A number: that many, told apart by `$shard` and `$shards`. Results appear under `shards/ID/`.";
+    };
+  };
+
+  training.configurations = {
+    type = types.attrsOf "configurations" entryName (
+      types.satisfying "an attribute set that JSON can hold" (value: builtins.isAttrs value && isData value)
+    );
+    default = { };
+    description = "Each entry is built on its own as `trainings.NAME.ENTRY`, with its settings in `config.json`.";
+  };
+
+  dataset = {
+    src = {
+      type = types.nullOr source.type;
+      default = null;
+      description = "Where the data comes from: a file or folder in the flake, or one of the forms below.";
+    };
+    prepare = {
+      type = types.nullOr (types.record step);
+      default = null;
+      description = "The step that makes the dataset. Without it, the dataset is its source.";
+    };
+  };
+
+  flake = {
+    toolchain = {
+      type = types.oneOf [
+        "auto"
+        "locked"
+        "nixpkgs"
+      ];
+      default = "auto";
+      description = "What provides Python and the compiler. `\"auto\"` is `\"nixpkgs\"` from Nix 2.18 and `\"locked\"` before it. The two give different store paths, so a team should name one.";
+    };
+    systems = {
+      type = types.listOf "systems" (types.matching "a system, such as \"x86_64-linux\"" "[a-z0-9_]+-[a-z]+");
+      default = (import ../toolchains/systems.nix).nixpkgs;
+      description = "The systems to make outputs for. Those that the toolchain lacks are left out.";
+    };
+    datasets = {
+      type = types.attrsOf "datasets" name (
+        types.strict (
+          types.refine (types.record dataset) (
+            value: if value.src == null && value.prepare == null then "needs `src`, `prepare` or both." else null
+          )
+        )
+      );
+      default = { };
+      description = "The datasets, by name. `nix build .#datasets.NAME` builds one.";
+    };
+    trainings = {
+      type = types.attrsOf "trainings" name (types.strict (types.record (step // training)));
+      default = { };
+      description = "Steps that use datasets, by name. `nix build .#trainings.NAME` builds one.";
+    };
+    pythonPackages = packages "Further Python packages for all steps and the shell, such as `\"scipy>=1.14\"`.";
+  };
+in
+{
+  inherit
+    flake
+    dataset
+    step
+    training
+    ;
+  sources = source.forms;
+  check = (types.record flake).check "mkFlake";
+}

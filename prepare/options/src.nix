@@ -1,0 +1,173 @@
+# The forms of `src`. Checking tags a source with its `form`, as sources.nix expects.
+let
+  inherit (builtins)
+    attrNames
+    elem
+    filter
+    head
+    isAttrs
+    isPath
+    isString
+    match
+    ;
+  text = import ../lib/text.nix;
+  types = import ./types.nix;
+
+  sha256 = types.matching "a SHA-256 hash (`sha256-…` or 64 hex digits)" "(sha256-[A-Za-z0-9+/]{43}=|[0-9a-f]{64})?";
+
+  repository = types.matching "a repository's name, such as \"stanfordnlp/snli\"" "([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+";
+
+  fileName = types.refine types.string (
+    name:
+    if match "(.*/)?\\.{0,2}(/.*)?" name != null then
+      "`${name}` is not a file's path inside the repository. Write it as the Hub lists it."
+    else
+      null
+  );
+
+  fileHashes = types.refine (types.attrsOf "hashes" fileName sha256) (
+    files: if files == { } then "is empty. `flakemill pin --files` prints the list." else null
+  );
+
+  hashOption = description: {
+    type = sha256;
+    inherit description;
+    whenMissing = "`flakemill pin` prints the block to paste. Or write `hash = \"\";` and the build will tell you the hash.";
+  };
+
+  repositoryOptions = {
+    dataset = {
+      type = types.nullOr repository;
+      default = null;
+      description = "A dataset repository on the Hugging Face Hub.";
+    };
+    model = {
+      type = types.nullOr repository;
+      default = null;
+      description = "A model repository, in place of `dataset`.";
+    };
+  };
+
+  forms = {
+    hub = repositoryOptions // {
+      hash = hashOption "The NAR hash of the repository's files at their own paths, with nothing added.";
+      rev = {
+        type = types.matching "a commit, a tag or a branch" ".+";
+        default = "main";
+        description = "The revision. Prefer a commit: a branch moves, and the hash then stops matching.";
+      };
+      include = {
+        type = types.nullOr (
+          types.refine (types.listOf "globs" types.string) (
+            globs: if globs == [ ] then "is empty. Remove it to fetch every file." else null
+          )
+        );
+        default = null;
+        description = "Fetch only the files that match one of these.";
+      };
+    };
+
+    files = repositoryOptions // {
+      rev = {
+        type = forms.hub.rev.type;
+        whenMissing = "`flakemill pin --files` prints the block to paste, with its commit.";
+        description = "The commit.";
+      };
+      files = {
+        type = {
+          name = "an attribute set of hashes, or the path of a JSON file";
+          check =
+            where: value:
+            fileHashes.check where (
+              if isPath value then builtins.fromJSON (builtins.readFile (types.path.check where value)) else value
+            );
+        };
+        description = "Each file's path and SHA-256. Files are fetched one by one, so a large source resumes and shards.";
+      };
+    };
+
+    from.from = {
+      type = types.name;
+      description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone.";
+    };
+
+    url = {
+      url = {
+        type = types.string;
+        example = ''"https://example.org/corpus.zip"'';
+        description = "What to download, over HTTP or HTTPS.";
+      };
+      hash = hashOption "The SHA-256 of the downloaded file, also with `unpack`.";
+      unpack = {
+        type = types.bool;
+        default = false;
+        description = "Unpack the archive, and use its content.";
+      };
+    };
+  };
+
+  formOf =
+    value:
+    if value ? from then
+      "from"
+    else if value ? url then
+      "url"
+    else if value ? files then
+      "files"
+    else
+      "hub";
+
+  withRepository =
+    where: src:
+    if (src.dataset == null) == (src.model == null) then
+      text.fail where "needs exactly one of `dataset`, `model`, `url` and `from`."
+    else
+      removeAttrs src (attrNames repositoryOptions)
+      // {
+        repoType = if src.dataset != null then "dataset" else "model";
+        repo = if src.dataset != null then src.dataset else src.model;
+      };
+
+  checkSet =
+    where: value:
+    let
+      form = formOf value;
+      known = attrNames (builtins.foldl' (all: options: all // options) { } (builtins.attrValues forms));
+      # Looked for across the forms, since the misspelt name may be the one that selects the form.
+      unknown = filter (key: !elem key known) (attrNames value);
+      misplaced = filter (key: !forms.${form} ? ${key}) (attrNames value);
+      src = (types.record forms.${form}).check where value // {
+        inherit form;
+      };
+    in
+    if unknown != [ ] then
+      text.fail "${where}.${head unknown}" "there is no such option. ${text.suggest (head unknown) known}"
+    else if misplaced != [ ] then
+      text.fail "${where}.${head misplaced}" "does not belong in this form of `src`, which takes ${
+        text.list (attrNames forms.${form})
+      }. Remove it."
+    else if src ? dataset then
+      withRepository where src
+    else
+      src;
+in
+{
+  inherit forms;
+
+  type = rec {
+    name = "a path, or an attribute set";
+    check =
+      where: value:
+      if isPath value then
+        {
+          form = "local";
+          path = types.path.check where value;
+        }
+      else if isAttrs value then
+        checkSet where value
+      else if isString value then
+        text.fail where "cannot be a string. Write a path without quotes, as in ./data, or paste the block that `flakemill pin` prints for a repository or a URL."
+      else
+        types.mismatch where name value;
+  };
+}

@@ -1,0 +1,100 @@
+# One dataset or training: its derivation, and those of its shards.
+{
+  environment,
+  name,
+  owner,
+  option,
+  # The step's options, or null for a dataset that is only its source.
+  options,
+  source ? null,
+  inputs ? { },
+  configuration ? null,
+}:
+let
+  inherit (builtins) attrValues head mapAttrs;
+
+  step = import ./step.nix {
+    inherit
+      environment
+      owner
+      option
+      options
+      inputs
+      ;
+  };
+
+  whole = {
+    inherit name configuration;
+    source = if source == null then null else { inherit (source) folder pin content; };
+    variables = { };
+  };
+
+  isSharded = options != null && options.shards != null;
+  shardRuns = mapAttrs (id: shard: whole // shard // { name = "${name}-shard-${id}"; }) (
+    import ./shards.nix {
+      inherit option source;
+      inherit (options) shards;
+    }
+  );
+  shards = mapAttrs (_: step.derivationOf) shardRuns;
+
+  gathered = environment.run (
+    import ./provenance.nix {
+      inherit inputs;
+      # A source that is split by file is never needed whole, which for a local one would be a second copy.
+      source =
+        if source != null && source.pin.form != "from" && options.shards == "files" then
+          {
+            inherit (source) pin;
+            folder = null;
+          }
+        else
+          whole.source;
+    }
+    // {
+      inherit name shards;
+      module = "flakemill.builder.gather";
+      checks = source.checks or [ ];
+      preferLocalBuild = true;
+    }
+  );
+
+  plainSource =
+    if source.folder ? drvPath then
+      source.folder
+    else
+      environment.run {
+        inherit name;
+        module = "flakemill.fetch.linked_folder";
+        args = [ source.folder ];
+      };
+in
+{
+  inherit
+    owner
+    option
+    options
+    source
+    configuration
+    environment
+    ;
+  scripts = if options == null then null else step.scripts;
+  shards = if isSharded then shards else null;
+
+  result =
+    if options == null then
+      plainSource
+    else if isSharded then
+      gathered
+    else
+      step.derivationOf whole;
+
+  shell =
+    if options == null then
+      environment.shell {
+        name = "${name}-shell";
+        dataset = source.folder;
+      }
+    else
+      step.shellOf (if isSharded then head (attrValues shardRuns) else whole);
+}

@@ -1,0 +1,79 @@
+"""The package's folders import in one direction, and keep out of each other's private names."""
+
+import ast
+import re
+
+import pytest
+
+import flakemill
+from support.project import CHECKOUT
+
+PACKAGE = CHECKOUT / "core/flakemill"
+# From the top down. Modules of the root package, such as `errors`, lie below them all.
+FOLDERS = "cli host fetch builder artifacts loading curation tokenizers tokens records _native".split()  # noqa: SIM905
+MODULES = sorted(
+    file.relative_to(PACKAGE)
+    for file in PACKAGE.rglob("*")
+    if file.suffix in (".py", ".pyx", ".pxd", ".pxi")
+    and file.relative_to(PACKAGE).as_posix() not in ("__init__.py", "__main__.py")
+)
+HOMES = {name: folder for folder, names in flakemill._EXPORTS.items() for name in names}
+
+
+def imported(source):
+    """The parts of each imported name below `flakemill`, with public names traced to their folder."""
+    statements = re.findall(r"(?m)^ *((?:from|import) flakemill\b(?:[^(\n]|\([^)]*\))*)", source)
+    nodes = [ast.parse(statement.replace(" cimport ", " import ")).body[0] for statement in statements]
+    names = [
+        f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for node in nodes for alias in node.names
+    ]
+    if "flakemill" in names:
+        names += re.findall(r"\bflakemill\.\w+", source)
+    paths = [name.split(".")[1:] for name in names if name != "flakemill"]
+    return [[HOMES.get(path[0], path[0]), *path[1:]] for path in paths]
+
+
+def depth(name):
+    return FOLDERS.index(name) if name in FOLDERS else len(FOLDERS)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from flakemill import Tensor",
+        "import flakemill\nflakemill.Tensor",
+        "def f():\n    from flakemill import (\n        loading,\n    )",
+        "from flakemill.loading.order cimport shuffle",
+    ],
+)
+def test_an_import_is_seen_however_it_is_written(source):
+    assert [path[0] for path in imported(source)] == ["loading"]
+
+
+def test_every_folder_has_a_place():
+    assert {module.parts[0] for module in MODULES if len(module.parts) > 1} <= set(FOLDERS)
+
+
+def test_imports_point_down():
+    upward = [
+        (str(module), path)
+        for module in MODULES
+        for path in imported((PACKAGE / module).read_text())
+        if depth(path[0]) < depth(module.parts[0])
+    ]
+    assert upward == []
+
+
+def test_private_names_stay_in_their_folder():
+    def owner(path):
+        private = [index for index, part in enumerate(path) if part.startswith("_")]
+        above = path[: private[-1]] if private else []
+        return [part for end, part in enumerate(above, 1) if PACKAGE.joinpath(*above[:end]).is_dir()]
+
+    reaching = [
+        (str(module), path)
+        for module in MODULES
+        for path in imported((PACKAGE / module).read_text())
+        if list(module.parts[: len(owner(path))]) != owner(path)
+    ]
+    assert reaching == []

@@ -1,0 +1,295 @@
+"""The fetcher that the host and the derivations share, against the stand-in Hub."""
+
+import gzip
+import hashlib
+import os
+import random
+import socket
+
+import pytest
+from huggingface_hub import close_session, constants
+
+from flakemill.builder.narhash import nar_hash, sri
+from flakemill.errors import FetchError
+from flakemill.fetch import pinned, transfer
+from flakemill.fetch.hub import Repository
+from support.hub import Hub
+
+LARGE = random.Random(0).randbytes(300_000)
+FILES = {
+    "README.md": b"model-written\n",
+    "data/train.parquet": LARGE,
+    "data/it's é #1?.txt": b"odd",
+    "empty": b"",
+}
+
+
+def hash_of(content):
+    return sri(hashlib.sha256(content).hexdigest())
+
+
+class Tally(transfer.Progress):
+    def __init__(self):
+        self.expected, self.arrived, self.notes = [], [], []
+        self.expect, self.advance, self.note = self.expected.append, self.arrived.append, self.notes.append
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_TOKEN", "")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    with Hub() as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
+        hub.commit = hub.publish("o/n", FILES)
+        yield hub
+    close_session()
+
+
+@pytest.fixture
+def client():
+    """It records its pauses in place of taking them."""
+    client = transfer.Client(Tally())
+    client.pauses = []
+    client.check_cancelled = lambda seconds=None: seconds is None or client.pauses.append(seconds)
+    return client
+
+
+@pytest.fixture
+def fetch(hub, client, tmp_path):
+    def fetch(name="o/n", rev="main", include=None, kind="dataset"):
+        repository, out = Repository(client, kind, name, rev), tmp_path / "out"
+        with pinned.on_behalf_of("datasets.demo"):
+            repository.download(repository.select(include), out)
+        return {p.relative_to(out).as_posix(): p.read_bytes() for p in out.rglob("*") if p.is_file()}
+
+    return fetch
+
+
+def failure(action, *arguments, **options):
+    with pytest.raises(FetchError) as caught:
+        action(*arguments, **options)
+    return str(caught.value)
+
+
+def test_files_arrive_with_nothing_added_and_the_revision_is_resolved_once(hub, fetch, client):
+    assert fetch() == FILES
+    assert [request.path for request in hub.requests if "main" in request.path] == [
+        "/api/datasets/o/n/revision/main"
+    ]
+    assert sum(client.progress.expected) == sum(client.progress.arrived) == sum(map(len, FILES.values()))
+    assert client.pauses == []
+
+
+def test_a_model_at_a_ref_with_slashes(hub, fetch):
+    hub.publish("o/n", {"a": b"1"}, kind="model", ref="refs/pr/1")
+    assert fetch(kind="model", rev="refs/pr/1") == {"a": b"1"}
+
+
+def test_pages_are_followed_on_the_endpoint_whatever_host_their_links_name(hub, fetch):
+    hub.page_size, hub.link_origin = 2, hub.cdn_url
+    assert fetch() == FILES
+    assert [request.on_cdn for request in hub.requests if "/tree/" in request.path] == [False] * 3
+
+
+def test_a_renamed_repository_is_followed_with_the_token(hub, fetch, monkeypatch):
+    hub.publish("o/n", FILES, access="private")
+    hub.renamed["o/old"] = "o/n"
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    assert fetch("o/old") == FILES
+
+
+def test_the_token_goes_to_the_hub_alone(hub, fetch, client, monkeypatch, tmp_path):
+    hub.publish("o/n", FILES, access="gated")
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    assert fetch() == FILES
+    assert {(r.on_cdn, "authorization" in r.headers) for r in hub.requests} == {(False, True), (True, False)}
+    pinned.download_url(client, hub.serve("a", b"1"), tmp_path / "a")
+    assert "authorization" not in hub.requests[-1].headers
+
+
+@pytest.mark.parametrize(
+    ("include", "paths"),
+    [
+        (["*.parquet"], {"data/train.parquet"}),
+        (["data/"], {"data/train.parquet", "data/it's é #1?.txt"}),
+        (["README.md", "empty"], {"README.md", "empty"}),
+    ],
+)
+def test_include_fetches_only_what_it_matches(hub, fetch, include, paths):
+    assert set(fetch(include=include)) == set(hub.downloads()) == paths
+
+
+def test_include_that_matches_nothing_is_an_error_and_one_idle_glob_a_note(fetch, client):
+    message = failure(fetch, include=["*.csv"])
+    assert "datasets.demo.src: `include` (*.csv) matches no file" in message
+    assert "data/train.parquet" in message
+    fetch(include=["*.csv", "empty"])
+    assert "*.csv" in client.progress.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "pause"),
+    [
+        (429, {"RateLimit": '"api";r=0;t=42', "Retry-After": "7"}, 42),
+        (429, {"RateLimit": '"api";r=5;t=42', "Retry-After": "7"}, 7),
+        (503, {"RateLimit": '"api";r=0;t=42'}, 0.25),
+        (503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+    ],
+)
+def test_the_wait_that_the_server_asks_for_is_kept(hub, fetch, client, status, headers, pause):
+    hub.refuse(status, headers)
+    assert fetch() == FILES
+    assert client.pauses == [pause]
+
+
+def test_endless_refusals_and_endless_waits_end_in_an_error(hub, fetch):
+    hub.refuse(429, {"Retry-After": "86400"})
+    assert "86400 s" in failure(fetch)
+    hub.refuse(429, times=100)
+    assert "rate limit" in failure(fetch)
+
+
+@pytest.mark.parametrize("honours_ranges", [True, False])
+def test_a_cut_download_continues(hub, fetch, client, honours_ranges):
+    hub.cuts, hub.honours_ranges = [20_000] * (10 if honours_ranges else 2), honours_ranges
+    assert fetch(include=["*.parquet"]) == {"data/train.parquet": LARGE}
+    assert hub.requests[-1].headers["range"] == f"bytes={200_000 if honours_ranges else 20_000}-"
+    assert sum(client.progress.arrived) == len(LARGE)
+
+
+@pytest.mark.parametrize("left", [LARGE[:1000], bytes(1000), bytes(400_000)], ids=["good", "stale", "long"])
+def test_what_an_interrupted_run_left_is_used_only_if_it_is_right(hub, fetch, tmp_path, left):
+    hub.cuts = [1] + [0] * 5
+    assert "cannot reach" in failure(fetch, include=["*.parquet"])
+    (partial,) = (tmp_path / "out" / "data").iterdir()
+    partial.write_bytes(left)
+    assert fetch(include=["*.parquet"]) == {"data/train.parquet": LARGE}
+    assert ("range" in hub.requests[-1].headers) == LARGE.startswith(left)
+
+
+@pytest.mark.parametrize("path", ["README.md", "data/train.parquet"])
+def test_bytes_that_differ_from_the_listing_are_refused_and_never_offered_as_a_pin(
+    hub, fetch, client, tmp_path, path
+):
+    hub.altered[path] = FILES[path][::-1]
+    assert f"the bytes that came for {path}" in failure(fetch)
+    assert not (tmp_path / "out" / path).exists()
+    repository, job = (
+        Repository(client, "dataset", "o/n", "main"),
+        {"path": path, "hash": hash_of(FILES[path])},
+    )
+    assert "the bytes that came" in failure(pinned.fetch_file, repository, job, tmp_path / "one")
+
+
+@pytest.mark.parametrize(
+    ("access", "token", "words"),
+    [
+        (None, "", "missing, private or gated"),
+        ("private", "", "HF_TOKEN"),
+        ("gated", "", "accept its terms"),
+        ("gated", Hub.stranger_token, "account that your token belongs to"),
+        ("private", Hub.stranger_token, "does not exist, or is private"),
+        ("public", "hf_expired", "did not accept your token"),
+    ],
+)
+def test_a_refusal_names_its_causes_and_not_the_token(hub, fetch, monkeypatch, access, token, words):
+    if access:
+        hub.publish("o/other", FILES, access=access)
+    monkeypatch.setenv("HF_TOKEN", token)
+    message = failure(fetch, "o/other")
+    assert words in message
+    assert "hf_" not in message
+
+
+def test_a_missing_revision_is_named(fetch):
+    assert "o/n has no revision v9" in failure(fetch, rev="v9")
+
+
+def test_an_unreachable_hub_is_reported_at_once_without_its_password(fetch, client, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://me:sesame@127.0.0.1:{closed.getsockname()[1]}")
+        message = failure(fetch)
+    assert message.startswith("datasets.demo.src: cannot reach http://127.0.0.1")
+    assert "flakemill build NAME --src [DATASET=]PATH" in message
+    assert "sesame" not in message
+    assert sum(client.pauses) < 1
+
+
+@pytest.mark.parametrize(("status", "words"), [(403, "Blocked by policy"), (200, "did not answer with JSON")])
+def test_a_proxy_that_answers_in_the_hubs_place(hub, fetch, status, words):
+    hub.refuse(status, body=b"Blocked by policy")
+    message = failure(fetch)
+    assert words in message
+    assert "--src" in message
+
+
+def test_a_proxy_is_used(hub, fetch, monkeypatch):
+    with Hub() as elsewhere:
+        monkeypatch.setenv("HF_ENDPOINT", elsewhere.url)
+        monkeypatch.setenv("http_proxy", hub.url)
+        close_session()
+        assert fetch(include=["README.md"]) == {"README.md": FILES["README.md"]}
+        assert elsewhere.requests == []
+
+
+def test_a_listing_cannot_name_a_path_outside_the_folder(hub, fetch, tmp_path):
+    hub.publish("o/n", {"../beside": b"1"})
+    assert "not a path inside a repository" in failure(fetch)
+    assert not (tmp_path / "beside").exists()
+
+
+@pytest.mark.parametrize(("given", "words"), [("", "no hash is pinned yet"), ("ab" * 32, "hash mismatch")])
+def test_a_wrong_hash_prints_the_commit_and_the_corrected_block(hub, client, tmp_path, given, words):
+    repository, out = Repository(client, "dataset", "o/n", "main"), tmp_path / "out"
+    message = failure(pinned.fetch_tree, repository, {"include": ["data/*"], "hash": given}, out)
+    assert message.startswith(f"{words} for o/n at commit {hub.commit}.")
+    assert message.endswith(
+        f'src = {{\n  dataset = "o/n";\n  rev = "{hub.commit}";\n  include = [ "data/*" ];\n'
+        f'  hash = "{nar_hash(out)}";\n}};'
+    )
+
+
+def test_pins_of_large_files_are_checked_without_downloading_them(hub, client, tmp_path):
+    repository = Repository(client, "dataset", "o/n", "main")
+    hashes = {
+        "data/train.parquet": hashlib.sha256(LARGE).hexdigest(),
+        "README.md": hash_of(FILES["README.md"]),
+    }
+    pinned.check_files(repository, hashes, tmp_path)
+    assert hub.downloads() == ["README.md"]
+    message = failure(pinned.check_files, repository, hashes | {"data/train.parquet": "0" * 64}, tmp_path)
+    assert f'"data/train.parquet" = "{hash_of(LARGE)}";' in message
+    assert "Did you mean README.md?" in failure(pinned.check_files, repository, {"README.m": ""}, tmp_path)
+
+
+def test_one_file_at_a_commit_needs_no_api_request(hub, client, tmp_path):
+    repository = Repository(client, "dataset", "o/n", hub.commit)
+    pinned.fetch_file(repository, {"path": "data/train.parquet", "hash": hash_of(LARGE)}, tmp_path / "one")
+    assert (tmp_path / "one").read_bytes() == LARGE
+    assert not [request for request in hub.requests if request.path.startswith("/api/")]
+
+
+def test_a_url_that_changes_between_two_attempts_is_not_spliced(hub, client, tmp_path):
+    url, hub.cuts = hub.serve("a", LARGE), [1000]
+    client.check_cancelled = lambda seconds=None: seconds is None or hub.serve("a", LARGE[::-1])
+    assert pinned.download_url(client, url, tmp_path / "a") == hash_of(LARGE[::-1])
+
+
+@pytest.mark.parametrize(("name", "decoded"), [("a.txt", True), ("a.txt.gz", False)])
+def test_gzip_encoding_is_undone_unless_the_file_is_a_gzip_file(hub, client, tmp_path, name, decoded):
+    packed = gzip.compress(b"text")
+    url = hub.serve(name, packed, {"Content-Encoding": "gzip"})
+    assert pinned.download_url(client, url, tmp_path / "a") == hash_of(b"text" if decoded else packed)
+
+
+def test_a_password_comes_from_netrc_and_stays_out_of_errors(hub, client, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password sesame\n")
+    pinned.download_url(client, hub.serve("a", b"1"), tmp_path / "a")
+    assert hub.requests[-1].headers["authorization"] == "Basic bWU6c2VzYW1l"
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me sesame\n")
+    assert "sesame" not in failure(pinned.download_url, client, hub.serve("a", b"1"), tmp_path / "a")

@@ -1,0 +1,438 @@
+"""Files as people save them give the records of clean ones. The samples are model-written."""
+
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import json
+import lzma
+import math
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flakemill import read_records
+from flakemill.errors import FlakemillError, FormatError, MissingFileError
+from flakemill.records.formats import compression
+from flakemill.records.reading import read_file
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROWS = [
+    {"id": "007", "text": 'Un café, "très" chaud; oui', "label": "NA"},
+    {"id": "1e3", "text": " 東京\u2028\x85\x0c🙂 ", "label": ""},
+    {"id": "2.50", "text": "plain", "label": "true"},
+]
+COMPRESSORS = {"gz": gzip.compress, "zst": zstandard.compress, "xz": lzma.compress, "bz2": bz2.compress}
+
+
+def table(rows=ROWS, delimiter=",", **options):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0], delimiter=delimiter, **{"lineterminator": "\n", **options})
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def columnar(write):
+    sink = io.BytesIO()
+    write(sink, pa.Table.from_pylist(ROWS))
+    return sink.getvalue()
+
+
+def arrow(opener):
+    def write(sink, rows):
+        with opener(sink, rows.schema) as writer:
+            writer.write_table(rows, max_chunksize=2)
+
+    return columnar(write)
+
+
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+ARRAY = json.dumps(ROWS, indent=1, ensure_ascii=False) + "\n"
+TEXTS = {
+    "a.jsonl": LINES,
+    "lines.json": LINES,
+    "a.json": ARRAY,
+    "array.jsonl": ARRAY,
+    "indented.jsonl": "".join(json.dumps(row, indent=2) + "\n" for row in ROWS),
+    "A.CSV": table(),
+    "semicolons.csv": table(delimiter=";"),
+    "tabs.csv": table(delimiter="\t"),
+    "all_quoted.csv": table(quoting=csv.QUOTE_ALL),
+    "hint.csv": "sep=|\n" + table(delimiter="|"),
+    "padded.csv": "".join(f",{line},,\n,,,,,\n" for line in table().split("\n")),
+    "a.tsv": table(delimiter="\t"),
+    "raw.tsv": "id\ttext\tlabel\n" + "".join("\t".join(row.values()) + "\n" for row in ROWS),
+    "a.txt": "".join(row["text"] + "\n" for row in ROWS),
+}
+FILES = {
+    **{name: text.encode() for name, text in TEXTS.items()},
+    "a.parquet": columnar(lambda sink, rows: pq.write_table(rows, sink, row_group_size=2)),
+    "file.arrow": arrow(pa.ipc.new_file),
+    "stream.arrow": arrow(pa.ipc.new_stream),
+}
+SAVINGS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "no last line end": lambda text: text[:-1].encode(),
+    "empty rows": lambda text: text.replace("\n", "\n\n  \n").encode(),
+    "dos": lambda text: text.encode() + b"\x1a",
+    **{
+        name: lambda text, name=name: text.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+    },
+}
+
+
+def expected(name):
+    return [{"text": row["text"]} for row in ROWS] if name.endswith(".txt") else ROWS
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def read(save):
+    return lambda name, content, **options: list(read_records(save(name, content), **options))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_plain_and_compressed(read, name):
+    assert read(name, FILES[name]) == expected(name)
+    half = len(FILES[name]) // 2
+    for suffix, compress in COMPRESSORS.items():
+        two_members = compress(FILES[name][:half]) + compress(FILES[name][half:])
+        assert read(f"{name}.{suffix}", two_members) == expected(name), suffix
+        assert read(f"{name}.{suffix}", b"") == []
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_every_way_of_saving(read, name):
+    for way, encode in SAVINGS.items():
+        assert read(name, encode(TEXTS[name])) == expected(name), way
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "A.CSV", "a.txt"])
+def test_a_chunk_may_end_anywhere(save, monkeypatch, name):
+    for way in "crlf", "cr", "utf-16":
+        path = save(name, SAVINGS[way](TEXTS[name]))
+        whole = list(read_file(path))
+        with monkeypatch.context() as patch:
+            for size in range(4, 16):
+                patch.setattr(compression, "CHUNK", size)
+                assert list(read_file(path)) == whole, (way, size)
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_a_cut_archive_is_an_error_even_when_skipping(read, suffix):
+    with pytest.raises(FormatError, match=f"a.jsonl.{suffix} is a damaged or incomplete"):
+        read(f"a.jsonl.{suffix}", COMPRESSORS[suffix](LINES.encode())[:-5], on_error="skip")
+
+
+def test_very_long_fields(read):
+    row = {"id": "1", "text": 'é "long",\n' * 60_000}
+    assert read("a.csv", table([row])) == read("a.tsv", table([row], "\t")) == [row]
+    assert read("a.jsonl", json.dumps(row)) == read("a.json", json.dumps([row])) == [row]
+
+
+CELL = st.lists(st.sampled_from("ab1 ,;\t|\"'\n\r#é"), max_size=6).map("".join)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5),
+    st.sampled_from([("a.csv", ","), ("a.csv", ";"), ("a.tsv", "\t")]),
+)
+def test_whatever_the_csv_module_writes(tmp_path_factory, cells, kind):
+    rows = [{"id": "x", "left": left, "right": right} for left, right in cells]
+    path = tmp_path_factory.getbasetemp() / kind[0]
+    path.write_bytes(table(rows, kind[1], lineterminator="\r\n").encode())
+    assert list(read_records(path)) == rows
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Reviews of May\n",
+        "reviews\n",
+        "Reviews; spring\n",
+        "Report\nExported by a script; May\n\n",
+        "Reviews;;\n;;\n",
+        "Reviews, May 2024\nExported by a script\n\n",
+        "Source;the shop\n\n",
+        "Exported;2024-05-01\n",
+        "# one; two; three; four\n",
+        "Details;;Values\n",
+    ],
+)
+def test_a_title_is_skipped_and_reported(read, title):
+    with pytest.warns(UserWarning, match=f"skipped the title '{title[:5]}"):
+        assert read("a.csv", title + table(delimiter=";")) == ROWS
+
+
+@pytest.mark.parametrize("title", ["Reviews of May\n\n", "Reviews of May\n", "# one\n# two\n"])
+def test_a_title_above_one_column(read, title):
+    with pytest.warns(UserWarning, match="skipped the title"):
+        assert read("a.csv", title + "text\nGood.\n") == [{"text": "Good."}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "records"),
+    [
+        ("a.csv", "text\nGood, fun\nBad, dull\n", [{"text": "Good, fun"}, {"text": "Bad, dull"}]),
+        (
+            "a.csv",
+            "Review\nVery good; fun\nBad; dull\n",
+            [{"Review": "Very good; fun"}, {"Review": "Bad; dull"}],
+        ),
+        ("a.csv", ",text\n0,a\n", [{"": "0", "text": "a"}]),
+        ("a.csv", "word,tag\n\ndog,noun\n", [{"word": "dog", "tag": "noun"}]),
+        ("a.csv", "name;price, net\nx;1,5\n", [{"name": "x", "price, net": "1,5"}]),
+        ("a.csv", 'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
+        ("a.csv", 'a,b\n5" disk,"x\r\n\r\ny"\n', [{"a": '5" disk', "b": "x\r\n\r\ny"}]),
+        ("a.csv", "a,b\n", []),
+        (
+            "a.tsv",
+            'a\tb\n"Go\t1\nnow" he said\t2\n',
+            [{"a": '"Go', "b": "1"}, {"a": 'now" he said', "b": "2"}],
+        ),
+        ("a.tsv", 'a\tb\n"Go"\t1\nx\t2\n', [{"a": '"Go"', "b": "1"}, {"a": "x", "b": "2"}]),
+        ("a.json", '{"data": [1]}', [{"data": [1]}]),
+        ("a.jsonl", '\ufeff{"a": 1}\n\ufeff{"a": "\t"}\n', [{"a": 1}, {"a": "\t"}]),
+        ("a.txt", "one\0two\nthree\n", [{"text": "one\0two"}, {"text": "three"}]),
+    ],
+)
+def test_files_that_invite_a_misreading(read, name, content, records):
+    assert read(name, content) == records
+
+
+@pytest.mark.parametrize(
+    ("content", "warning", "last"),
+    [
+        ("a,a\n1,2\n", "names two columns", {"a": "1", "a_2": "2"}),
+        ("Sums\n1,2\n3,4\n5,6\n", "read as one column", {"Sums": "5,6"}),
+        ("x,1\ny,2\n", "pass columns=", {"x": "y", "1": "2"}),
+        ("a,b\n,kg\nx,1\ny,2\n", "line 2 looks like a row of units", {"a": "y", "b": "2"}),
+        ("a,b\nx,1\nTotal,1\n", "looks like a total", {"a": "Total", "b": "1"}),
+        ("a,b\nx,1\na,b\ny,2\n", "header is repeated", {"a": "y", "b": "2"}),
+    ],
+)
+def test_doubtful_tables_are_reported(read, content, warning, last):
+    with pytest.warns(UserWarning, match=warning):
+        assert read("a.csv", content)[-1] == last
+
+
+def test_columns_name_a_file_with_no_header(read):
+    names, headless = list(ROWS[0]), table().partition("\n")[2]
+    assert read("a.csv", headless, columns=names) == read("a.csv", table(), columns=names) == ROWS
+    assert read("a.csv", "1;2,5\n2;3,5\n", columns=["a", "b"])[0] == {"a": "1", "b": "2,5"}
+    assert read("a.csv", "1,x; y\n2,z; w\n", columns=["a", "b"])[0] == {"a": "1", "b": "x; y"}
+    assert read("a.txt", "x y\n", columns=["a", "b"], delimiter=" ") == [{"a": "x", "b": "y"}]
+
+
+@pytest.mark.parametrize("has_msgspec", [True, False])
+def test_json_values_stay_as_written(read, monkeypatch, has_msgspec):
+    if not has_msgspec:
+        monkeypatch.setitem(sys.modules, "msgspec.json", None)
+    values = [
+        "123456789012345678901234567890",
+        "1.0",
+        "-0.0",
+        '"1"',
+        '"\\ud800"',
+        "1e400",
+        '{"a": 1, "a": 2}',
+        "NaN",
+    ]
+    found = [record["v"] for record in read("a.jsonl", "".join(f'{{"v": {value}}}\n' for value in values))]
+    assert repr(found) == repr(
+        [123456789012345678901234567890, 1.0, -0.0, "1", "\ud800", math.inf, {"a": 2}, math.nan]
+    )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Déjà vu à l’école, très français."),
+        ("cp1252", "A naïve señor in a Zürich café."),
+        ("mac-roman", "Die Größe der Äpfel ist schön für Käufer."),
+        ("cp1250", "Příliš mnoho řečí škodí zdraví."),
+        ("cp1254", "Işığı söndürdü ve çıktı."),
+        ("cp932", "これは日本語の文章で、文字コードを調べるために書いた。"),
+        ("gb18030", "这是一个用来检查编码的句子，我们在文件中读到了它。"),
+        (
+            "cp1251",
+            "Вчера мы долго гуляли по старому городу и говорили о том, как странно меняется погода. " * 3,
+        ),
+    ],
+)
+def test_a_clear_legacy_encoding_is_read_with_a_warning(read, encoding, text):
+    content = ("x" * 999 + "\n") * 300 + text  # it shows only after the first chunk
+    with pytest.warns(UserWarning, match=f'encoding="{encoding}"'):
+        assert read("a.txt", content.encode(encoding))[-1] == {"text": text}
+    assert read("a.txt", content.encode(encoding), encoding=encoding)[-1] == {"text": text}
+
+
+@pytest.mark.parametrize("order", ["le", "be"])
+def test_utf16_is_named_without_its_byte_order(read, order):
+    assert read("a.txt", "abc".encode(f"utf-16-{order}"), encoding="utf-16") == [{"text": "abc"}]
+
+
+def test_an_unclear_encoding_is_refused_even_when_skipping(read):
+    with pytest.raises(FormatError, match=r"line 1: .*encoding="):
+        read("a.txt", "да\nнет\n".encode("koi8_r"), on_error="skip")
+
+
+def test_a_guess_does_not_garble_utf8_further_down(read):
+    line = "très café".ljust(999) + "\n"
+    content = line.encode("cp1252") * 300 + line.encode() * 600
+    with pytest.warns(UserWarning, match="cp1252"), pytest.raises(FormatError, match="partly UTF-8"):
+        read("a.txt", content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "line", "reason"),
+    [
+        ("a.jsonl", b'{"a":"\xc3\xa9"}\n{"a":"caf\xe9"}\n{"a":"y"}\n', 2, "bad encoding"),
+        ("a.jsonl", b'{"a":"x"}\n\xff\xfe\n{"a":"y"}\n', 2, "bad encoding"),
+        ("a.json", b'[{"a":"\xc3\xa9"},\n{"a":"\xe9"},\n{"a":"y"}]', 2, "bad encoding"),
+        ("a.csv", b"a,b\nx,\xe9\n\xc3\xa9,1\ny,2\n", 2, "bad encoding"),
+        ("a.txt", b"x\r\n\r\ncaf\xe9\r\ny", 3, "bad encoding"),
+        ("a.txt", codecs.BOM_UTF16_LE + b"x\0\n\0\0\xd8\n\0y\0", 2, "bad encoding"),
+        ("a.jsonl", '{"a":"x"}\n\n{"a":\n{"a":"y"}\n', 3, "bad JSON"),
+        ("a.jsonl", '{"a":"x"}\n{"a":"y"}\n' + "[" * 200_000, 3, "bad JSON"),
+        ("a.json", '{"a":"x"}\nbroken\n{"a":"y"}\n', 2, "bad JSON"),
+        ("a.json", 'broken\n{"a":"x"}\n{"a":"y"}\n', 1, "bad JSON"),
+        ("a.jsonl", '{"a":"x"}\n"text"\n{"a":"y"}\n', 2, "not an object"),
+        ("a.csv", 'a,b\n"x\nx",1\n1,2,3\ny,2\n', 4, "wrong number of fields"),
+        ("a.csv", "a,b\nx,1\ny,2\ncut", 4, "wrong number of fields"),
+        ("a.csv", 'a,b\nx,1\n"Go" he said,2\ny,2\n', 3, "bad quoting"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_record_is_named_or_counted(save, name, content, line, reason):
+    path = save(name, content)
+    with pytest.raises(FormatError, match=rf'{name}, line {line}\b.*on_error="skip"'):
+        list(read_records(path))
+    records = read_records(path, on_error="skip")
+    assert "y" in list(records)[1].values()
+    assert records.counts == {"operation": "read_records", "in": 3, "out": 2, "dropped": {reason: 1}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("a.csv", 'a,b\n1,"open\n2,x\n3,y\n', {"on_error": "skip"}, "line 2: a quoted field"),
+        ("a.csv", "a;b|c\n1;2|3\n", {}, "delimiter="),
+        ("a.csv", b"PK\x03\x04rest", {}, "spreadsheet"),
+        ("a.json", '[{"a": 1},\n{"a": 2}', {}, "line 2: not valid JSON"),
+        ("a.json", "[1]", {}, "item 1: a record must be"),
+        ("a.parquet", FILES["a.parquet"][:-9], {}, "damaged"),
+        ("a.arrow", FILES["stream.arrow"][:-40], {}, "damaged"),
+        ("a.jsonl", "version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
+        ("a.dat", "", {}, "format="),
+        ("a.jsonl", "", {"columns": ["a"]}, "columns="),
+        ("a.csv", "", {"columns": "ab"}, "list of different names"),
+        ("a.csv", "", {"encoding": "klingon"}, "encoding="),
+        ("a.csv", "", {"on_error": "ignore"}, "on_error"),
+        ("a.csv", "", {"shard": (2, 2)}, "0 <= i < n"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_refusals(read, name, content, options, message):
+    with pytest.raises(FlakemillError, match=message):
+        read(name, content, **options)
+
+
+def test_a_folder_holds_more_than_data(save, tmp_path):
+    companions = (
+        "README.md README.txt LICENSE .flakemill.json .git/a.txt tokenizer.json vocab.json merges.txt"
+    )
+    for name in [*companions.split(), "train.meta.json", "train.bin", "clean.py", "__MACOSX/a.txt"]:
+        save(f"data/{name}", "not data")
+    save("data/shards/b/license_plates.csv", "text\n3\n")
+    save("data/shards/a/empty.jsonl", "")
+    save("data/Z.txt", "1")
+    (tmp_path / "data/shards/a/linked.jsonl").symlink_to(save("blob", '{"text": "2"}'))
+    (tmp_path / "data/shards/loop").symlink_to(tmp_path / "data")
+    for path in tmp_path / "data", tmp_path / "data" / "*":
+        assert {record["text"] for record in read_records(path)} == set("123")
+    assert [record["text"] for record in read_records(tmp_path / "data")] == list("123")
+    assert list(read_records(tmp_path / "data/README.txt")) == [{"text": "not data"}]
+
+
+def test_names_that_only_resemble_a_companions(save, tmp_path):
+    for name in "authors.txt", "license_plates.txt", "readmes.txt", "notes.md", "README.md":
+        save(name, name)
+    assert len(list(read_records(tmp_path))) == 3
+    assert list(read_records(tmp_path / "*.md", format="text")) == [{"text": "notes.md"}]
+
+
+def test_no_file_is_left_out_silently(save, tmp_path):
+    save("a[1].txt", "1")
+    save("part-0001", "2")
+    with pytest.warns(UserWarning, match="part-0001"):
+        assert len(list(read_records(tmp_path))) == 1
+    assert len(list(read_records(tmp_path, format="text"))) == 2
+    assert len(list(read_records([tmp_path / "a[1].txt", tmp_path / "*.txt"]))) == 2
+    for name, message in ("*.csv", "No file matches"), ("a.csv", "does not exist"), ("part*", "format="):
+        with pytest.raises(MissingFileError, match=message):
+            read_records(tmp_path / name)
+    (tmp_path / "gone.txt").symlink_to("nowhere")
+    with pytest.raises(MissingFileError, match="link"):
+        read_records(tmp_path)
+
+
+@pytest.mark.parametrize("files", [1, 3, 5])
+def test_shards_have_no_overlap_and_no_gap(save, tmp_path, files):
+    for file in range(files):
+        save(f"{file}.txt.gz", gzip.compress("".join(f"{file}.{n}\n\n" for n in range(9)).encode()))
+    everything = [record["text"] for record in read_records(tmp_path)]
+    for count in 1, 2, 3, 4, 7:
+        parts = [
+            [record["text"] for record in read_records(tmp_path, shard=(i, count))] for i in range(count)
+        ]
+        assert all(parts)
+        assert sorted(text for part in parts for text in part) == everything
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_divides_and_resumes(save, name):
+    path = save(name, FILES[name])
+    whole = list(read_file(path))
+    for part in 0, 1:
+        mine = whole[part::2]
+        assert list(read_file(path, part=(part, 2))) == mine
+        assert list(read_file(path, part=(part, 2), after=mine[0][0])) == mine[1:]
+
+
+def test_the_hubs_snli_folder(shared_data):
+    path = shared_data / "snli"
+    assert list(read_records(path, shard=(0, 3))) == pq.read_table(next(path.glob("*/test-*"))).to_pylist()
+
+
+def test_a_table_in_a_code_fence_is_not_read_under_the_fences_name(tmp_path):
+    (tmp_path / "a.csv").write_text("```csv\nreview\ngood\n```\n")
+    with pytest.raises(FormatError, match=r"line 1.*code fence"):
+        list(read_records(tmp_path / "a.csv"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_row_that_lacks_a_number_is_not_taken_for_units(tmp_path):
+    (tmp_path / "a.csv").write_text("name,weight\noats,n/a\nrye,1\nspelt,2\n")
+    assert [record["weight"] for record in read_records(tmp_path / "a.csv")] == ["n/a", "1", "2"]
