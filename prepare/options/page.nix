@@ -33,8 +33,8 @@ concatStringsSep "\n" [
 
     <!-- Made by: nix eval --raw --file prepare/options/page.nix > docs/reference/options.md -->
 
-    These are the options of `flakemill.lib.mkFlake { … }`. See also [steps](steps.md) and
-    [sources](sources.md).
+    These are the options of `flakemill.lib.mkFlake { … }`. See also [steps](../guides/steps.md) and
+    [sources](../guides/sources.md).
   ''
   (section "The flake" options.flake)
   (section "`datasets.NAME`" options.dataset)

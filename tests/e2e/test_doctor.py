@@ -90,9 +90,9 @@ def test_a_sandbox_that_cannot_be_set_up_is_found_by_trying(project, tmp_path):
 
 def test_a_nix_that_ignores_the_sandbox_is_found_out(monkeypatch):
     """As a daemon does that has it off, and does not trust the user."""
-    command = nix.command
+    command = nix.programs.command
     monkeypatch.setattr(
-        nix,
+        nix.programs,
         "command",
         lambda *words: command(*("--no-sandbox" if word == "--sandbox" else word for word in words)),
     )

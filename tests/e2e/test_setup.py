@@ -34,12 +34,12 @@ def ensure_nix(machine, tmp_path, uid=0):
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
     script = f"""if True:
         import os, sys
-        from flakemill.cli import host
-        host.PROFILES = ()
+        from flakemill.host.nix import installation
+        installation.PROFILES = ()
         os.geteuid = lambda: {uid}
         try:
-            host.ensure_nix()
-        except host.BuildError as error:
+            installation.ensure_nix()
+        except installation.BuildError as error:
             sys.exit(f"refused: {{error}}")
     """
     return machine.run(sys.executable, "-c", script, env={"PATH": str(tmp_path / "bin")}, ok=None).stderr
@@ -107,7 +107,7 @@ def test_an_existing_configuration_changes_only_when_asked(machine, tmp_path):
 
 
 def test_only_the_default_binary_cache_is_left_out(project):
-    script = "from flakemill.cli import toolchain; print(*toolchain.substituter_flags())"
+    script = "from flakemill.host import nix; print(*nix.substituter_flags())"
     settings = {"NIX_CONFIG": "substituters = https://cache.nixos.org/ file:///ours"}
     assert (
         project.run(sys.executable, "-c", script, env=settings).stdout
