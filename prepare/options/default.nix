@@ -134,6 +134,16 @@ let
       default = null;
       description = "The step that makes the dataset. Without it, the dataset is its source.";
     };
+    license = {
+      type = types.nullOr types.string;
+      default = null;
+      description = "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
+    };
+    description = {
+      type = types.nullOr types.string;
+      default = null;
+      description = "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
+    };
   };
 
   flake = {

@@ -61,6 +61,7 @@ let
       scripts
       ;
     inherit (options) commands drop env;
+    inherit ((builtins.fromTOML (builtins.readFile ../../pyproject.toml)).project) version;
     toolchain = { inherit (environment) name versions; };
     toolchainPaths = environment.closure;
   };

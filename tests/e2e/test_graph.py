@@ -52,6 +52,10 @@ def test_one_file_rebuilds_one_shard_down_a_chain(project, nonce):
     manifest = manifest_of(result)
     assert manifest["counts"] == {"rows": 8}
     assert manifest["upstream"]["upper"]["counts"] == {"rows": 4}
+    upper = manifest_of(project.path_of("datasets.upper"))
+    for key in ("flakemill", "commands", "env", "scripts", "cleaning"):
+        assert manifest["upstream"]["upper"][key] == upper[key]
+    assert project.flakemill("--version").stdout == f"flakemill {manifest['flakemill']}\n"
     assert sorted(manifest["files"]) == [f"shards/{shard}/rows.jsonl" for shard in manifest["shards"]]
     assert all(
         (result / name).is_symlink() and not (result / name).parent.is_symlink() for name in manifest["files"]

@@ -8,6 +8,9 @@ from typing import Any
 from flakemill.artifacts.manifest import Manifest, read_manifest
 from flakemill.builder.narhash import nar_hash, sri
 
+# What a result repeats of each step before it. A manifest of an earlier release may lack some.
+_STORY = ("flakemill", "uses", "commands", "env", "scripts", "pythonPath", "counts", "cleaning")
+
 
 def provenance(attributes: dict[str, Any]) -> Manifest:
     """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/steps/provenance.nix."""
@@ -29,8 +32,7 @@ def provenance(attributes: dict[str, Any]) -> Manifest:
         upstream |= manifest["upstream"]
         upstream[name] = {
             "source": _brief(manifest["source"]),
-            "uses": manifest["uses"],
-            "counts": manifest["counts"],
+            **{key: manifest[key] for key in _STORY if key in manifest},
             "content": _digest({name: entry["sha256"] for name, entry in manifest["files"].items()}),
         }
     return {"source": pin, "uses": sorted(used), "upstream": upstream}

@@ -82,6 +82,7 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
         out,
         {
             "name": spec["owner"],
+            "flakemill": spec["version"],
             **origin.result(),
             "scripts": scripts,
             **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "configuration", "toolchain")},
