@@ -1,6 +1,5 @@
 """Tokenizes text once, into the user's cache folder."""
 
-import fcntl
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,19 +26,17 @@ def tokenized(texts: Texts, tokenizer: Encoder, cache: Path | None) -> Pair:
     prefix = (cache or cache_folder()) / "tokens" / key
     with suppress(MissingFileError, FormatError):  # a damaged entry is made again
         return read_pair(prefix)
+
+    from filelock import FileLock  # it loads asyncio, which those who only read need not wait for
+
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        lock = prefix.with_suffix(".lock").open("ab")
+        lock = FileLock(prefix.with_suffix(".lock")).acquire()
     except OSError as error:
         raise InvalidValueError(
             f"the tokens cannot be cached in {prefix.parent} ({error.strerror}); "
             "pass cache_dir=, or set XDG_CACHE_HOME, to a folder that you can write to"
         ) from None
     with lock:
-        # The kernel frees the lock of a process that dies. On a file system with no locks, all write the
-        # same bytes.
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(MissingFileError, FormatError):
             return read_pair(prefix)
         with TokenWriter(prefix, tokenizer) as writer:
