@@ -95,4 +95,4 @@ def command(
     if as_json:
         output.print_json(results)
     else:
-        print("\n".join(result["path"] for result in results))
+        print("\n".join(plan["nodes"][owner]["path"] for owner in plan["targets"]))

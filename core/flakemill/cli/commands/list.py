@@ -6,9 +6,10 @@ from typing import Any
 from flakemill.cli import options
 from flakemill.host import output
 from flakemill.host.project import flake
+from flakemill.host.project.plan import Source
 
 
-def describe_source(src: dict[str, Any]) -> str:
+def describe_source(src: Source) -> str:
     if src["form"] == "local":
         return f"./{src['path']}"
     if src["form"] == "from":
@@ -25,8 +26,8 @@ def command(
 
     Example: flakemill list --json
     """
-    nodes = flake.ask(flake.find_root(folder), "list")["nodes"]
-    rows = [
+    nodes = flake.listing(flake.find_root(folder))["nodes"]
+    rows: list[dict[str, Any]] = [
         {
             "name": owner.removeprefix("datasets."),
             "source": describe_source(node["src"]) if node["src"] else None,

@@ -15,7 +15,7 @@ from flakemill.host.build import last_build, stages
 from flakemill.host.compare import second_build
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.flake import Plan
+from flakemill.host.project.plan import Node, Plan
 
 USUAL_CAUSES = """The usual causes:
   - a shuffle, a sample or a split without a seed;
@@ -32,7 +32,7 @@ def _other_cores(root: Path, owner: str, path: str) -> int:
     return 2 if used == 1 else 1
 
 
-def _limits(node: dict[str, Any]) -> list[str]:
+def _limits(node: Node) -> list[str]:
     limits = [
         f"its input `{name}`, which was taken as it is (`flakemill verify {name}` checks it)"
         for name in (other.removeprefix("datasets.") for other in node["needs"])
@@ -65,7 +65,7 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
     report["not_checked"] = _limits(node)
     if node["step"] is None:
         return report | {"verdict": "intact"}
-    if obstacle := second_build.obstacle(node):
+    if obstacle := second_build.obstacle(node["step"]):
         return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
 
     stages.provide_inputs(root, [node])

@@ -12,7 +12,7 @@ from flakemill.builder.gpu import devices
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.nix import stores
-from flakemill.host.project.flake import Plan
+from flakemill.host.project.plan import Plan
 
 INSTALL_HOOK = (
     "As root, save the output of `flakemill doctor --gpu-hook` as /etc/nix/flakemill-gpu-hook, make it "
@@ -121,14 +121,13 @@ def _no_builder(option: str, gpu: str) -> BuildError:
 def build_flags(plan: Plan, builders: str | None = None) -> list[str]:
     """Flags for nix-store. Fails, before anything is built, if a step's GPU is nowhere to be had."""
     nodes = plan["nodes"]
-    wanting = [node for node in nodes.values() if node["step"] and node["step"]["gpu"]]
-    if not wanting:
+    wanted = {node["option"]: gpu for node in nodes.values() if node["step"] and (gpu := node["step"]["gpu"])}
+    if not wanted:
         return []
     unbuilt = stores.unbuilt(*(nodes[owner]["derivation"] for owner in plan["targets"]))
-    wanting = [
-        node for node in wanting if any(name.startswith(f"gpu+{node['step']['gpu']}-") for name in unbuilt)
-    ]
-    for node in wanting:
-        if node["step"]["gpu"] not in {"any", *offered_features(builders)}:
-            raise _no_builder(node["option"], node["step"]["gpu"])
-    return hook_flags() if wanting else []
+    needed = {gpu for gpu in set(wanted.values()) if any(name.startswith(f"gpu+{gpu}-") for name in unbuilt)}
+    lacking = needed - {"any", *offered_features(builders)}
+    for option, gpu in wanted.items():
+        if gpu in lacking:
+            raise _no_builder(option, gpu)
+    return hook_flags() if needed else []

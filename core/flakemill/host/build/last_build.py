@@ -9,7 +9,7 @@ from typing import Any
 from flakemill._files import atomic_write, cache_folder, sha256_of
 from flakemill.builder.workspace import entries
 from flakemill.host import nix
-from flakemill.host.project.flake import Plan
+from flakemill.host.project.plan import Plan
 
 Snapshot = dict[str, Any]
 
@@ -27,7 +27,7 @@ def snapshot(plan: Plan) -> Snapshot:
             "toolchain": plan["toolchain"]["name"],
             "core": plan["toolchain"]["core"],
             "localSource": node["localSource"],
-            "shards": node["shards"] and {name: shard["path"] for name, shard in node["shards"].items()},
+            "shards": {name: shard["path"] for name, shard in (node["shards"] or {}).items()} or None,
             "scripts": _hashes(nix.real_path(node["scripts"])) if node["scripts"] else {},
         }
         for owner, node in plan["nodes"].items()

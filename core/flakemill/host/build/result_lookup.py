@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import typer
 
@@ -14,6 +13,7 @@ from flakemill.errors import BuildError, InvalidValueError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build
 from flakemill.host.project import flake, source_overrides
+from flakemill.host.project.plan import Source
 
 _NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
 # A training's configuration, as opposed to a mistyped file name.
@@ -26,7 +26,7 @@ _ENTRY = re.compile(
 class Located:
     path: Path
     owner: str | None = None
-    source: dict[str, Any] | None = None  # as the flake declares it
+    source: Source | None = None  # as the flake declares it
     inputs: list[Path] = field(default_factory=list)
 
 
@@ -40,7 +40,7 @@ def _is_name(argument: str, folder: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
     try:
-        declared = flake.ask(flake.find_root(folder), "list")["nodes"]
+        declared = flake.listing(flake.find_root(folder))["nodes"]
     except (MissingFileError, BuildError):
         return False
     return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))

@@ -3,14 +3,13 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from flakemill.host import nix, output
 from flakemill.host.build import gpu, last_build
 from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import git_files
-from flakemill.host.project.flake import Plan
+from flakemill.host.project.plan import Node, Plan
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Settings:
         return flags + (substituter_flags() if plan["toolchain"]["name"] == "locked" else [])
 
 
-def jobs_of(owner: str, node: dict[str, Any]) -> dict[str, Job]:
+def jobs_of(owner: str, node: Node) -> dict[str, Job]:
     """A node's derivations: its shards, and the one that makes its result."""
     shards = {
         shard["derivation"]: Job(owner, shard["path"], name) for name, shard in (node["shards"] or {}).items()
@@ -39,7 +38,7 @@ def jobs_of(owner: str, node: dict[str, Any]) -> dict[str, Job]:
     return shards | {node["derivation"]: Job(owner, node["path"])}
 
 
-def provide_inputs(root: Path, nodes: Sequence[dict[str, Any]], only: Set[str] | None = None) -> None:
+def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = None) -> None:
     """Fetch on the host what these nodes need, where tokens, proxies and company CAs already work."""
     from flakemill.host.build.missing_sources import fetch_missing
     from flakemill.host.toolchain.locked import ensure_locked

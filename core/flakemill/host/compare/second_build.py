@@ -15,7 +15,7 @@ from flakemill.host.build import gpu
 from flakemill.host.build.stages import Settings
 from flakemill.host.compare.differences import compare
 from flakemill.host.nix.realise import Job, Log, attempt, realise
-from flakemill.host.project.flake import Plan
+from flakemill.host.project.plan import Plan, Step
 
 
 def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
@@ -43,9 +43,9 @@ def _altered_files(folder: Path) -> list[str]:
     ]
 
 
-def obstacle(node: dict[str, Any]) -> str | None:
-    """Why this machine cannot build the node again, if it cannot."""
-    wanted = node["step"]["gpu"]
+def obstacle(step: Step) -> str | None:
+    """Why this machine cannot run the step again, if it cannot."""
+    wanted = step["gpu"]
     if wanted not in (None, "any") and wanted not in gpu.offered_features(builders=""):
         return f'it needs the system feature "{wanted}", which this machine lacks'
     return None
@@ -64,7 +64,7 @@ def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -
     # Nix checks nothing under `max-jobs = 0`, and must not hand the work to another machine.
     here = Settings(cores, str(max(1, nix.settings()["max-jobs"])), builders="")
     flags = here.flags(plan)
-    if any(plan["nodes"][job.owner]["step"]["gpu"] for job in jobs.values()):
+    if any((step := plan["nodes"][job.owner]["step"]) and step["gpu"] for job in jobs.values()):
         flags += gpu.hook_flags()
     # A result from a binary cache may have come without a shard that holds no files.
     absent = nix.missing(job.path for job in jobs.values())

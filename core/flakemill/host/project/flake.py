@@ -11,8 +11,7 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
 from flakemill.host.project import git_files
-
-Plan = dict[str, Any]
+from flakemill.host.project.plan import Listing, Plan
 
 _PROTOCOL = 1
 _NIXPKGS_UNREACHABLE = re.compile(r"unable to download '[^']*nixpkgs", re.IGNORECASE)
@@ -92,6 +91,11 @@ def ask(
     return answer
 
 
+def listing(root: Path, *, revision: str | None = None) -> Listing:
+    answer: Listing = ask(root, "list", revision=revision)
+    return answer
+
+
 def plan(
     root: Path,
     names: Sequence[str],
@@ -113,7 +117,7 @@ def plan(
     except nix.NixError as error:
         if not _NIXPKGS_UNREACHABLE.search(str(error)):
             raise
-        if (toolchain or ask(root, "list")["toolchain"]) != "auto":
+        if (toolchain or listing(root)["toolchain"]) != "auto":
             raise BuildError(
                 f"toolchain: nixpkgs cannot be fetched ({error.summary()}). "
                 "Check the network, or use `--toolchain locked`."

@@ -5,11 +5,11 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from flakemill.errors import BuildError
+from flakemill.host.project.plan import Declaration, Step
 
 _LISTED = 8
 _ABSENT = re.compile(r"(\S+): `(.*)` does not exist, or Git does not track it")
@@ -66,7 +66,7 @@ def explain_evaluation(root: Path, message: str) -> None:
         raise BuildError(f"{absent[1]}: {advice(files)}")
 
 
-def check(root: Path, nodes: dict[str, Any]) -> list[str]:
+def check(root: Path, nodes: Mapping[str, Declaration]) -> list[str]:
     """Refuse a step whose commands name an untracked script. Return warnings about other untracked files."""
     top = repository(root)
     if top is None:
@@ -90,7 +90,7 @@ def check(root: Path, nodes: dict[str, Any]) -> list[str]:
     return warnings
 
 
-def _is_script_of(step: dict[str, Any], name: Path) -> bool:
+def _is_script_of(step: Step, name: Path) -> bool:
     # By suffix, since the commands also name outputs, which a trial run may have left lying there.
     is_code = name.suffix in {".py", ".pyx", ".sh"}
     return (

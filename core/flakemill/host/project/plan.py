@@ -1,0 +1,62 @@
+"""The shape of what prepare/plan.nix answers."""
+
+from typing import Any, Literal, TypedDict
+
+# A checked `src`. It has `form`, and that form's options (prepare/options/src.nix).
+Source = dict[str, Any]
+
+
+class Step(TypedDict):
+    """The options of a dataset's `prepare`, or of a training. Paths are relative to the repository."""
+
+    directoryPath: str | None
+    commands: str
+    drop: list[str]
+    env: dict[str, str]
+    gpu: str | None
+    copyDatasets: list[str]
+    pythonPackages: list[str]
+    shards: int | Literal["files"] | None
+
+
+class Declaration(TypedDict):
+    """All that can be said of a dataset or a training without a toolchain."""
+
+    option: str  # where its step is written in the flake
+    needs: list[str]  # the owners of what it reads
+    src: Source | None
+    step: Step | None
+    configuration: dict[str, object] | None
+
+
+class Listing(TypedDict):
+    toolchain: str
+    nodes: dict[str, Declaration]
+
+
+class Buildable(TypedDict):
+    derivation: str
+    path: str
+
+
+class Node(Declaration, Buildable):
+    scripts: str | None  # directoryPath, in the store
+    versions: dict[str, str]
+    shards: dict[str, Buildable] | None
+    downloads: list[dict[str, Any]]  # as flakemill.fetch describes them
+    toolchainDownloads: Any  # flakemill.host.toolchain.locked.Downloads, or None
+    localSource: str | dict[str, str] | None  # its copy in the store, or that of each file
+
+
+class Toolchain(TypedDict):
+    name: str
+    declared: str
+    core: str
+
+
+class Plan(TypedDict):
+    """What a build would take. An owner is a name such as "datasets.snli" or "trainings.model.small"."""
+
+    targets: list[str]
+    nodes: dict[str, Node]  # the targets and all that they need, by owner
+    toolchain: Toolchain
