@@ -17,8 +17,8 @@ from benchmarks.tokenizers_suite.race import Track
 from benchmarks.tokenizers_suite.rows import GROUPS, Bench, Row
 from flakemill._files import atomic_write
 
-PAGE = ROOT / "docs" / "speed.md"
-FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)")
+PAGE = ROOT / "docs" / "reference" / "speed.md"
+FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*?(?=<!-- end of figures -->)")
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -48,11 +48,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def table(rows: list[Row]) -> str:
-    lines = [["Work", "flakemill", "Against", "Ratio", "Target", "Result"]]
-    for row in rows:
-        target = f"≥ {row.least:.2g}" if row.least else f"≤ {row.most:.2g}" if row.most else ""
-        verdict = ("met" if row.met else "MISSED") if target else ""
-        lines.append([row.work, row.ours, row.other, f"{row.ratio:.2f}", target, verdict])
+    lines = [["Work", "flakemill", "Against", "Ratio"]]
+    lines += [[row.work, row.ours, row.other, f"{row.ratio:.2f}"] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
@@ -85,6 +82,10 @@ def run(arguments: list[str]) -> int:
     finally:  # what was measured before a failure is still worth having
         report = f"{table(rows)}\n{conditions(options.rounds)}"
         print(report if rows else "", end="")
+    for row in rows:
+        if not row.met:
+            target = f"at least {row.least:.2g}" if row.least else f"at most {row.most:.2g}"
+            print(f"missed: {row.work} should have a ratio of {target}")
     for difference in track.differences:
         print(f"error: {difference}", file=sys.stderr)
     if track.differences:
@@ -94,5 +95,5 @@ def run(arguments: list[str]) -> int:
         default = PAGE.with_suffix(".svg") if options.update_docs else ROOT / "build" / "speed.svg"
         write(options.chart or default, chart.draw(bench.speeds, bench.training))
     if options.update_docs:
-        write(PAGE, FIGURES.sub(lambda _: report, PAGE.read_text(encoding="utf-8")))
+        write(PAGE, FIGURES.sub(lambda _: report, PAGE.read_text(encoding="utf-8"), count=1))
     return 0

@@ -30,8 +30,8 @@ def test_a_process_is_pinned_and_its_memory_is_its_own(module):
 @pytest.mark.parametrize(
     ("peer", "status", "expected"),
     [
-        ({"seconds": 2, "digest": "same"}, 0, "| 2.00  | ≥ 1.5  | met "),
-        ({"seconds": 1.25, "digest": "same"}, 0, "| 1.25  | ≥ 1.5  | MISSED "),
+        ({"seconds": 2, "digest": "same"}, 0, "| 2.00  |"),
+        ({"seconds": 1.25, "digest": "same"}, 0, "those 2 should have a ratio of at least 1.5"),
         ({"seconds": 2, "digest": "other"}, 1, "tokie differs from flakemill"),
     ],
 )
