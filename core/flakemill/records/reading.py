@@ -12,7 +12,7 @@ from flakemill.errors import FormatError, InvalidValueError
 from flakemill.records.counts import Tally
 from flakemill.records.formats.columnar import read_columnar
 from flakemill.records.formats.delimited import read_table
-from flakemill.records.formats.json_files import read_json
+from flakemill.records.formats.json_lines import read_json
 from flakemill.records.formats.listing import data_files, share
 from flakemill.records.formats.names import Options, Selection, format_of
 from flakemill.records.formats.text import read_text

@@ -1,18 +1,22 @@
-"""Compressed files. A reader goes by a file's first bytes, a writer by its name."""
+"""Compressed files. A reader goes by a file's first bytes, a writer by its name.
+
+Unpacking a source uses this module too, so it imports no other part of `records`.
+"""
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from flakemill.errors import FormatError
-from flakemill.records.formats.names import COMPRESSIONS
 
+COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
 CHUNK = 1 << 18
 _MAGIC = {
     "gzip": rb"\x1f\x8b\x08",
@@ -28,7 +32,7 @@ def compression_of(path: Path) -> str | None:
     return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
 
 
-def read_chunks(path: Path) -> Iterator[bytes]:
+def read_chunks(path: Path) -> Generator[bytes, None, None]:
     """The file's content, decompressed. Every chunk but the last has at least CHUNK bytes."""
     compression = compression_of(path)
     openers: dict[str | None, Any] = {None: open, "gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open}
@@ -43,6 +47,29 @@ def read_chunks(path: Path) -> Iterator[bytes]:
         if getattr(error, "errno", None):
             raise
         raise FormatError(f"{path} is a damaged or incomplete {compression} file: {error}.") from None
+
+
+def open_decompressed(path: Path) -> BinaryIO:
+    """`read_chunks` as a file, which cannot seek. Reading a damaged or cut one raises FormatError."""
+    return io.BufferedReader(_Chunks(read_chunks(path)), CHUNK)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
+        self._chunks, self._chunk = chunks, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._chunk.readinto(buffer):
+            return count
+        self._chunk = io.BytesIO(next(self._chunks, b""))
+        return self._chunk.readinto(buffer)
+
+    def close(self) -> None:
+        self._chunks.close()
+        super().close()
 
 
 def _zstd_chunks(path: Path) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from flakemill._files import StrPath
 from flakemill.errors import FormatError
 from flakemill.records.counts import Tally
+from flakemill.records.formats.compression import COMPRESSIONS as COMPRESSIONS
 
 FORMATS = {
     ".jsonl": "jsonl",
@@ -24,7 +25,6 @@ FORMATS = {
     ".arrows": "arrow",
     ".feather": "arrow",
 }
-COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
 
 
 def plain_name(path: StrPath) -> Path:
@@ -44,6 +44,7 @@ class Options:
     columns: tuple[str, ...] | None = None
     delimiter: str | None = None
     skipped: Tally | None = None  # where bad records are counted; with None they are errors
+    records_at: str | None = None
 
     def reject(self, place: str, reason: str, detail: str) -> None:
         if self.skipped is None:

@@ -1,33 +1,28 @@
-"""JSON Lines, and JSON that holds an array of objects or one object after another."""
+"""JSON that holds an array of objects, or one object after another."""
 
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from flakemill.errors import FormatError
 from flakemill.records.formats.names import Options, Selection
-from flakemill.records.formats.text import LONGEST_RECORD, TextFile, filled_lines
+from flakemill.records.formats.text import LONGEST_RECORD, TextFile
 from flakemill.records.stream import Record
 
 # Not strict: a raw tab inside a string has only one meaning.
-_DECODER = json.JSONDecoder(strict=False)
+DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
-def read_json(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+def is_document(file: TextFile, options: Options) -> bool:
     """Either suffix is used for either layout, so the content decides."""
-    file = TextFile(path, options.encoding)
     head = next(file.chunks()).lstrip()
-    if options.format == "jsonl":
-        is_document = re.match(rb'\[\s*(\{|\]\s*\Z)|\{[ \t]*[\r\n]\s*"', head) and not _has_lines(head)
-    else:
-        is_document = not _has_lines(head)
-    return (_read_document if is_document else _read_lines)(file, options, selection)
+    may_be = options.format == "json" or re.match(rb'\[\s*(\{|\]\s*\Z)|\{[ \t]*[\r\n]\s*"', head)
+    return bool(may_be) and not _has_lines(head)
 
 
 def _has_lines(head: bytes) -> bool:
@@ -39,54 +34,13 @@ def _has_lines(head: bytes) -> bool:
 
 def _is_json(line: bytes) -> bool:
     try:
-        _DECODER.decode(line.decode(errors="replace"))
+        DECODER.decode(line.decode(errors="replace"))
     except (ValueError, RecursionError):
         return False
     return True
 
 
-def _fast_parser() -> Callable[[bytes], Any]:
-    try:
-        from flakemill.records.formats._long_lines import LineParser
-    except ImportError:
-        return _general_parser()
-    return LineParser(_general_parser()).read_line
-
-
-def _general_parser() -> Callable[[bytes], Any]:
-    """msgspec gives the standard library's values, and refuses the rest (NaN, lone surrogates)."""
-    try:
-        from msgspec.json import Decoder
-    except ImportError:
-        return _parse
-    return Decoder().decode
-
-
-def _parse(line: bytes) -> Any:
-    return _DECODER.decode(line.decode())
-
-
-def _read_lines(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    parse = _fast_parser()
-    for number, line in filled_lines(file, selection):
-        try:
-            try:
-                value = parse(line)
-            except Exception:
-                value = _parse(line.rstrip(b"\r\n"))
-        except UnicodeDecodeError:
-            options.reject(f"{file.path}, line {number}", "bad encoding", file.bad_byte())
-        except (ValueError, RecursionError) as error:
-            column = f", column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-            options.reject(f"{file.path}, line {number}{column}", "bad JSON", _explain(error))
-        else:
-            if type(value) is dict:
-                yield number, value
-            else:
-                _reject_kind(options, f"{file.path}, line {number}", value)
-
-
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
         found = error.doc[error.pos : error.pos + 30]
@@ -96,14 +50,14 @@ def _explain(error: Exception) -> str:
     return "a number has more digits than Python converts (see sys.set_int_max_str_digits)."
 
 
-def _reject_kind(options: Options, place: str, value: object) -> None:
+def reject_kind(options: Options, place: str, value: object) -> None:
     kind = _KINDS.get(type(value), "a number")
     options.reject(
         place, "not an object", f'a record must be a JSON object, as in {{"text": ...}}, not {kind}.'
     )
 
 
-def _read_document(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+def read_document(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
     scanner = _Scanner(file)
     for index, (value, has_bad_byte) in enumerate(scanner.values()):
         if not selection.takes(index, index + 1):
@@ -113,7 +67,7 @@ def _read_document(file: TextFile, options: Options, selection: Selection) -> It
         elif type(value) is dict:
             yield index + 1, value
         else:
-            _reject_kind(options, f"{file.path}, item {index + 1}", value)
+            reject_kind(options, f"{file.path}, item {index + 1}", value)
 
 
 class _Scanner:
@@ -158,13 +112,13 @@ class _Scanner:
         self._peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 may_be_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if not (may_be_cut and self._read_more()):
-                    raise FormatError(f"{self.place(error.pos)}: {_explain(error)}") from None
+                    raise FormatError(f"{self.place(error.pos)}: {explain(error)}") from None
             except (ValueError, RecursionError) as error:
-                raise FormatError(f"{self.place(self._at)}: {_explain(error)}") from None
+                raise FormatError(f"{self.place(self._at)}: {explain(error)}") from None
             else:
                 if end < len(self._text) - 2 or not self._read_more():  # a number may go on
                     start, self._at = self._at, end

@@ -1,0 +1,57 @@
+"""JSON Lines."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from flakemill.records.formats.json_documents import DECODER, explain, is_document, read_document, reject_kind
+from flakemill.records.formats.names import Options, Selection
+from flakemill.records.formats.text import TextFile, filled_lines
+from flakemill.records.stream import Record
+
+
+def read_json(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+    file = TextFile(path, options.encoding)
+    return (read_document if is_document(file, options) else _read_lines)(file, options, selection)
+
+
+def _fast_parser() -> Callable[[bytes], Any]:
+    try:
+        from flakemill.records.formats._long_lines import LineParser
+    except ImportError:
+        return _general_parser()
+    return LineParser(_general_parser()).read_line
+
+
+def _general_parser() -> Callable[[bytes], Any]:
+    """msgspec gives the standard library's values, and refuses the rest (NaN, lone surrogates)."""
+    try:
+        from msgspec.json import Decoder
+    except ImportError:
+        return _parse
+    return Decoder().decode
+
+
+def _parse(line: bytes) -> Any:
+    return DECODER.decode(line.decode())
+
+
+def _read_lines(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+    parse = _fast_parser()
+    for number, line in filled_lines(file, selection):
+        try:
+            try:
+                value = parse(line)
+            except Exception:
+                value = _parse(line.rstrip(b"\r\n"))
+        except UnicodeDecodeError:
+            options.reject(f"{file.path}, line {number}", "bad encoding", file.bad_byte())
+        except (ValueError, RecursionError) as error:
+            column = f", column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+            options.reject(f"{file.path}, line {number}{column}", "bad JSON", explain(error))
+        else:
+            if type(value) is dict:
+                yield number, value
+            else:
+                reject_kind(options, f"{file.path}, line {number}", value)
