@@ -46,6 +46,11 @@ def _lists_files(files: object) -> bool:
     )
 
 
+def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Every file of a result but the manifest itself, with its `size` and `sha256`."""
+    return dict(manifest["files"])
+
+
 def total_counts(files: dict[str, dict[str, Any]]) -> dict[str, int]:
     """Rows and tokens over all the files that have them."""
     return {

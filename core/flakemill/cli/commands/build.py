@@ -12,7 +12,7 @@ from flakemill.cli.report import summary
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build, stages
-from flakemill.host.handover import plain_copy
+from flakemill.host.handover import folder_check, plain_copy
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
 
@@ -68,7 +68,7 @@ def command(
     names = [owner.removeprefix("datasets.") for owner in plan["targets"]]
     copies = {name: out if len(names) == 1 else out / name for name in names} if out else {}
     for copy in copies.values():
-        plain_copy.require_replaceable(copy)
+        folder_check.require_replaceable(copy, read=False)
     stages.build(root, plan, stages.Settings(cores, max_jobs, builders, verbose))
 
     results = []
@@ -89,7 +89,7 @@ def command(
         if manifest:
             summary.print_summary(owner, manifest)
         if copies:
-            plain_copy.export(path, copies[name])
+            plain_copy.copy_result(path, copies[name])
             output.note(f"Copied to {copies[name]}.")
         results.append({"name": name, "path": path, "manifest": manifest})
     if as_json:

@@ -9,9 +9,10 @@ import typer
 from flakemill.artifacts.manifest import read_manifest
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences
+from flakemill.cli.report.folder import report_on
 from flakemill.cli.report.summary import counted
 from flakemill.host import nix, output
-from flakemill.host.build import last_build, stages
+from flakemill.host.build import last_build, result_lookup, stages
 from flakemill.host.compare import second_build
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
@@ -104,7 +105,9 @@ def _print(report: dict[str, Any]) -> None:
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a training.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME|DIR", help="A dataset, a training, or a copied folder.")
+    ],
     src: options.Sources = None,
     toolchain: options.Toolchain = None,
     folder: options.Flake = Path(),
@@ -113,8 +116,14 @@ def command(
 ) -> None:
     """Build a step again on another number of cores, and compare. Exits 1 unless the bytes are the same.
 
+    Given a folder from `export` or `--out`, check its files against its manifest, which needs no Nix.
+
     Example: flakemill verify sample
     """
+    if result_lookup.is_sent_folder(name, folder):
+        if src or toolchain:
+            raise typer.BadParameter("it goes with a name, not a folder.", param_hint="--src, --toolchain")
+        raise typer.Exit(0 if report_on(Path(name), as_json=as_json) else 1)
     root = flake.find_root(folder)
     sources = source_overrides.parse(src or [], [name])
     installation.ensure_nix()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import typer
 
+from flakemill.artifacts import manifest
 from flakemill.errors import BuildError, InvalidValueError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build
@@ -44,6 +45,13 @@ def _is_name(argument: str, folder: Path) -> bool:
     except (MissingFileError, BuildError):
         return False
     return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))
+
+
+def is_sent_folder(argument: str, folder: Path) -> bool:
+    """Whether `verify` was given a folder. A word is one only if it names a folder with a manifest."""
+    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+        return True
+    return Path(argument, manifest.NAME).is_file() and not _is_name(argument, folder)
 
 
 def _at_path(argument: str) -> Located:
