@@ -26,7 +26,11 @@ def read_object(line):
     return LineParser(lambda value: json.loads(value.decode())).read_object(line)
 
 
-@given(st.dictionaries(TEXTS, VALUES, min_size=1, max_size=4), st.booleans(), st.sampled_from([None, "\t"]))
+@given(
+    st.dictionaries(TEXTS, TEXTS | VALUES, min_size=1, max_size=6),
+    st.booleans(),
+    st.sampled_from([None, "\t"]),
+)
 def test_any_object_is_read_as_written(record, escaped, indent):
     found = read_object(json.dumps(record, ensure_ascii=escaped, indent=indent).encode() + b"\r\n")
     assert list(found.items()) == list(record.items())
@@ -77,7 +81,7 @@ def test_unusual_long_lines_are_still_read(tmp_path, monkeypatch, absent):
         monkeypatch.setitem(sys.modules, module, None)
     ends = ['"', '\traw"', r'\ud83d"', r'\ude42\ud83d"', '", "n": NaN', f'", "n": {2**70}', '", "n": 1.10']
     lines = [f'{{"text": "{PAD}{end}}}' for end in ends] + ["{" + " " * 500 + "}"]
-    lines += [json.dumps({"ids": list(range(200))})] * 70 + lines
+    lines += [json.dumps({"ids": list(range(200)), "text": PAD})]
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
     expected = [json.loads(line, strict=False) for line in lines]
     assert repr(list(read_records(tmp_path / "a.jsonl"))) == repr(expected)

@@ -1,8 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
 """A short cut through a line of JSON Lines that holds a document, where nearly all the work is one string.
 
-It turns the object's own strings into `str` in one pass, 16 bytes at a time. A general parser copies a string
-to undo its escapes, and Python then decodes the copy. Every other value is left to that parser.
+It turns the strings that an object starts with into `str` in one pass, 16 bytes at a time. A general parser
+copies a string to undo its escapes, and Python then decodes the copy, which takes over twice as long. The
+rest of the line is left to that parser.
 """
 
 cimport cython
@@ -25,10 +26,9 @@ ctypedef fused Unit:
 
 cdef enum:
     INVALID = 0x110000  # in place of a character
-    # The general parser is the faster on a line that is shorter, or has fewer bytes of text for each member.
+    # The general parser is the faster on a shorter line, and on more members.
     SHORTEST_LINE = 400
-    TEXT_PER_MEMBER = 48
-    REST = 64  # lines that go straight to it after one of the second kind
+    MOST_MEMBERS = 4
 
 
 # A bytes object ends with a NUL, which no rule accepts. So only a step of STRIDE has to check for the end.
@@ -142,7 +142,7 @@ cdef class LineParser:
     cdef const uint8_t* at
     cdef const uint8_t* end
     cdef void* units  # room for the line at 4 bytes a character
-    cdef Py_ssize_t capacity, resting
+    cdef Py_ssize_t capacity
 
     def __cinit__(self, parse):
         self.parse = parse
@@ -152,17 +152,11 @@ cdef class LineParser:
 
     def read_line(self, bytes line not None):
         """The line's value. An error may only mean that the line is unusual."""
-        if len(line) < SHORTEST_LINE:
-            return self.parse(line)
-        if self.resting:
-            self.resting -= 1
-            return self.parse(line)
-        return self.read_object(line)
+        return self.parse(line) if len(line) < SHORTEST_LINE else self.read_object(line)
 
     cpdef dict read_object(self, bytes line):
         """Raises ValueError for anything but an object with members that is plainly in order."""
-        cdef const uint8_t* start
-        cdef Py_ssize_t text = 0
+        cdef const uint8_t* member
         if len(line) > self.capacity:
             PyMem_Free(self.units)
             self.capacity = 0
@@ -176,22 +170,19 @@ cdef class LineParser:
         record = {}
         while True:
             self.expect(c'"')
+            member = self.at - 1
             key = self.read_string()
             self.expect(c':')
-            if self.accept(c'"'):
-                start = self.at
-                record[key] = self.read_string()
-                text += self.at - start
-            else:
-                record[key] = self.read_other()
+            if len(record) == MOST_MEMBERS or not self.accept(c'"'):
+                record.update(self.parse(b"{" + member[:self.end - member]))
+                return record
+            record[key] = self.read_string()
             if not self.accept(c','):
                 break
         self.expect(c'}')
         self.skip_space()
         if self.at != self.end:
             raise ValueError
-        if text < len(line) // 2 or text < TEXT_PER_MEMBER * len(record):
-            self.resting = REST
         return record
 
     cdef inline void skip_space(self) noexcept:
@@ -229,28 +220,3 @@ cdef class LineParser:
         text = PyUnicode_New(count, limit)
         memcpy(PyUnicode_DATA(text), self.units, count * width)
         return text
-
-    cdef object read_other(self):
-        """Only finds the value's end. Checking it is for `parse`."""
-        cdef const uint8_t* start = self.at
-        cdef const uint8_t* at = start
-        cdef Py_ssize_t depth = 0
-        while depth or at[0] not in b",}":
-            if at[0] == 0:
-                raise ValueError
-            if at[0] == c'"':
-                at = self.string_end(at + 1)
-            depth += (at[0] in b"[{") - (at[0] in b"]}")
-            at += 1
-        self.at = at
-        return self.parse(start[:at - start])
-
-    cdef const uint8_t* string_end(self, const uint8_t* at) except NULL:
-        while at[0] != c'"':
-            at += at[0] == c'\\'
-            if at[0] == 0:
-                raise ValueError
-            at += 1
-            if self.end - at >= STRIDE:
-                at += plain_bytes(at)
-        return at
