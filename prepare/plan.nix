@@ -60,6 +60,10 @@ let
     node@{ src, options, ... }:
     {
       inherit (node) option configuration;
+      about = builtins.intersectAttrs {
+        license = null;
+        description = null;
+      } (config.datasets.${builtins.substring (builtins.stringLength "datasets.") (-1) node.owner} or { });
       needs = map (other: other.owner) node.needs;
       src = if src ? path then src // { path = relative src.path; } else src;
       step =

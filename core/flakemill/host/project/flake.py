@@ -91,6 +91,12 @@ def ask(
     return answer
 
 
+def metadata(root: Path) -> dict[str, Any]:
+    """Nix's own description of the flake: its source under `locked`, and its inputs under `locks`."""
+    cwd, reference = _reference(root, None)
+    return dict(json.loads(nix.run("nix", "flake", "metadata", "--json", reference, cwd=cwd)))
+
+
 def listing(root: Path, *, revision: str | None = None) -> Listing:
     answer: Listing = ask(root, "list", revision=revision)
     return answer

@@ -1,6 +1,6 @@
 """The shape of what prepare/plan.nix answers."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 # A checked `src`. It has `form`, and that form's options (prepare/options/src.nix).
 Source = dict[str, Any]
@@ -27,6 +27,7 @@ class Declaration(TypedDict):
     src: Source | None
     step: Step | None
     configuration: dict[str, object] | None
+    about: NotRequired[dict[str, str | None]]  # a dataset's `license` and `description`
 
 
 class Listing(TypedDict):
