@@ -115,24 +115,31 @@ def names_in(requirements: list[str]) -> list[str]:
 def lock_toolchain(project: Table, settings: Table, *, upgrade: bool) -> None:
     old = json.loads(TOOLCHAIN_LOCK.read_text())
     conda: Any = lock_conda(settings["conda"]) if upgrade else old["conda"]
-    prefer = [] if upgrade else pins(old["wheels"] + old["cli"]["wheels"])
+    prefer = [] if upgrade else pins(old["wheels"] + old["cli"]["wheels"] + old["tests"]["wheels"])
     cython = next(line for line in project["build-system"]["requires"] if line.startswith("Cython=="))
     wheels = toolchain_wheels([cython, *settings["packages"]], conda, prefer=prefer)
-    # What the command line needs besides, for `nix run`.
-    needed = project["project"]["dependencies"]
-    more = toolchain_wheels(needed, conda, prefer=prefer, insist=pins(wheels))
     for_steps = names_in(settings["packages"])
-    [portable] = wheels_matching(resolve([cython], "--universal")[0], re.compile(r".*-none-any\.whl"))
+
+    def besides(needed: list[str]) -> Table:
+        more = toolchain_wheels(needed, conda, prefer=prefer, insist=pins(wheels))
+        return {
+            "packages": [name for name in names_in(needed) if name not in for_steps],
+            "wheels": [wheel for wheel in more if wheel not in wheels],
+        }
+
+    def portable(name: str) -> Package:
+        [package] = resolve([name], "--universal", "--no-deps", insist=pins(wheels))
+        return wheels_matching(package, re.compile(r".*-none-any\.whl"))[0]
+
     lock = {
         "python": settings["conda"]["python"],
         "packages": for_steps,
-        "cython": portable,
+        "cython": portable("cython"),
+        "chardet": portable("chardet"),
         "conda": conda,
         "wheels": wheels,
-        "cli": {
-            "packages": [name for name in names_in(needed) if name not in for_steps],
-            "wheels": [wheel for wheel in more if wheel not in wheels],
-        },
+        "tests": besides(settings["tests"]),
+        "cli": besides(project["project"]["dependencies"]),  # for `nix run`
     }
     TOOLCHAIN_LOCK.write_text(json.dumps(lock, indent=2) + "\n")
 

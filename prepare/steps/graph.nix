@@ -123,7 +123,7 @@ let
     import ./node.nix (
       arguments
       // {
-        environment = withPackages owner (config.pythonPackages ++ options.pythonPackages or [ ]);
+        environment = (withPackages owner (config.pythonPackages ++ options.pythonPackages or [ ])).forStep options;
         inputs = listToAttrs (
           map (name: {
             inherit name;

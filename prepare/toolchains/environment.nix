@@ -59,7 +59,11 @@ let
     provider: packages: name: file: arguments:
     runPython provider packages { inherit name; } ([ (script file) ] ++ arguments);
 
-  inherit (import ./core.nix { runScript = runScript base [ ]; }) core extensions;
+  parts = import ./core.nix {
+    compile = name: runScript base.compiler [ ] name "compile_core.py";
+    install = name: runScript base [ ] name "install_core.py";
+  };
+  inherit (parts) core extensions;
 
   # The part of this repository whose paths match `pattern`.
   part =
@@ -88,7 +92,13 @@ let
       certificates
       downloads
       ;
-    inherit core;
+    inherit core extensions;
+
+    forStep =
+      options:
+      environment (
+        if options != null && import ./uses-tests.nix lock.tests.wheels options then provider.withTests else provider
+      );
 
     # `lock` is where the project's flakemill.lock.json would lie. The core is not built again.
     withPackages =
@@ -109,12 +119,14 @@ let
 
     # The `flakemill` command, for `nix run`.
     cli =
-      runScript base.withCommandLine [ ] "flakemill" "build_cli.py" [
-        librarySource
-        extensions
-        base.bash
-        base.certificates
-      ]
+      runScript base.withCommandLine [ ] "flakemill" "build_cli.py" (
+        [
+          librarySource
+          base.bash
+          base.certificates
+        ]
+        ++ builtins.attrValues extensions
+      )
       // {
         meta.mainProgram = "flakemill";
         inherit (base.withCommandLine) downloads;
@@ -126,7 +138,7 @@ let
         args ? [ ],
         ...
       }@attributes:
-      runPython provider [ core ] (removeAttrs attributes [ "module" ]) (
+      runPython provider [ (parts.packageFor module) ] (removeAttrs attributes [ "module" ]) (
         [
           "-m"
           module
@@ -138,7 +150,7 @@ let
     shell =
       attributes:
       derivation (
-        variablesOf provider [ core ]
+        variablesOf provider.withTests [ core ]
         // attributes
         // {
           inherit system;
@@ -151,13 +163,9 @@ let
         }
       );
 
-    closure = [
-      core
-      extensions
-    ]
-    ++ provider.programs;
+    closure = [ core ] ++ provider.programs;
 
-    unitTests = runScript provider [ core ] "flakemill-unit-tests" "run_tests.py" [ testSource ];
+    unitTests = runScript provider.withTests [ parts.whole ] "flakemill-unit-tests" "run_tests.py" [ testSource ];
   };
 in
 environment base

@@ -67,11 +67,18 @@ let
   condaVersion =
     name: (builtins.head (builtins.filter (package: package.name == name) lock.conda.packages)).version;
 
+  isCython = wheel: wheel.name == "cython";
+  cython = install "flakemill-cython" (builtins.filter isCython lock.wheels);
+  packages = install "flakemill-packages" (builtins.filter (wheel: !isCython wheel) lock.wheels);
+  tests = install "flakemill-test-packages" lock.tests.wheels;
+  wheelsOf = builtins.concatMap (layer: layer.wheels);
+
+  # An earlier layer hides the packages of a later one.
   provider =
     layers:
     let
-      wheels = builtins.concatMap (layer: layer.wheels) layers;
       folders = map (layer: layer.built) layers;
+      withTests = builtins.filter (layer: layer.built.name != tests.built.name) layers ++ [ tests ];
     in
     {
       name = "locked";
@@ -80,7 +87,7 @@ let
           map (wheel: {
             inherit (wheel) name;
             value = wheel.version;
-          }) wheels
+          }) (wheelsOf layers)
         )
         // {
           python = condaVersion "python";
@@ -102,9 +109,15 @@ let
       withPackages =
         request:
         let
-          extra = import ./project-lock.nix (request // { toolchain = lock; });
+          entry = import ./project-lock.nix request lock.python (lock.wheels ++ lock.tests.wheels);
+          needsTests = builtins.any (wheel: entry.provided ? ${wheel.name}) lock.tests.wheels;
         in
-        provider (layers ++ (if extra == [ ] then [ ] else [ (install "flakemill-python-packages" extra) ]));
+        provider (
+          (if entry.wheels == [ ] then [ ] else [ (install "flakemill-python-packages" entry.wheels) ])
+          ++ (if needsTests then withTests else layers)
+        );
+      withTests = provider withTests;
+      compiler = provider [ cython ];
       withCommandLine = provider (layers ++ [ (install "flakemill-cli-packages" lock.cli.wheels) ]);
 
       # What `flakemill setup` needs to know. The command line may be of another revision.
@@ -114,13 +127,25 @@ let
         conda = lock.conda // {
           path = tree.outPath;
         };
-        wheels = map (wheel: wheel // { path = (wheelFile wheel).outPath; }) wheels;
+        wheels = builtins.attrValues (
+          builtins.listToAttrs (
+            map (wheel: {
+              name = wheel.file;
+              value = wheel // {
+                path = (wheelFile wheel).outPath;
+              };
+            }) (wheelsOf withTests)
+          )
+        );
         built = map (layer: {
           derivation = layer.built.drvPath;
           path = layer.built.outPath;
           inherit (layer) needs;
-        }) ([ (layer programs [ ] // { needs = [ tree.outPath ]; }) ] ++ layers);
+        }) ([ (layer programs [ ] // { needs = [ tree.outPath ]; }) ] ++ withTests);
       };
     };
 in
-provider [ (install "flakemill-packages" lock.wheels) ]
+provider [
+  packages
+  cython
+]

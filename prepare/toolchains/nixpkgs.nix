@@ -1,4 +1,4 @@
-# The toolchain from nixpkgs, with our pinned Cython in place of its own.
+# The toolchain from nixpkgs, with our pinned Cython and chardet in place of its own.
 {
   system,
   lock,
@@ -8,42 +8,38 @@ let
   pkgs = nixpkgs.legacyPackages.${system};
   inherit (pkgs) python3;
 
-  # The pure Python wheel: one hash serves every system.
-  cython = python3.pkgs.buildPythonPackage {
-    pname = "cython";
-    inherit (lock.cython) version;
-    format = "wheel";
-    src = pkgs.fetchPypi {
-      pname = "cython";
-      inherit (lock.cython) version sha256;
-      format = "wheel";
-      dist = "py3";
-      python = "py3";
-    };
-  };
+  fromWheel =
+    wheel: attributes:
+    let
+      part = builtins.elemAt (builtins.match "([^-]+)-[^-]+-([^-]+)-([^-]+)-(.+)\\.whl" wheel.file);
+    in
+    python3.pkgs.buildPythonPackage (
+      {
+        pname = wheel.name;
+        inherit (wheel) version;
+        format = "wheel";
+        src = pkgs.fetchPypi {
+          pname = part 0;
+          inherit (wheel) version sha256;
+          format = "wheel";
+          dist = part 1;
+          python = part 1;
+          abi = part 2;
+          platform = part 3;
+        };
+      }
+      // attributes
+    );
+
+  # Pure Python wheels: one hash serves every system.
+  cython = fromWheel lock.cython { };
+  chardet = fromWheel lock.chardet { };
 
   # nixpkgs lacks py-rattler, with which the command line fetches the locked toolchain.
-  rattler =
-    let
-      wheel = builtins.head (builtins.filter (wheel: wheel.name == "py-rattler") lock.cli.wheels);
-      tag = builtins.elemAt (builtins.match "[^-]+-[^-]+-([^-]+)-([^-]+)-(.+)\\.whl" wheel.file);
-    in
-    python3.pkgs.buildPythonPackage {
-      pname = wheel.name;
-      inherit (wheel) version;
-      format = "wheel";
-      src = pkgs.fetchPypi {
-        pname = "py_rattler";
-        inherit (wheel) version sha256;
-        format = "wheel";
-        dist = tag 0;
-        python = tag 0;
-        abi = tag 1;
-        platform = tag 2;
-      };
-      nativeBuildInputs = [ pkgs.autoPatchelfHook ];
-      buildInputs = [ pkgs.stdenv.cc.cc.lib ];
-    };
+  rattler = fromWheel (builtins.head (builtins.filter (wheel: wheel.name == "py-rattler") lock.cli.wheels)) {
+    nativeBuildInputs = [ pkgs.autoPatchelfHook ];
+    buildInputs = [ pkgs.stdenv.cc.cc.lib ];
+  };
 
   named = names: pkgs.lib.genAttrs names (name: python3.pkgs.${name});
 
@@ -95,6 +91,8 @@ let
             available = python3.pkgs // packages;
           }
         );
+      withTests = provider (named lock.tests.packages // packages);
+      compiler = provider { inherit cython; };
       withCommandLine = provider (
         packages
         // named (builtins.filter (name: name != "py-rattler") lock.cli.packages)
@@ -102,4 +100,4 @@ let
       );
     };
 in
-provider (named lock.packages // { inherit cython; })
+provider (named lock.packages // { inherit cython chardet; })

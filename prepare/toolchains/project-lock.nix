@@ -1,14 +1,13 @@
-# The wheels that a project's flakemill.lock.json adds to the locked toolchain for one list of requirements.
+# The entry of a project's flakemill.lock.json for one list of requirements. This alone judges it stale.
 {
-  toolchain,
   lock,
   owner,
   requirements,
 }:
+python: ownWheels:
 let
   inherit (builtins)
     all
-    any
     attrNames
     filter
     ;
@@ -23,12 +22,11 @@ let
     map (wheel: {
       inherit (wheel) name;
       value = wheel.version;
-    }) toolchain.wheels
+    }) ownWheels
   );
   fitsToolchain =
-    entry.python == toolchain.python
-    && all (name: versions.${name} or null == entry.provided.${name}) (attrNames entry.provided)
-    && !any (wheel: versions ? ${wheel.name}) entry.wheels;
+    entry.python == python
+    && all (name: versions.${name} or null == entry.provided.${name}) (attrNames entry.provided);
 
   fail = problem: text.fail owner "`pythonPackages` asks for ${text.list wanted}, ${problem}";
 in
@@ -41,4 +39,4 @@ else if entries == [ ] then
 else if !fitsToolchain then
   fail "which flakemill.lock.json resolved for another toolchain: the lock is stale. Run `flakemill lock`."
 else
-  entry.wheels
+  entry

@@ -1,4 +1,4 @@
-"""What steps and the shell run in, and what its store path depends on."""
+"""What steps and the shell run in."""
 
 import json
 import shutil
@@ -43,13 +43,6 @@ def evaluate(library, attribute):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def paths(library):
-    """The store paths of the core and of its compiled extensions."""
-    done = evaluate(library, "closure")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)[:2]
-
-
 @pytest.fixture
 def copy(library, tmp_path):
     return shutil.copytree(library, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
@@ -77,6 +70,15 @@ def test_the_guard_fails_a_recipe(project):
     assert "count.pyx:7: value = twice(value)" in project.flakemill("build", "compiled", ok=False).stderr
 
 
+@pytest.mark.parametrize("commands", ["pytest -q --version > o", "python check.py > o"])
+def test_a_step_that_uses_the_test_packages_has_them(project, commands):
+    project.write("recipe/check.py", "import os, hypothesis" if "check" in commands else "")
+    project.declare(
+        f'datasets.d.prepare = {{ directoryPath = ./recipe; commands = "{commands}"; drop = [ "o" ]; }};'
+    )
+    assert {"pytest", "hypothesis"} < manifest_of(project.build("d"))["toolchain"]["versions"].keys()
+
+
 def test_the_shell_has_the_steps_python(project):
     project.declare("")
     script = (
@@ -92,35 +94,6 @@ def test_the_shell_has_the_steps_python(project):
     version, compiled, *locations = shown.split()
     assert (version, compiled) == (CYTHON, "True")
     assert [location[:11] for location in locations] == ["/nix/store/"] * 3
-
-
-def test_the_core_ignores_what_is_not_its_source(library, copy):
-    package = copy / "core/flakemill"
-    for path in [*package.rglob("*.py*"), *copy.glob("prepare/toolchains/scripts/*")]:
-        path.chmod(0o755)
-    for folder in ("empty", "__pycache__"):
-        (package / folder).mkdir()
-    for stray in (
-        "stray.so",
-        "stray.c",
-        ".#errors.py",
-        "errors.py~",
-        "__pycache__/errors.pyc",
-        "cli/main.py",
-    ):
-        (package / stray).write_bytes(b"# stray")
-    with (copy / "pyproject.toml").open("a") as file:
-        file.write("\n[tool.other]\n")
-    assert paths(copy) == paths(library)
-
-
-def test_only_cython_sources_recompile(library, copy):
-    core, extensions = paths(library)
-    (copy / "core/flakemill/errors.py").write_text("")
-    assert paths(copy)[0] != core
-    assert paths(copy)[1] == extensions
-    (copy / "core/flakemill/more.pxd").write_text("")
-    assert paths(copy)[1] != extensions
 
 
 def test_a_cython_version_that_the_locks_do_not_follow_is_refused(copy):

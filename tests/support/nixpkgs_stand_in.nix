@@ -5,7 +5,11 @@ let
   lock = import (library + "/prepare/toolchains/lock.nix");
   locked = import (library + "/prepare/toolchains/locked.nix") { inherit system lock; };
   programs = builtins.head locked.programs;
-  wheels = [ lock.cython ] ++ lock.cli.wheels;
+  wheels = [
+    lock.cython
+    lock.chardet
+  ]
+  ++ lock.cli.wheels;
 
   genAttrs =
     names: value:
@@ -84,7 +88,7 @@ in
       python3 = {
         inherit withPackages;
         version = locked.versions.python;
-        pkgs = builtins.mapAttrs (_: version: { inherit version; }) locked.withCommandLine.versions // {
+        pkgs = builtins.mapAttrs (_: version: { inherit version; }) locked.withCommandLine.withTests.versions // {
           cython.version = "not the pinned one";
           buildPythonPackage =
             {

@@ -1,4 +1,4 @@
-"""Builds the `flakemill` command for `nix run`. Usage: build_cli.py LIBRARY EXTENSIONS BASH CERTIFICATES"""
+"""Builds `flakemill` for `nix run`. Usage: build_cli.py LIBRARY BASH CERTIFICATES COMPILED..."""
 
 import compileall
 import os
@@ -19,12 +19,13 @@ exec {python} -P -m flakemill "$@"
 """
 
 
-def main(library: str, extensions: str, bash: str, certificates: str) -> None:
+def main(library: str, bash: str, certificates: str, *compiled: str) -> None:
     out = Path(os.environ["out"])
     packages = out / "site-packages"
     runpy.run_path(f"{library}/core/flakemill/host/library.py")["install"](Path(library), packages)
-    for module in Path(extensions).rglob("*.so"):
-        shutil.copy(module, packages / module.relative_to(extensions))
+    for folder in compiled:
+        for module in Path(folder).rglob("*.so"):
+            shutil.copy(module, packages / module.relative_to(folder))
     mode = PycInvalidationMode.UNCHECKED_HASH
     compileall.compile_dir(packages, rx=re.compile("/_flake/"), quiet=1, invalidation_mode=mode)
 
