@@ -265,11 +265,22 @@ def test_json_values_stay_as_written(read, monkeypatch, has_msgspec):
     )
 
 
+def test_an_array_gives_the_same_values_as_lines(read):
+    """Parsers on YAJL, such as ijson, refuse NaN, and turn half a surrogate pair into other text."""
+    values = [10**30, 0.1, math.nan, -math.inf, "cut \ud83d here", "\ud83dé", "\ude42"]
+    records = [{"v": value} for value in values]
+    assert repr(read("a.json", json.dumps(records))) == repr(records)
+
+
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1252", "Déjà vu à l’école, très français."),
-        ("cp1252", "A naïve señor in a Zürich café."),
+        (
+            "cp1252",
+            "L’été dernier, les élèves de l’école ont visité un château très ancien près de la forêt.",
+        ),
+        ("cp1252", "El señor pidió un café y leyó el periódico mientras los niños jugaban en el jardín."),
+        ("cp1252", "The mill by the river was sold last spring to a baker whose name is José."),
         ("mac-roman", "Die Größe der Äpfel ist schön für Käufer."),
         ("cp1250", "Příliš mnoho řečí škodí zdraví."),
         ("cp1254", "Işığı söndürdü ve çıktı."),

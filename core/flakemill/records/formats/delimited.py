@@ -7,13 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.records.formats.csv_layout import (
-    Layout,
-    decoded_lines,
-    find_layout,
-    looks_like_names,
-    looks_like_units,
-)
+from flakemill.records.formats.csv_layout import NUMBER, Layout, decoded_lines, find_layout, is_sentence
 from flakemill.records.formats.names import Options, Selection, warn
 from flakemill.records.formats.text import TextFile
 from flakemill.records.stream import Record
@@ -28,13 +22,15 @@ def read_table(path: Path, options: Options, selection: Selection) -> Iterator[t
     if not layout.rows:
         return
     first = layout.rows[0]
+    rows = _rows(file, layout, first.line)
     if options.columns and tuple(first.filled) != options.columns:
-        names, start = dict(enumerate(options.columns)), first.line
+        names = dict(enumerate(options.columns))
     else:
-        names, start = _header(file, layout), first.end + 1
+        next(rows)
+        names = _header(file, layout)
     width, labels = max(names) + 1, list(names.values())
-    line, last = start, [""]
-    for index, (line, cells) in enumerate(_rows(file, layout, start)):
+    line, last = 0, [""]
+    for index, (line, cells) in enumerate(rows):
         if not selection.takes(index, line):
             last = [""]
             continue
@@ -73,12 +69,18 @@ def _header(file: TextFile, layout: Layout) -> dict[int, str]:
     if layout.titles:
         title = layout.delimiter.join(layout.titles[0].filled)[:80]
         warn(f"{file.path}: skipped the title {title!r} above the header, which is on line {header.line}.")
-    if not looks_like_names(header):
+    if any(NUMBER.fullmatch(cell) or is_sentence(cell) for cell in header.filled):
         shown = [cell[:40] for cell in header.filled[:8]]
         warn(
             f"{file.path}: line {header.line}, {shown}, was read as the header. If it is data, pass columns=."
         )
-    if len(layout.rows) > 1 and looks_like_units(layout.rows[1], layout.rows[2:]):
+    columns = [column for column in zip(*(row.cells for row in layout.rows[1:]), strict=False) if column[0]]
+    if (
+        len(layout.rows) > 3
+        and len(header.cells) > 1
+        and any(map(_is_unit, columns))
+        and all(_is_unit(column) or column[0][0] in "-([" for column in columns)
+    ):
         warn(f"{file.path}: line {layout.rows[1].line} looks like a row of units. It was read as a record.")
     names: dict[int, str] = {}
     written = [cell.strip() for cell in header.cells]
@@ -95,6 +97,10 @@ def _header(file: TextFile, layout: Layout) -> dict[int, str]:
             taken.add(name)
         names[at] = name
     return names
+
+
+def _is_unit(column: tuple[str, ...]) -> bool:
+    return not NUMBER.fullmatch(column[0]) and all(map(NUMBER.fullmatch, column[1:]))
 
 
 def _rows(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, list[str] | str]]:

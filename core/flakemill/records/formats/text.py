@@ -3,17 +3,18 @@
 import codecs
 import io
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.records.formats import encodings
 from flakemill.records.formats.compression import read_chunks
 from flakemill.records.formats.names import Options, Selection, warn
 from flakemill.records.stream import Record
 
 LONGEST_RECORD = 1 << 29
 _SAMPLE = 1 << 16
+_SMALLEST_SAMPLE = 16
+_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _NOT_TEXT = {
     b"PK\x03\x04": "a ZIP archive or a spreadsheet. Unpack it, or export it as CSV",
     b"\xd0\xcf\x11\xe0": "an Office document. Export it as CSV or text",
@@ -41,10 +42,7 @@ class TextFile:
                 raise FormatError(f"{self.path} is {what}.")
         if head[257:263] in (b"ustar\0", b"ustar "):
             raise FormatError(f"{self.path} is a tar archive. Unpack it.")
-        if self._encoding and codecs.lookup(self._encoding).name in ("utf-16", "utf-32"):
-            # These two names leave the order of the bytes open.
-            self._encoding = encodings.wide_encoding(head) or codecs.lookup(self._encoding).name + "-le"
-        self._encoding = encodings.marked_encoding(head) or self._encoding or encodings.wide_encoding(head)
+        self._encoding = _declared_encoding(head, self._encoding)
         chunks = self._in_utf8(chain([head], chunks))
         previous = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         for chunk in filter(None, chunks):
@@ -67,7 +65,7 @@ class TextFile:
             # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
             for chunk in chunks:
                 if not chunk.isascii():
-                    self._encoding = self._choose_encoding()
+                    self._encoding = "utf-8" if _is_utf8(chunk) else self._guess_encoding()
                     chunks = chain([chunk], chunks)
                     break
                 yield chunk
@@ -77,42 +75,38 @@ class TextFile:
             return
         decoder = codecs.getincrementaldecoder(name)("flakemill.mark")
         for chunk in chunks:
-            if self._is_guess and encodings.is_plainly_utf8(chunk):
+            if self._is_guess and _is_utf8(chunk, least=_SMALLEST_SAMPLE):
                 raise FormatError(
                     f"{self.path} is partly {name} and partly UTF-8. Convert it, or pass encoding=."
                 )
             yield decoder.decode(chunk).encode(errors="surrogateescape")
         yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
 
-    def _choose_encoding(self) -> str:
-        sample, first_bad, lines = self._sample()
-        if not first_bad or encodings.is_damaged_utf8(sample):
-            return "utf-8"
-        if name := encodings.legacy_encoding(sample):
-            warn(f'{self.path} is not UTF-8, and was read as {name}. Pass encoding="{name}" to confirm that.')
+    def _guess_encoding(self) -> str:
+        lines, size = {}, 0
+        for number, line in enumerate(chain.from_iterable(self._batches(read_chunks(self.path))), 1):
+            if not line.isascii():
+                lines[number] = line.strip() + b"\n"
+                if (size := size + len(line)) > _SAMPLE:
+                    break
+        sample = b"".join(lines.values())
+        if _is_utf8(sample) or 10 * sum(map(_is_utf8, lines.values())) >= len(lines):
+            return "utf-8"  # with damaged lines
+        if name := size >= _SMALLEST_SAMPLE and _detect(sample):
+            word = next(filterfalse(str.isascii, sample.decode(name, "replace").split()), "")
+            warn(
+                f"{self.path} is not UTF-8, and was read as {name}, which gives words such as {word[:40]!r}. "
+                f'If that is right, pass encoding="{name}" to confirm it.'
+            )
             self._is_guess = True
             return name
-        if len(sample.splitlines()) <= max(1, lines // 10):
-            return "utf-8"  # ASCII with a few damaged lines
+        if len(lines) == 1:
+            return "utf-8"
         raise FormatError(
-            f"{self.path}, line {first_bad}: this is not UTF-8, and the file's encoding is not clear. "
+            f"{self.path}, line {min(lines)}: this is not UTF-8, and the file's encoding is not clear. "
             'Name it, as in encoding="cp1252". If it is UTF-8 with damaged lines, pass encoding="utf-8" '
             'and on_error="skip".'
         )
-
-    def _sample(self) -> tuple[bytes, int, int]:
-        """The first lines beyond ASCII, the number of the first bad one (or 0), and how many were read."""
-        sample, first_bad, number = bytearray(), 0, 0
-        for chunk in _whole_characters(read_chunks(self.path)):
-            for line in chunk.splitlines(keepends=True):
-                if not line.isascii():
-                    sample += line
-                    first_bad = first_bad or (0 if encodings.is_utf8(line) else number + 1)
-                number += line.endswith((b"\n", b"\r"))
-            # A chunk of valid UTF-8 settles it, and spares an ordinary file a second reading.
-            if len(sample) > _SAMPLE or (sample and not first_bad):
-                break
-        return bytes(sample), first_bad, number
 
     def _batches(self, chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
         unfinished: list[bytes] = []
@@ -135,16 +129,28 @@ class TextFile:
             yield [b"".join(unfinished)]
 
 
-def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut only after a byte that is a character of its own in every legacy encoding."""
-    inside = bytes(range(0x40, 0x100)) + b"0123456789\r"
-    rest = b""
-    for chunk in chunks:
-        chunk = rest + chunk
-        whole = chunk.rstrip(inside) or chunk.rstrip(bytes(range(0x80, 0xC0)))[:-1]
-        rest = chunk[len(whole) :] if whole else b""
-        yield whole or chunk
-    yield rest
+def _detect(sample: bytes) -> str | None:
+    import chardet
+
+    return chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
+
+
+def _declared_encoding(head: bytes, given: str | None) -> str | None:
+    """What a byte-order mark, the caller, or the zero bytes of UTF-16 and UTF-32 say."""
+    if marked := next((name for name in _MARKED if head.startswith("\ufeff".encode(name))), None):
+        return marked
+    lacks_order = given and codecs.lookup(given).name in ("utf-16", "utf-32")
+    if b"\0" in head and (lacks_order or not given):
+        name = _detect(head * (1 + _SMALLEST_SAMPLE // len(head)))  # chardet wants a few characters
+        if name in _MARKED[1:]:
+            return name
+    return f"{codecs.lookup(given).name}-le" if given and lacks_order else given
+
+
+def _is_utf8(data: bytes, least: int = 1) -> bool:
+    """Whether UTF-8 gives at least `least` characters beyond ASCII, and no fewer than it has bad bytes."""
+    text = data.decode(errors="ignore")
+    return len(text) - len(text.encode("ascii", "ignore")) >= max(least, len(data) - len(text.encode()))
 
 
 def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, bytes]]:
