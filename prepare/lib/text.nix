@@ -39,6 +39,8 @@ let
     last (foldl' nextRow (genList (i: i) (stringLength b + 1)) (characters a));
 in
 rec {
+  inherit lowerCase;
+
   list = concatStringsSep ", ";
 
   fail = where: problem: throw "flakemill: ${where}: ${problem}";

@@ -21,6 +21,7 @@ let
     ;
 
   fail = (import ../lib/text.nix).fail "${owner}.src";
+  rules = import ./rules.nix;
 
   # The end of `text`, in the letters that a store path allows. It keeps a file's extension, for
   # readers that follow links.
@@ -182,26 +183,25 @@ let
 
   url =
     let
-      address = import ./url.nix src.url;
       request = { inherit (src) url hash unpack; };
-      fetched = download address.file { inherit (src) url; } (request // { kind = "url"; });
-      unpacked = run "source" {
-        kind = "unpack";
-        archive = fetched.drv;
-        inherit owner;
-        inherit (address) file;
-      } { };
+      label = baseNameOf (builtins.head (split "[?#]" src.url));
+      fetched = download label { inherit (src) url; } (request // { kind = "url"; });
     in
-    if address.hasCredentials then
+    if rules.holdsSecret src.url then
       fail ''
         `url` holds credentials, which would be published in the Nix store and in logs.
         Take them out. Put a password in ~/.netrc and run `flakemill build`; download a signed URL
         yourself and use `flakemill build NAME --src [DATASET=]PATH`.''
-    else if !address.isHttp then
+    else if !rules.isHttp src.url then
       fail "`url` must start with https:// or http://. For a file on this machine, give its path as `src`."
     else
       {
-        folder = if src.unpack then unpacked else gather { ${address.file} = fetched.drv; } [ ];
+        folder = run "source" {
+          kind = if src.unpack then "unpack" else "link";
+          file = fetched.drv;
+          inherit owner;
+          inherit (src) url;
+        } { };
         pin = request // {
           inherit (src) form;
         };

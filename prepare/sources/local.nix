@@ -16,12 +16,7 @@ let
     readDir
     ;
 
-  # What Git, `hf download` and Finder leave beside data, and which differs between copies of it.
-  ignored = [
-    ".git"
-    ".cache"
-    ".DS_Store"
-  ];
+  inherit (import ./rules.nix) ignored;
 
   # Only "/." tells a link to a folder from a link to a file, and old Nix drops it in pure mode.
   leadsToFolder = path: pathExists "${toString path}/.";

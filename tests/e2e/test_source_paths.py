@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from flakemill.builder.narhash import nar_hash
-from flakemill.cli.commands.pin import _CREDENTIALS
 from flakemill.fetch import src_blocks
 from flakemill.host import nix
 from flakemill.host.build.missing_sources import fetch_missing
+from flakemill.host.sources.rules import holds_secret
 from support.hub import Hub
 from support.project import CHECKOUT
 
@@ -149,18 +149,10 @@ def test_urls_with_credentials_are_refused_by_nix_and_by_pin_alike():
     ]
     urls = [f"https://{url}" for url in secret + plain]
     accepted = evaluate(f"map (u: (builtins.tryEval (url u).folder.drvPath).success) {src_blocks._nix(urls)}")
-    assert accepted == [not _CREDENTIALS.search(url) for url in urls] == [False] * 3 + [True] * 4
+    assert accepted == [not holds_secret(url) for url in urls] == [False] * 3 + [True] * 4
     with pytest.raises(nix.NixError, match="holds credentials") as caught:
         evaluate('(url ("https://me:ses" + "ame@example.org/a")).folder')
     assert "sesame" not in str(caught.value)
-
-
-def test_a_downloads_name_is_always_one_file_name():
-    urls = [
-        f"https://example.org{path}" for path in ("", "/", "/d/a/", "/%2e%2E", "/a%2Fb%00", "/%C3%a9%ff#x/y")
-    ]
-    names = evaluate(f"map (u: builtins.attrNames (url u).folder.job.files) {src_blocks._nix(urls)}")
-    assert names == [["download"], ["download"], ["a"], ["download"], ["a%2Fb%00"], ["é%ff"]]
 
 
 @pytest.mark.parametrize("on_host", [True, False])

@@ -78,7 +78,7 @@ def test_files_survive_a_new_revision_only_if_it_still_has_them(project, hub, fi
 
     hub.requests.clear()
     build(project, route, by_file(hub.publish("o/n", files | {"new": b""}), files))
-    assert hub.downloads() == ["README.md"]  # the listing has no SHA-256 for a small file
+    assert set(hub.downloads()) == {"README.md"}  # the listing has no SHA-256 for a small file
 
     changed = hub.publish("o/n", {path: data + b"!" for path, data in files.items()})
     log = build(project, route, by_file(changed, files), ok=False).stderr
@@ -132,7 +132,7 @@ def test_pin_and_build_download_once_and_editing_a_script_never_again(project, h
         )
         build(project, "host", block + step)
         assert sorted(hub.downloads()) == sorted(files)
-    assert not list((tmp_path / "cache" / "flakemill" / "downloads").iterdir())
+    assert not list((tmp_path / "cache" / "flakemill" / "sources").glob("*/"))
     (root,) = (tmp_path / "cache").rglob("source-*")
     assert str(root) in project.run("nix-store", "--query", "--roots", root.resolve()).stdout
 

@@ -27,6 +27,7 @@ class Request:
     path: str
     headers: dict  # with names in lower case
     on_cdn: bool
+    method: str = "GET"
 
 
 @dataclass
@@ -100,8 +101,9 @@ class Hub:
         self._refusals += [_Reply(status, body, headers or {})] * times
 
     def downloads(self):
-        """The path in its repository of each file that has been asked for."""
-        found = (_RESOLVE.fullmatch(urlsplit(request.path).path) for request in self.requests)
+        """The path in its repository of each file that has been asked for. A client starts with HEAD."""
+        paths = (urlsplit(request.path).path for request in self.requests if request.method == "HEAD")
+        found = map(_RESOLVE.fullmatch, paths)
         return [unquote(match[4]) for match in found if match]
 
     def _answer(self, request):
@@ -206,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = hub._answer(Request(self.path, headers, on_cdn=self.server is hub._servers[1]))
+        reply = hub._answer(Request(self.path, headers, self.server is hub._servers[1], self.command))
         self.send_response(reply.status)
         # The real Hub reports the quota on every answer, not only when it is spent.
         usual = {"RateLimit": '"api";r=499;t=300', "Content-Length": str(len(reply.body))}

@@ -1,10 +1,12 @@
 """The builder of the derivations in prepare/sources. Its task is the structured attribute `job`."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 from flakemill.builder import log
 from flakemill.builder.attributes import read_attributes
@@ -12,11 +14,18 @@ from flakemill.builder.workspace import link_files
 from flakemill.errors import FormatError
 
 
+def file_name(url: str) -> str:
+    """The URL's last part, decoded as far as a file's name allows."""
+    name = unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2], errors="surrogateescape")
+    name = re.sub(r"[\0-\x1f/\udc80-\udcff]", lambda unfit: quote(os.fsencode(unfit[0]), safe=""), name)
+    return name if name.strip(".") else "download"
+
+
 def _unpack(job: Mapping[str, Any], out: Path) -> None:
     from flakemill.fetch.unpack import unpack
 
     try:
-        unpack(Path(job["archive"]), job["file"], out)
+        unpack(Path(job["file"]), file_name(job["url"]), out)
     except FormatError as error:
         raise FormatError(
             f"{job['owner']}.src: {error}\nCheck the URL, or leave out `unpack` to get the file as it is."
@@ -27,6 +36,7 @@ def _settle_environment(toolchain_bundle: str) -> None:
     """Make sense of what `impureEnvVars` let in, before any library reads it."""
     for name in [name for name, value in os.environ.items() if not value]:  # unset ones arrive empty
         del os.environ[name]
+    os.environ["HF_HOME"] = str(Path("huggingface").absolute())  # Xet writes there
     # A bundle that the user names may lie outside the sandbox, and Nix 2.8 mounts none of its own.
     named = [os.environ.pop(name, None) for name in ("SSL_CERT_FILE", "NIX_SSL_CERT_FILE")]
     for bundle in [*named, "/etc/ssl/certs/ca-certificates.crt", toolchain_bundle]:
@@ -44,17 +54,14 @@ def _download(job: Mapping[str, Any], out: Path, certificates: str) -> None:
     with pinned.on_behalf_of(job["owner"]):
         if job["kind"] == "url":
             pinned.fetch_url(client, job, scratch)
-            shutil.move(scratch, out)
-            return
-        repository = pinned.repository_of(client, job)
-        if job["kind"] == "hub":
-            pinned.fetch_tree(repository, job, out)
+        elif job["kind"] == "hub":
+            pinned.fetch_tree(pinned.repository_of(client, job), job, scratch)
         elif job["kind"] == "file":
-            pinned.fetch_file(repository, job, scratch)
-            shutil.move(scratch, out)
+            pinned.fetch_file(pinned.repository_of(client, job), job, scratch)
         else:
-            pinned.check_files(repository, job["files"], scratch)
-            out.touch()
+            pinned.check_files(pinned.repository_of(client, job), job["files"], scratch.with_name("small"))
+            scratch.touch()
+    shutil.move(scratch, out)
 
 
 def main() -> None:
@@ -62,6 +69,8 @@ def main() -> None:
     job = attributes["job"]
     if job["kind"] == "gather":
         link_files(job["files"], out)
+    elif job["kind"] == "link":
+        link_files({file_name(job["url"]): job["file"]}, out)
     elif job["kind"] == "unpack":
         _unpack(job, out)
     else:

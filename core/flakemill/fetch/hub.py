@@ -1,6 +1,7 @@
 """A repository on the Hugging Face Hub, seen at one commit."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,16 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-from huggingface_hub import constants, get_token, hf_hub_url
+from huggingface_hub import HfApi, RepoFile, constants, get_session, get_token, utils
 
 from flakemill._files import sha256_of
 from flakemill.errors import FetchError
-from flakemill.fetch.transfer import Client, StatusError, UnavailableError
+from flakemill.fetch.transfer import Client, StatusError, UnavailableError, named_failures, without_secrets
 
 _PARALLEL_DOWNLOADS = 8
 _FILES_SHOWN = 10
@@ -66,45 +67,32 @@ class Repository:
     def __init__(self, client: Client, kind: str, name: str, rev: str) -> None:
         self.kind, self.name, self.rev = kind, name, rev
         self._client = client
-        self._endpoint = hub_endpoint()
-        self._api = f"{self._endpoint}/api/{kind}s/{quote(name)}"
-        self._headers = {"User-Agent": "flakemill"}
-        if token := hub_token():
-            self._headers["Authorization"] = f"Bearer {token}"
+        self._api = HfApi(hub_endpoint(), library_name="flakemill")
+        self._url = f"{self._api.endpoint}/{kind}s/{name}"
 
     @cached_property
     def commit(self) -> str:
+        ask = partial(self._api.repo_info, self.name, repo_type=self.kind, revision=self.rev, timeout=30)
         with self._explained():
-            found, _ = self._client.get_json(
-                f"{self._api}/revision/{quote(self.rev, safe='')}", self._headers
-            )
-        commit = _hex(found.get("sha"), 40) if isinstance(found, dict) else None
-        if commit is None:
-            raise UnavailableError(f"the Hub named no commit for {self.name}. Check HF_ENDPOINT.")
-        if _hex(self.rev, 40) and commit != self.rev:
-            raise UnavailableError(
-                f"the Hub offered commit {commit} of {self.name} in place of {self.rev}. Check HF_ENDPOINT."
-            )
+            commit = _hex(self._client.retry(self._url, lambda: ask(expand=["sha"])).sha, 40)
+        if commit is None or _hex(self.rev, 40) not in (None, commit):
+            raise UnavailableError(f"the Hub named commit {commit} for {self.rev}. Check HF_ENDPOINT.")
         return commit
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
         """Every file, by path and in order."""
-        tree = f"{self._api}/tree/{self.commit}"
-        entries: list[Entry] = []
-        seen, query = set(), "recursive=true"
-        while query not in seen:
-            seen.add(query)
-            with self._explained():
-                page, following = self._client.get_json(f"{tree}?{query}", self._headers)
-            try:
-                entries += [_entry(item) for item in page if item["type"] == "file"]
-            except (AttributeError, KeyError, TypeError, ValueError) as error:
-                raise FetchError(f"the Hub's listing of {self.name} cannot be used: {error}.") from None
-            if following is None:
-                return {entry.path: entry for entry in sorted(entries, key=lambda entry: entry.path)}
-            query = urlsplit(following).query  # a mirror's link may name the Hub that it mirrors
-        raise FetchError(f"the pages of the Hub's listing of {self.name} go round in a circle.")
+        tree = self._api.list_repo_tree(self.name, repo_type=self.kind, revision=self.commit, recursive=True)
+        get_session().event_hooks["response"] = [_keep_to_endpoint]
+        entries: dict[str, Entry] = {}
+        with self._explained(), named_failures(self._url):
+            for file in (item for item in tree if isinstance(item, RepoFile)):
+                if file.path in entries or "\0" in file.path or {"", ".", ".."} & set(file.path.split("/")):
+                    raise FetchError(f"the Hub lists {file.path!r} twice, or outside {self.name}.")
+                # A large file's outer hash is that of its pointer, and a gate may mask the inner one.
+                hashes = (_hex(file.lfs.sha256, 64), None) if file.lfs else (None, _hex(file.blob_id, 40))
+                entries[file.path] = Entry(file.path, file.lfs.size if file.lfs else file.size, *hashes)
+        return dict(sorted(entries.items()))
 
     def select(self, include: Sequence[str] | None) -> list[Entry]:
         """The files that any of the globs matches."""
@@ -141,9 +129,13 @@ class Repository:
         """Put the files at their own paths under `folder`, each checked against the listing."""
 
         def fetch(entry: Entry) -> Entry:
-            self._client.check_cancelled()
-            if not self.download_file(entry.path, folder / entry.path, entry.describes, entry.size):
-                (folder / entry.path).unlink()
+            target = folder / entry.path
+            if target.is_file() and entry.describes(target):  # from an earlier run
+                self._client.progress.advance(entry.size)
+                return entry
+            self.download_file(entry.path, target, folder.parent, entry.size)
+            if not entry.describes(target):
+                target.unlink()
                 raise self.damaged(entry.path)
             return entry
 
@@ -156,19 +148,30 @@ class Repository:
                 self._client.cancelled.set()
                 raise
 
-    def download_file(
-        self, path: str, target: Path, is_right: Callable[[Path], bool], size: int | None = None
-    ) -> bool:
+    def download_file(self, path: str, target: Path, scratch: Path, size: int | None = None) -> None:
         """One file. Where `rev` is a commit, this spends none of the Hub's small quota of API requests."""
-        commit = _hex(self.rev, 40) or self.commit
-        with self._explained():
-            try:
-                url = hf_hub_url(
-                    self.name, path, repo_type=self.kind, revision=commit, endpoint=self._endpoint
-                )
-            except ValueError as error:
-                raise FetchError(f"{self.name} is not a repository's name: {error}") from None
-            return self._client.download(url, target, headers=self._headers, is_right=is_right, size=size)
+        commit, client = _hex(self.rev, 40) or self.commit, self._client
+
+        class Meter(utils.tqdm):
+            def __init__(self, **_: object) -> None:
+                super().__init__(disable=True)
+
+            def update(self, n: Any = 1) -> None:
+                client.check_cancelled()
+                client.progress.advance(n)
+
+            # With these, a Xet download reports each byte once.
+            update_transfer = set_transfer_postfix_str = staticmethod(lambda *_, **__: None)
+
+        client.check_cancelled()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # The library keeps notes of its own beside what it downloads.
+        with self._explained(), TemporaryDirectory(dir=scratch) as local:
+            get = partial(self._api.hf_hub_download, self.name, path, repo_type=self.kind, revision=commit)
+            file = client.retry(
+                self._url, lambda: get(local_dir=local, force_download=True, tqdm_class=Meter)
+            )
+            Path(file).replace(target)
 
     def damaged(self, path: str) -> UnavailableError:
         return UnavailableError(
@@ -180,6 +183,8 @@ class Repository:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except (AttributeError, KeyError, TypeError) as error:
+            raise UnavailableError(f"the Hub's answer cannot be used ({error}). Check HF_ENDPOINT.") from None
         except StatusError as error:
             code = error.headers.get("X-Error-Code")
             if code == "RevisionNotFound":
@@ -192,7 +197,7 @@ class Repository:
 
     def _refusal(self, status: int, code: str | None) -> str:
         what = f"the {self.kind} {self.name}"
-        has_token = "Authorization" in self._headers
+        has_token = hub_token() is not None
         token_advice = _DAEMON_ADVICE if "NIX_ATTRS_JSON_FILE" in os.environ else _TOKEN_ADVICE
         if code == "GatedRepo":
             advice = "Use the account that your token belongs to." if has_token else token_advice
@@ -214,10 +219,16 @@ def _hex(value: object, length: int) -> str | None:
     return value if isinstance(value, str) and re.fullmatch(f"[0-9a-f]{{{length}}}", value) else None
 
 
-def _entry(item: dict[str, Any]) -> Entry:
-    path = item["path"]
-    if "\0" in path or {"", ".", ".."} & set(path.split("/")):
-        raise ValueError(f"{path!r} is not a path inside a repository")
-    if large := item.get("lfs"):  # its outer hash is that of the pointer; a gate may mask the inner one
-        return Entry(path, int(large["size"]), _hex(large.get("oid"), 64), None)
-    return Entry(path, int(item["size"]), None, _hex(item.get("oid"), 40))
+def _keep_to_endpoint(response: Any) -> None:
+    """A mirror's link to the next page may name the Hub that it mirrors, and the token would follow it."""
+    if link := response.headers.get("Link"):
+        response.headers["Link"] = re.sub(r"<[^>]*?(?=/api/)", lambda _: f"<{hub_endpoint()}", link)
+
+
+def _scrub(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), ()
+    return True
+
+
+for _handler in logging.getLogger("huggingface_hub").handlers:  # its warnings quote signed URLs
+    _handler.addFilter(_scrub)

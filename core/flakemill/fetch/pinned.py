@@ -8,21 +8,18 @@ A download is a dict with `owner` (the dataset), `name` (of its store path) and 
 - "url": one file. `url`, `unpack`, `hash`.
 """
 
-import base64
-import netrc
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from flakemill._files import sha256_of
 from flakemill.builder.narhash import nar_hash, sri
 from flakemill.errors import FetchError
 from flakemill.fetch import src_blocks
 from flakemill.fetch.hub import Repository
-from flakemill.fetch.transfer import Client, StatusError, UnavailableError
+from flakemill.fetch.transfer import Client, UnavailableError
+from flakemill.fetch.url_file import download_url
 
 Download = Mapping[str, Any]
 
@@ -46,10 +43,6 @@ def repository_of(client: Client, download: Download) -> Repository:
     return Repository(client, download["repoType"], download["repo"], download["rev"])
 
 
-def file_hash(path: Path) -> str:
-    return sri(sha256_of(path))
-
-
 def fetch_tree(repository: Repository, download: Download, folder: Path) -> None:
     repository.download(repository.select(download["include"]), folder)
     pinned, found = sri(download["hash"]), nar_hash(folder)
@@ -62,11 +55,12 @@ def fetch_tree(repository: Repository, download: Download, folder: Path) -> None
 
 def fetch_file(repository: Repository, download: Download, target: Path) -> None:
     path, pinned = download["path"], sri(download["hash"])
-    if repository.download_file(path, target, lambda file: file_hash(file) == pinned):
+    repository.download_file(path, target, target.parent)
+    if (found := sri(sha256_of(target))) == pinned:
         return
     if not repository.entry(path).describes(target):
         raise repository.damaged(path)
-    _compare(repository, {path: pinned}, {path: file_hash(target)}, whole=False)
+    _compare(repository, {path: pinned}, {path: found}, whole=False)
 
 
 def hash_files(repository: Repository, paths: list[str], folder: Path) -> dict[str, str]:
@@ -81,20 +75,6 @@ def check_files(
 ) -> None:
     """Make sure that the revision holds these files with these hashes."""
     _compare(repository, files, hash_files(repository, list(files), folder), whole=whole)
-
-
-def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
-    """Download `url`, unless `target` already has the pinned hash. Returns the hash found."""
-    try:
-        accepted = client.download(
-            url, target, headers=_login(url), is_right=lambda file: bool(pinned) and file_hash(file) == pinned
-        )
-    except StatusError as error:
-        advice = "Check the URL."
-        if error.status in (401, 403):
-            advice = "If it needs a password, put that in ~/.netrc and fetch with `flakemill build`."
-        raise UnavailableError(f"{error} {advice}") from None
-    return pinned if accepted else file_hash(target)
 
 
 def fetch_url(client: Client, download: Download, target: Path) -> None:
@@ -117,16 +97,3 @@ def _compare(
     if wrong:
         src = src_blocks.files_src(repository.kind, repository.name, repository.commit, found)
         raise src_blocks.mismatch(_at_commit(repository), wrong, src, whole=whole)
-
-
-def _login(url: str) -> dict[str, str]:
-    """The header for the host's own entry in the user's netrc file. A `default` entry is sent to nobody."""
-    try:
-        entry = netrc.netrc(os.environ.get("NETRC") or None).hosts.get(urlsplit(url).hostname or "")
-    except OSError:
-        return {}
-    except netrc.NetrcParseError:  # its message may quote a password
-        raise FetchError("your netrc file has a syntax error, or others may read it. Correct that.") from None
-    if entry is None:
-        return {}
-    return {"Authorization": "Basic " + base64.b64encode(f"{entry[0]}:{entry[2]}".encode()).decode()}

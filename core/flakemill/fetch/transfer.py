@@ -1,41 +1,37 @@
-"""HTTP requests that survive rate limits and cut connections.
+"""Requests that survive rate limits and cut connections, and say why they failed.
 
-They go through huggingface_hub's session, which honours proxies and CA bundles and drops a token when a
-redirect leaves its host. The retries are ours: the library's take half a minute to report a Hub that
-cannot be reached, and do not cover other servers.
+They use huggingface_hub's session, which honours proxies and CA bundles and drops a token when a redirect
+leaves its host. Its own retries skip some calls, wait without limit, and are slow to report a dead server.
 """
 
-import hashlib
-import os
 import re
 import threading
-import time
-from collections.abc import Callable, Mapping
-from email.utils import parsedate_to_datetime
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar
 
-from huggingface_hub import constants, get_session, utils
+from huggingface_hub import get_token, utils
 
 from flakemill.builder import log
 from flakemill.errors import FetchError
 
 # Version 2 of huggingface_hub changed its HTTP library, and names the one that it uses.
-_httpx: Any = getattr(utils, "httpx", None) or import_module("httpx")
+httpx: Any = getattr(utils, "httpx", None) or import_module("httpx")
 
 _RETRIED_STATUSES = {408, 429, 500, 502, 503, 504}
 _ATTEMPTS = 6
 _FIRST_CONTACT_ATTEMPTS = 2
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 600
-_CONNECT_TIMEOUT = 8
 
 _Result = TypeVar("_Result")
 
 
 class UnavailableError(FetchError):
     """The data cannot be had from its server, so a local copy is the way forward."""
+
+    may_pass = False
 
 
 class StatusError(UnavailableError):
@@ -46,7 +42,14 @@ class StatusError(UnavailableError):
         self.headers: Mapping[str, str] = response.headers
         reason = response.headers.get("X-Error-Message") or _plain_body(response)
         answer = f"{self.status} {response.reason_phrase}".strip() + (f" ({reason})" if reason else "")
-        super().__init__(without_secrets(f"{url.partition('?')[0]} answered {answer}."))
+        super().__init__(without_secrets(f"{url} answered {answer}."))
+        self.may_pass = self.status in _RETRIED_STATUSES
+
+    def requested_pause(self) -> int:
+        """The seconds that the server asks us to wait. `RateLimit` counts only when the quota is spent."""
+        spent = re.search(r"\br=0\s*;\s*t=(\d+)", self.headers.get("RateLimit", ""))
+        seconds = spent[1] if spent and self.status == 429 else self.headers.get("Retry-After", "")
+        return int(seconds) if seconds.isdecimal() else 0
 
 
 class Progress:
@@ -63,9 +66,9 @@ class Progress:
 
 
 def without_secrets(text: str) -> str:
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    token = os.environ.get("HF_TOKEN", "").strip()
-    return re.sub(r"Bearer \S+", "Bearer …", text.replace(token, "…") if token else text)
+    """`text` without the token, and without its URLs' passwords and queries."""
+    text = re.sub(r"(?<=://)(?:[^/\s]*@)?([^\s?]*)(?:\?\S*[^\s:.,'])?", r"\1", text)
+    return text.replace(token, "…") if (token := get_token()) else text
 
 
 class Client:
@@ -74,162 +77,58 @@ class Client:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.cancelled = threading.Event()
-        self._answered = False
-
-    def get_json(self, url: str, headers: Mapping[str, str]) -> tuple[Any, str | None]:
-        """The document at `url`, and the address of its next page if it has one."""
-
-        def receive(response: Any) -> tuple[Any, str | None]:
-            response.read()
-            try:
-                return response.json(), response.links.get("next", {}).get("url")
-            except ValueError:
-                raise UnavailableError(
-                    without_secrets(f"{url} did not answer with JSON. Check HF_ENDPOINT and your proxy.")
-                ) from None
-
-        return self._get(url, lambda: headers, receive)
-
-    def download(
-        self,
-        url: str,
-        target: Path,
-        *,
-        headers: Mapping[str, str],
-        is_right: Callable[[Path], bool],
-        size: int | None = None,
-    ) -> bool:
-        """Download to `target`, and say whether `is_right` accepts it.
-
-        What an earlier run left there, whole or in part, is used only if the outcome is accepted.
-        A caller that gives `size` has already announced it to `progress`.
-        """
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = _PartialFile(url, target, self, size)
-        if target.is_file() and is_right(target):
-            partial.path.unlink(missing_ok=True)
-            self.progress.advance(size or 0)
-            return True
-        while True:
-            try:
-                self._get(
-                    url, lambda: {**headers, **partial.request_headers()}, partial.receive, partial.size
-                )
-            except StatusError as error:
-                if error.status != 416 or not partial.size():
-                    raise
-            else:
-                accepted = is_right(partial.path)
-                if accepted or not partial.spliced:
-                    partial.path.replace(target)
-                    return accepted
-            partial.discard()
+        self.answered = False
 
     def check_cancelled(self, seconds: float = 0) -> None:
         if self.cancelled.wait(seconds):
             raise FetchError("the download was cancelled.")
 
-    def _get(
-        self,
-        url: str,
-        headers: Callable[[], Mapping[str, str]],
-        receive: Callable[[Any], _Result],
-        position: Callable[[], int] = lambda: 0,
-    ) -> _Result:
-        timeout = _httpx.Timeout(max(30, constants.HF_HUB_DOWNLOAD_TIMEOUT), connect=_CONNECT_TIMEOUT)
+    def retry(self, url: str, request: Callable[[], _Result], position: Callable[[], int] = int) -> _Result:
+        """Repeat `request` while it fails in a way that may pass. `position` tells how far it has come."""
         failures, furthest = 0, position()
         while True:
-            failure: UnavailableError
-            pause = None
             try:
-                with get_session().stream("GET", url, headers=headers(), timeout=timeout) as response:
-                    self._answered = True
-                    if response.is_success:
-                        return receive(response)
-                    failure = StatusError(url, response)
-                if failure.status not in _RETRIED_STATUSES:
-                    raise failure
-                pause = requested_pause(failure.status, failure.headers)
-            except _httpx.TransportError as error:
-                failure = _unreachable(url, error)
-            except (_httpx.HTTPError, _httpx.InvalidURL, ConnectionError, ImportError, ValueError) as error:
-                # Offline mode, a redirect loop, a proxy setting that makes no sense: no retry helps.
-                raise _unreachable(url, error) from None
-            if position() > furthest:  # a long download may be cut any number of times
-                failures, furthest = 0, position()
-            failures += 1
-            pause = _FIRST_PAUSE * 2 ** (failures - 1) if pause is None else pause
-            if pause > _LONGEST_PAUSE:
-                raise UnavailableError(f"{failure} It asks for a wait of {pause:.0f} s; try again then.")
-            if failures >= (_ATTEMPTS if self._answered else _FIRST_CONTACT_ATTEMPTS):
-                raise failure
-            if pause >= 1:
-                self.progress.note(f"{str(failure).splitlines()[0]} Trying again in {pause:.0f} s.")
+                with named_failures(url):
+                    result = request()
+                self.answered = True
+                return result
+            except UnavailableError as failure:
+                if not failure.may_pass:
+                    raise
+                if position() > furthest:  # a long download may be cut any number of times
+                    failures, furthest = 0, position()
+                failures += 1
+                pause = _FIRST_PAUSE * 2 ** (failures - 1)
+                if isinstance(failure, StatusError):
+                    self.answered, pause = True, failure.requested_pause() or pause
+                if pause > _LONGEST_PAUSE:
+                    raise UnavailableError(f"{failure} It asks for a wait of {pause} s; try then.") from None
+                if failures >= (_ATTEMPTS if self.answered else _FIRST_CONTACT_ATTEMPTS):
+                    raise
+                if pause >= 1:
+                    self.progress.note(f"{str(failure).splitlines()[0]} Trying again in {pause:.0f} s.")
             self.check_cancelled(pause)
 
 
-class _PartialFile:
-    """A download on its way to `target`, which continues from whatever has arrived."""
-
-    def __init__(self, url: str, target: Path, client: Client, size: int | None) -> None:
-        self.path = target.with_name(f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()}.partial")
-        self.spliced = False  # whether it holds bytes of two answers that may not be of one version
-        self._client = client
-        self._announced = size is not None
-        # Some servers label a .gz file as gzip-encoded, and it must still arrive as the .gz file.
-        self._gzip_is_content = url.partition("?")[0].endswith((".gz", ".tgz"))
-        self._version: str | None = None
-        self._reported = 0
-
-    def size(self) -> int:
-        return self.path.stat().st_size if self.path.exists() else 0
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
-
-    def request_headers(self) -> dict[str, str]:
-        headers = {"Accept-Encoding": "identity"}
-        if self.size():
-            headers["Range"] = f"bytes={self.size()}-"
-        return headers
-
-    def receive(self, response: Any) -> None:
-        start = self.size() if response.status_code == 206 else 0
-        encoded = "Content-Encoding" in response.headers and not self._gzip_is_content
-        if start and (encoded or not response.headers.get("Content-Range", "").startswith(f"bytes {start}-")):
-            self.discard()
-            raise _httpx.RemoteProtocolError("the server sent another range than was asked for")
-        version = response.headers.get("ETag") or response.headers.get("Last-Modified")
-        self.spliced = start > 0 and (self.spliced or version is None or version != self._version)
-        self._version = version
-        if not self._announced and (length := response.headers.get("Content-Length", "")).isdigit():
-            self._client.progress.expect(start + int(length))
-            self._announced = True
-        self._report(start)
-        with self.path.open("ab" if start else "wb") as file:
-            for chunk in response.iter_bytes() if encoded else response.iter_raw():
-                self._client.check_cancelled()
-                file.write(chunk)
-                self._report(self._reported + len(chunk))
-
-    def _report(self, position: int) -> None:
-        self._client.progress.advance(position - self._reported)
-        self._reported = position
-
-
-def requested_pause(status: int, headers: Mapping[str, str]) -> float | None:
-    """The seconds that a server asks us to wait. `RateLimit` counts only when the quota is spent."""
-    if status == 429 and (spent := re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("RateLimit", ""))):
-        return float(spent[1])
-    after = headers.get("Retry-After", "").strip()
+@contextmanager
+def named_failures(url: str) -> Iterator[None]:
+    """Turn the HTTP libraries' errors into ours."""
     try:
-        return (
-            float(after)
-            if after.isdigit()
-            else max(0, parsedate_to_datetime(after).timestamp() - time.time())
-        )
-    except ValueError:
-        return None
+        yield
+    except FetchError:
+        raise
+    except (httpx.HTTPError, httpx.InvalidURL, ConnectionError, ImportError, ValueError) as error:
+        # A download wraps the failure of its first request.
+        cause = error.__cause__ if type(error) is ValueError and error.__cause__ else error
+        if hasattr(cause, "response"):
+            raise StatusError(url, cause.response) from None
+        reason = str(cause).rstrip(".") or type(cause).__name__
+        advice = "Check the network and the proxy settings."
+        if "CERTIFICATE_VERIFY_FAILED" in reason:
+            advice = "If your network has its own CA, name it in SSL_CERT_FILE and use `flakemill build`."
+        failure = UnavailableError(without_secrets(f"cannot reach {url}: {reason}.\n{advice}"))
+        failure.may_pass = isinstance(cause, httpx.TransportError)
+        raise failure from None
 
 
 def _plain_body(response: Any) -> str:
@@ -238,11 +137,3 @@ def _plain_body(response: Any) -> str:
         return ""
     text = next(response.iter_bytes(), b"")[:200].decode(errors="replace")
     return "".join(filter(str.isprintable, " ".join(text.split())))
-
-
-def _unreachable(url: str, error: Exception) -> UnavailableError:
-    reason = str(error).rstrip(".") or type(error).__name__
-    advice = "Check the network and the proxy settings."
-    if "CERTIFICATE_VERIFY_FAILED" in reason:
-        advice = "If your network has its own CA, name its bundle in SSL_CERT_FILE and use `flakemill build`."
-    return UnavailableError(without_secrets(f"cannot reach {url.partition('?')[0]}: {reason}.\n{advice}"))

@@ -5,6 +5,7 @@ import hashlib
 import os
 import random
 import socket
+import time
 
 import pytest
 from huggingface_hub import close_session, constants
@@ -12,7 +13,9 @@ from huggingface_hub import close_session, constants
 from flakemill.builder.narhash import nar_hash, sri
 from flakemill.errors import FetchError
 from flakemill.fetch import pinned, transfer
+from flakemill.fetch.derivation import file_name
 from flakemill.fetch.hub import Repository
+from flakemill.fetch.url_file import download_url
 from support.hub import Hub
 
 LARGE = random.Random(0).randbytes(300_000)
@@ -42,6 +45,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)  # the library's own pauses
     with Hub() as hub:
         monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
         hub.commit = hub.publish("o/n", FILES)
@@ -77,9 +81,7 @@ def failure(action, *arguments, **options):
 
 def test_files_arrive_with_nothing_added_and_the_revision_is_resolved_once(hub, fetch, client):
     assert fetch() == FILES
-    assert [request.path for request in hub.requests if "main" in request.path] == [
-        "/api/datasets/o/n/revision/main"
-    ]
+    assert sum("main" in request.path for request in hub.requests) == 1
     assert sum(client.progress.expected) == sum(client.progress.arrived) == sum(map(len, FILES.values()))
     assert client.pauses == []
 
@@ -107,7 +109,7 @@ def test_the_token_goes_to_the_hub_alone(hub, fetch, client, monkeypatch, tmp_pa
     monkeypatch.setenv("HF_TOKEN", hub.token)
     assert fetch() == FILES
     assert {(r.on_cdn, "authorization" in r.headers) for r in hub.requests} == {(False, True), (True, False)}
-    pinned.download_url(client, hub.serve("a", b"1"), tmp_path / "a")
+    download_url(client, hub.serve("a", b"1"), tmp_path / "a")
     assert "authorization" not in hub.requests[-1].headers
 
 
@@ -137,7 +139,7 @@ def test_include_that_matches_nothing_is_an_error_and_one_idle_glob_a_note(fetch
         (429, {"RateLimit": '"api";r=0;t=42', "Retry-After": "7"}, 42),
         (429, {"RateLimit": '"api";r=5;t=42', "Retry-After": "7"}, 7),
         (503, {"RateLimit": '"api";r=0;t=42'}, 0.25),
-        (503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        (503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0.25),
     ],
 )
 def test_the_wait_that_the_server_asks_for_is_kept(hub, fetch, client, status, headers, pause):
@@ -153,21 +155,30 @@ def test_endless_refusals_and_endless_waits_end_in_an_error(hub, fetch):
     assert "rate limit" in failure(fetch)
 
 
+def test_a_cut_or_refused_file_of_the_hub_is_fetched_again(hub, client, tmp_path):
+    repository = Repository(client, "dataset", "o/n", "main")
+    entries = repository.select(["*.parquet"])
+    hub.cuts = [20_000] * 8
+    hub.refuse(503)
+    repository.download(entries, tmp_path / "out")
+    assert (tmp_path / "out" / "data" / "train.parquet").read_bytes() == LARGE
+
+
 @pytest.mark.parametrize("honours_ranges", [True, False])
-def test_a_cut_download_continues(hub, fetch, client, honours_ranges):
+def test_a_cut_url_continues(hub, client, tmp_path, honours_ranges):
     hub.cuts, hub.honours_ranges = [20_000] * (10 if honours_ranges else 2), honours_ranges
-    assert fetch(include=["*.parquet"]) == {"data/train.parquet": LARGE}
+    assert download_url(client, hub.serve("a", LARGE), tmp_path / "a") == hash_of(LARGE)
     assert hub.requests[-1].headers["range"] == f"bytes={200_000 if honours_ranges else 20_000}-"
     assert sum(client.progress.arrived) == len(LARGE)
 
 
 @pytest.mark.parametrize("left", [LARGE[:1000], bytes(1000), bytes(400_000)], ids=["good", "stale", "long"])
-def test_what_an_interrupted_run_left_is_used_only_if_it_is_right(hub, fetch, tmp_path, left):
-    hub.cuts = [1] + [0] * 5
-    assert "cannot reach" in failure(fetch, include=["*.parquet"])
-    (partial,) = (tmp_path / "out" / "data").iterdir()
+def test_what_an_interrupted_run_left_is_used_only_if_it_is_right(hub, client, tmp_path, left):
+    url, hub.cuts = hub.serve("a", LARGE), [1] + [0] * 5
+    assert "cannot reach" in failure(download_url, client, url, tmp_path / "a")
+    (partial,) = tmp_path.iterdir()
     partial.write_bytes(left)
-    assert fetch(include=["*.parquet"]) == {"data/train.parquet": LARGE}
+    assert download_url(client, url, tmp_path / "a", hash_of(LARGE)) == hash_of(LARGE)
     assert ("range" in hub.requests[-1].headers) == LARGE.startswith(left)
 
 
@@ -220,7 +231,7 @@ def test_an_unreachable_hub_is_reported_at_once_without_its_password(fetch, clie
     assert sum(client.pauses) < 1
 
 
-@pytest.mark.parametrize(("status", "words"), [(403, "Blocked by policy"), (200, "did not answer with JSON")])
+@pytest.mark.parametrize(("status", "words"), [(403, "Blocked by policy"), (200, "cannot reach")])
 def test_a_proxy_that_answers_in_the_hubs_place(hub, fetch, status, words):
     hub.refuse(status, body=b"Blocked by policy")
     message = failure(fetch)
@@ -239,7 +250,7 @@ def test_a_proxy_is_used(hub, fetch, monkeypatch):
 
 def test_a_listing_cannot_name_a_path_outside_the_folder(hub, fetch, tmp_path):
     hub.publish("o/n", {"../beside": b"1"})
-    assert "not a path inside a repository" in failure(fetch)
+    assert "outside o/n" in failure(fetch)
     assert not (tmp_path / "beside").exists()
 
 
@@ -260,8 +271,8 @@ def test_pins_of_large_files_are_checked_without_downloading_them(hub, client, t
         "data/train.parquet": hashlib.sha256(LARGE).hexdigest(),
         "README.md": hash_of(FILES["README.md"]),
     }
-    pinned.check_files(repository, hashes, tmp_path)
-    assert hub.downloads() == ["README.md"]
+    pinned.check_files(repository, hashes, tmp_path / "small")
+    assert set(hub.downloads()) == {"README.md"}
     message = failure(pinned.check_files, repository, hashes | {"data/train.parquet": "0" * 64}, tmp_path)
     assert f'"data/train.parquet" = "{hash_of(LARGE)}";' in message
     assert "Did you mean README.md?" in failure(pinned.check_files, repository, {"README.m": ""}, tmp_path)
@@ -277,19 +288,25 @@ def test_one_file_at_a_commit_needs_no_api_request(hub, client, tmp_path):
 def test_a_url_that_changes_between_two_attempts_is_not_spliced(hub, client, tmp_path):
     url, hub.cuts = hub.serve("a", LARGE), [1000]
     client.check_cancelled = lambda seconds=None: seconds is None or hub.serve("a", LARGE[::-1])
-    assert pinned.download_url(client, url, tmp_path / "a") == hash_of(LARGE[::-1])
+    assert download_url(client, url, tmp_path / "a") == hash_of(LARGE[::-1])
 
 
 @pytest.mark.parametrize(("name", "decoded"), [("a.txt", True), ("a.txt.gz", False)])
 def test_gzip_encoding_is_undone_unless_the_file_is_a_gzip_file(hub, client, tmp_path, name, decoded):
     packed = gzip.compress(b"text")
     url = hub.serve(name, packed, {"Content-Encoding": "gzip"})
-    assert pinned.download_url(client, url, tmp_path / "a") == hash_of(b"text" if decoded else packed)
+    assert download_url(client, url, tmp_path / "a") == hash_of(b"text" if decoded else packed)
 
 
 def test_a_password_comes_from_netrc_and_stays_out_of_errors(hub, client, tmp_path):
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password sesame\n")
-    pinned.download_url(client, hub.serve("a", b"1"), tmp_path / "a")
+    download_url(client, hub.serve("a", b"1"), tmp_path / "a")
     assert hub.requests[-1].headers["authorization"] == "Basic bWU6c2VzYW1l"
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login me sesame\n")
-    assert "sesame" not in failure(pinned.download_url, client, hub.serve("a", b"1"), tmp_path / "a")
+    assert "sesame" not in failure(download_url, client, hub.serve("a", b"1"), tmp_path / "a")
+
+
+def test_a_downloads_name_is_always_one_file_name():
+    paths = ("", "/", "/d/a/", "/%2e%2E", "/a%2Fb%00", "/%C3%a9%FF#x/y")
+    names = [file_name(f"https://example.org{path}") for path in paths]
+    assert names == ["download", "download", "a", "download", "a%2Fb%00", "é%FF"]

@@ -9,6 +9,7 @@ import zipfile
 
 import pyarrow
 import pytest
+import zstandard
 
 from flakemill.errors import FormatError
 from flakemill.fetch import unpack as unpacking
@@ -90,6 +91,17 @@ def test_links_inside_the_archive_are_kept(unpack):
     assert unpack(tar_of(entries)) == dict.fromkeys(entries, b"1")
 
 
+def test_a_file_that_tar_was_given_twice(unpack):
+    twice = tar_of({"a": b"1"})[:1024] + tar_of({"a": (tarfile.LNKTYPE, "a")})
+    assert unpack(twice) == {"a": b"1"}
+
+
+def test_zstd_with_a_long_window(unpack):
+    long = zstandard.ZstdCompressionParameters(window_log=31, write_content_size=False)
+    packer = zstandard.ZstdCompressor(compression_params=long).compressobj()
+    assert unpack(packer.compress(b"text") + packer.flush(), "a.zst") == {"a": b"text"}
+
+
 def damaged_header():
     archive = bytearray(tar_of({"a": b"1", "b": b"2"}))
     archive[1024] ^= 1
@@ -99,23 +111,26 @@ def damaged_header():
 BAD = {
     "parent in tar": (tar_of({"../beside": b"1"}), "outside"),
     "parent in zip": (zip_of({"../beside": b"1"}), "outside"),
-    "link out": (tar_of({"a": link("../archive")}), "points outside"),
+    "link out": (tar_of({"a": link("../archive")}), "outside"),
     "link out in zip": (
         zip_of({zip_member("a", external_attr=stat.S_IFLNK << 16): "../archive"}),
-        "points outside",
+        "outside",
     ),
-    "link out by way of another": (tar_of({"d/up": link(".."), "a": link("d/up/..")}), "points outside"),
-    "file through a link": (tar_of({"a": link(".."), "a/beside": b"1"}), "exists"),
-    "link through a link": (tar_of({"a": link(".."), "a/beside": link("x")}), "exists"),
+    "link out by way of another": (tar_of({"d/up": link(".."), "a": link("d/up/..")}), "outside"),
+    "link out by way of a later one": (tar_of({"a": link("d/up/x/../.."), "d/up": link("..")}), "outside"),
+    "hard link to nothing": (tar_of({"a": b"1", "b": (tarfile.LNKTYPE, "c")}), "'c'"),
+    "deflate64": (zip_of({"a": b"1"}).replace(b"\x14\0\0\0\x08\0", b"\x14\0\0\0\x09\0"), "Deflate64"),
+    "file through a link": (tar_of({"a": link(".."), "a/beside": b"1"}), "outside"),
+    "link through a link": (tar_of({"a": link(".."), "a/beside": link("x")}), "outside"),
     "hard link out": (tar_of({"a": (tarfile.LNKTYPE, "../archive")}), "outside"),
-    "pipe": (tar_of({"a": (tarfile.FIFOTYPE, "")}), "not a file"),
+    "pipe": (tar_of({"a": (tarfile.FIFOTYPE, "")}), "special file"),
     "deep": (tar_of({"d/" * 300 + "a": b""}), "folders deep"),
     "empty": (zip_of({}), "no files"),
     "web page": (b"<html>", "not a zip"),
     "cut tar": (tar_of(FILES)[:20_000], "end of data"),
     "cut zip": (zip_of(FILES)[:-30], "not a zip"),
     "cut gzip": (gzip.compress(tar_of(FILES))[:-4], "ended before"),
-    "cut zstd": (COMPRESSORS["zst"](FILES["top/it's é/b.bin"])[:-9], "runcated"),
+    "cut zstd": (COMPRESSORS["zst"](FILES["top/it's é/b.bin"])[:-9], "incomplete zstd"),
     "damaged header": (damaged_header(), "damaged"),
 }
 

@@ -8,15 +8,11 @@ import typer
 
 from flakemill.fetch import src_blocks
 from flakemill.host import output
+from flakemill.host.sources.rules import holds_secret
 
 _NAME = r"(?:(?P<kind>dataset|model)s/)?(?P<name>[\w.-]+(?:/[\w.-]+)?)"
 _REPOSITORY = re.compile(rf"hf://{_NAME}/?(?:@(?P<rev>.+))?", re.ASCII)
 _REPOSITORY_PAGE = re.compile(rf"https://(?:huggingface|hf)\.co/{_NAME}(?:/tree/(?P<rev>[^/]+))?/?", re.ASCII)
-
-# The rule that prepare/sources/default.nix applies to `url`.
-_CREDENTIALS = re.compile(
-    r"^[a-z]+://[^/?#]*@|[?&]([a-z_-]*(token|signature|password|secret|api[_-]?key)|sig)=", re.IGNORECASE
-)
 
 
 def command(
@@ -38,7 +34,7 @@ def command(
 
     Example: flakemill pin hf://datasets/stanfordnlp/snli --files
     """
-    if _CREDENTIALS.search(source):
+    if holds_secret(source):
         raise typer.BadParameter(
             "the URL holds credentials, which a flake would publish in the Nix store. Put a password in "
             "~/.netrc; download a signed URL yourself and use the file as a local source."
@@ -84,7 +80,7 @@ def _pin_repository(
 
 
 def _pin_url(url: str, unpack: bool) -> src_blocks.Src:
-    from flakemill.fetch.pinned import download_url
+    from flakemill.fetch.url_file import download_url
     from flakemill.host.build import source_cache
 
     with source_cache.client_for(url) as client, source_cache.url_workspace(url) as file:

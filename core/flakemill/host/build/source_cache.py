@@ -1,6 +1,5 @@
 """Downloading on the host: progress bars, a folder that outlives an interruption, and the store."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -12,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
 from rich import progress as bars
 
 from flakemill._files import cache_folder
@@ -68,17 +68,22 @@ def _workspace(*key: object) -> Iterator[Path]:
     It stays until the data is in the store, so an interrupted fetch resumes, and a build does not
     download again what `flakemill pin` or a wrong hash has already brought.
     """
-    parent = cache_folder() / "downloads"
-    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = parent / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
-    for other in parent.iterdir():
-        with suppress(OSError):
-            if other != folder and other.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                with _locked(other, fcntl.LOCK_NB):
-                    shutil.rmtree(other)
-    with _locked(folder):
+    folder = cache_folder() / "sources" / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        folder.mkdir(exist_ok=True)
         os.utime(folder)
+        sweep(_KEPT_SECONDS)
         yield folder / "content"
+
+
+def sweep(seconds: float) -> None:
+    """Delete the downloads that no process holds, and that none has used for so long."""
+    for folder in (cache_folder() / "sources").glob("*/"):
+        with suppress(OSError):  # as for a lock that is held
+            if folder.is_dir() and folder.stat().st_mtime < time.time() - seconds:
+                with FileLock(f"{folder}.lock", timeout=0):
+                    shutil.rmtree(folder)
 
 
 def tree_workspace(repository: Repository, include: Sequence[str] | None) -> AbstractContextManager[Path]:
@@ -91,17 +96,6 @@ def files_workspace(repository: Repository) -> AbstractContextManager[Path]:
 
 def url_workspace(url: str) -> AbstractContextManager[Path]:
     return _workspace("url", url)
-
-
-@contextmanager
-def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
-    while True:
-        folder.mkdir(exist_ok=True)
-        with (folder / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | flags)
-            if os.fstat(lock.fileno()).st_nlink:  # else the process that we waited for has removed it
-                yield
-                return
 
 
 def add_to_store(missing: Sequence[Download]) -> None:

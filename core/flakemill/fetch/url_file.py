@@ -1,0 +1,96 @@
+"""One file from a web server. huggingface_hub has no public call for that, nor one that resumes."""
+
+import netrc
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from huggingface_hub import constants, get_session
+
+from flakemill._files import sha256_of
+from flakemill.builder.narhash import sri
+from flakemill.errors import FetchError
+from flakemill.fetch.transfer import Client, StatusError, UnavailableError, httpx
+
+_CONNECT_TIMEOUT = 8
+
+
+def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
+    """Download `url`, unless `target` already has the pinned hash. Returns the hash found.
+
+    What an earlier run left in part is used only if the outcome has the pinned hash.
+    """
+    if pinned and target.is_file() and sri(sha256_of(target)) == pinned:
+        return pinned
+    partial = _PartialFile(url, target.with_suffix(".partial"), client)
+    while True:
+        try:
+            client.retry(url, partial.request, partial.size)
+        except StatusError as error:
+            if error.status != 416 or not partial.size():
+                password = "If it needs a password, put that in ~/.netrc and fetch with `flakemill build`."
+                advice = password if error.status in (401, 403) else "Check the URL."
+                raise UnavailableError(f"{error} {advice}") from None
+        else:
+            found = sri(sha256_of(partial.path))
+            if found == pinned or not partial.spliced:
+                partial.path.replace(target)
+                return found
+        partial.path.unlink()
+
+
+class _PartialFile:
+    """A download that continues from whatever has arrived."""
+
+    def __init__(self, url: str, path: Path, client: Client) -> None:
+        self.path, self._url, self._client = path, url, client
+        self.spliced = False  # whether it holds bytes of two answers that may not be of one version
+        self._version: str | None = None
+        self._length = self._reported = 0
+
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def request(self) -> None:
+        headers = {"Accept-Encoding": "identity"}
+        if self.size():
+            headers["Range"] = f"bytes={self.size()}-"
+        timeout = httpx.Timeout(max(30, constants.HF_HUB_DOWNLOAD_TIMEOUT), connect=_CONNECT_TIMEOUT)
+        url = self._url
+        with get_session().stream("GET", url, headers=headers, auth=_login(url), timeout=timeout) as response:
+            self._client.answered = True
+            if not response.is_success:
+                raise StatusError(self._url, response)
+            self._receive(response)
+
+    def _receive(self, response: Any) -> None:
+        start = self.size() if response.status_code == 206 else 0
+        # Some servers label a .gz file as gzip-encoded, and it must still arrive as the .gz file.
+        is_gzip_file = urlsplit(self._url).path.endswith((".gz", ".tgz"))
+        encoded = "Content-Encoding" in response.headers and not is_gzip_file
+        if start and (encoded or not response.headers.get("Content-Range", "").startswith(f"bytes {start}-")):
+            self.path.unlink()
+            raise httpx.RemoteProtocolError("the server sent another range than was asked for")
+        version = response.headers.get("ETag") or response.headers.get("Last-Modified")
+        self.spliced = start > 0 and (self.spliced or version is None or version != self._version)
+        self._version = version
+        if not self._length and (length := response.headers.get("Content-Length", "")).isdigit():
+            self._length = start + int(length)
+            self._client.progress.expect(self._length)
+        with self.path.open("ab" if start else "wb") as file:
+            for chunk in response.iter_bytes() if encoded else response.iter_raw():
+                file.write(chunk)
+                self._client.progress.advance(file.tell() - self._reported)
+                self._reported = file.tell()
+
+
+def _login(url: str) -> tuple[str, str] | None:
+    """The host's own entry in the user's netrc file. A `default` entry is sent to nobody."""
+    try:
+        entry = netrc.netrc(os.environ.get("NETRC") or None).hosts.get(urlsplit(url).hostname or "")
+    except OSError:
+        return None
+    except netrc.NetrcParseError:  # its message may quote a password
+        raise FetchError("your netrc file has a syntax error, or others may read it. Correct that.") from None
+    return (entry[0], entry[2]) if entry else None
