@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from flakemill._unfinished import Mark
+
 StrPath = str | os.PathLike[str]
 
 
@@ -20,12 +22,14 @@ def partial_beside(target: Path) -> Path:
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a file that appears at `path` only once the block has ended without an error."""
     target = Path(path)
-    partial = partial_beside(target)
+    partial, mark = partial_beside(target), Mark(target)
     try:
         with partial.open("xb") as file:
             yield file
         partial.replace(target)
+        mark.clear()
     finally:
+        mark.give_up()
         partial.unlink(missing_ok=True)
 
 

@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 from typing import IO
 
+from flakemill.builder import leftovers
 from flakemill.errors import BuildError
 
 # $0 is the file of commands, so that Bash's own messages name it. $1 gets the command that failed.
@@ -22,9 +23,12 @@ _NETWORK = re.compile(
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
-def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], option: str) -> None:
+def run(
+    commands: str, work: Path, scratch: Path, variables: dict[str, str], option: str
+) -> leftovers.Survivors:
     script, failed = scratch / "commands", scratch / "failed"
     script.write_text(commands, encoding="utf-8")
+    leftovers.adopt_orphans()
     process = subprocess.Popen(
         ["bash", "-euo", "pipefail", "-c", _RUNNER, str(script), str(failed)],
         cwd=work,
@@ -38,13 +42,14 @@ def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], opt
     relay = threading.Thread(target=_relay, args=(process.stdout, tail), daemon=True)
     relay.start()
     status = process.wait()
-    # A process left in the background would hold the pipe open for ever.
-    relay.join(timeout=5)
+    relay.join(timeout=0.1)
+    survivors = leftovers.stop_survivors(work, relay.is_alive)
     if status != 0:
         command = failed.read_text(errors="replace").partition("\n")[0] if failed.exists() else ""
         subject = f"`{command[:200]}`" if command else "the commands"
         advice = _advice(status, tail.decode(errors="replace"))
         raise BuildError(f"{option}.commands: {subject} failed with exit status {status}. {advice}")
+    return survivors
 
 
 def _relay(output: IO[bytes], tail: bytearray) -> None:
@@ -65,7 +70,9 @@ def _advice(status: int, output: str) -> str:
     if _NETWORK.search(output):
         return "It tried the network, and a step has none. Pin the data in `src`, and read it from $dataset."
     if missing := _MISSING_MODULE.search(output):
-        return f"If `{missing[1]}` is your own module, put it in directoryPath and run `git add` on it."
+        return (
+            f"If `{missing[1]}` is your own module, put it in directoryPath or pythonPath, and `git add` it."
+        )
     if "can't open file" in output:
         return "Check that the script is in directoryPath, and that Git tracks it (`git add`)."
     return "Its output is above: mend the cause and build again."

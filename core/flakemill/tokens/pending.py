@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from flakemill._files import atomic_write, partial_beside
+from flakemill._unfinished import Mark
 
 
 class PendingFile:
@@ -23,6 +24,7 @@ class PendingFile:
         else:
             self.file = os.fdopen(descriptor, "w+b")
         self._staged = partial_beside(self.target)
+        self._mark = Mark(self.target)
 
     def stage(self) -> None:
         """Give the file a hidden name. This may take time or fail; `publish` is only a rename."""
@@ -37,8 +39,10 @@ class PendingFile:
 
     def publish(self) -> None:
         self._staged.replace(self.target)
+        self._mark.clear()
 
     def close(self) -> None:
+        self._mark.give_up()
         self._staged.unlink(missing_ok=True)
         with suppress(OSError):  # a full disk, refusing data that is no longer wanted
             self.file.close()

@@ -1,0 +1,51 @@
+"""Marks by which a step learns of a file that one of our writers began and did not finish.
+
+In a step, FLAKEMILL_UNFINISHED names a folder. A writer's mark lies there for as long as its file is
+incomplete, so it outlives a process that is killed, or whose error nobody looks at.
+"""
+
+import atexit
+import hashlib
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+VARIABLE = "FLAKEMILL_UNFINISHED"
+_HANDLED = ".handled"
+
+
+class Mark:
+    def __init__(self, target: Path) -> None:
+        self._path: Path | None = None
+        if folder := os.environ.get(VARIABLE):
+            name = os.fsencode(os.path.realpath(target))
+            # Named after the target, so that a second try that succeeds clears the first one's mark.
+            self._path = Path(folder, hashlib.sha256(name).hexdigest())
+            self._path.with_suffix(_HANDLED).unlink(missing_ok=True)
+            self._path.write_bytes(name)
+
+    def clear(self) -> None:
+        """The file is complete."""
+        if self._path:
+            self._path.unlink(missing_ok=True)
+            self._path = None
+
+    def give_up(self) -> None:
+        """An error has ended the write. Only the way in which this process ends shows who caught it."""
+        # A pool of threads catches errors by itself, and one of processes never runs `atexit`.
+        if self._path and threading.current_thread() is threading.main_thread():
+            atexit.register(_note_as_handled, self._path)
+
+
+def _note_as_handled(mark: Path) -> None:
+    if not hasattr(sys, "last_value"):  # which an uncaught exception sets
+        with suppress(FileNotFoundError):
+            mark.rename(mark.with_suffix(_HANDLED))
+
+
+def marked(folder: Path) -> dict[Path, bool]:
+    """Each unfinished file, and whether the script caught its writer's error and carried on."""
+    targets = {Path(os.fsdecode(mark.read_bytes())): mark.suffix == _HANDLED for mark in folder.iterdir()}
+    return dict(sorted(targets.items()))
