@@ -59,7 +59,8 @@ let
   declaration =
     node@{ src, options, ... }:
     {
-      inherit (node) option configuration;
+      inherit (node) option;
+      configuration = import ./lib/exact.nix node.configuration;
       about = builtins.intersectAttrs {
         license = null;
         description = null;
@@ -74,6 +75,7 @@ let
           // {
             gpu = options.GPU;
             directoryPath = relative options.directoryPath;
+            pythonPath = map relative options.pythonPath;
           };
     };
 
@@ -88,7 +90,7 @@ let
     declaration node
     // located node.result
     // {
-      inherit (node) scripts;
+      inherit (node) scripts modules;
       inherit (node.environment) versions;
       shards = if node.shards == null then null else mapAttrs (_: located) node.shards;
       downloads = node.source.downloads or [ ];

@@ -21,6 +21,8 @@ let
       builtins.all isData value
     else if builtins.isAttrs value then
       !value ? outPath && builtins.all isData (builtins.attrValues value)
+    else if builtins.isFloat value then
+      value - value == 0 # neither infinite nor NaN
     else
       !builtins.isFunction value && !builtins.isPath value;
 
@@ -54,7 +56,9 @@ let
     key:
     if match "[A-Za-z_][A-Za-z0-9_]*" key == null then
       "`${key}` cannot name a variable. Use letters, digits and `_`."
-    else if match "dataset|shard|shards|PATH|PYTHONPATH|(NIX|FLAKEMILL)_.*" key != null then
+    else if key == "PYTHONPATH" then
+      "`PYTHONPATH` is set by flakemill. Name your folders in the step's `pythonPath`."
+    else if match "dataset|shard|shards|PATH|(NIX|FLAKEMILL)_.*" key != null then
       "`${key}` is set by flakemill. Choose another name."
     else
       null
@@ -73,6 +77,11 @@ let
       type = types.nullOr directory;
       default = null;
       description = "A folder whose content is copied to the working directory. Git must track its files. Never the flake's root.";
+    };
+    pythonPath = {
+      type = types.listOf "folders" directory;
+      default = [ ];
+      description = "Folders of the flake that the scripts can import from, so that several steps share a module.";
     };
     commands = {
       type = types.string;

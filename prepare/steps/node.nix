@@ -79,6 +79,7 @@ in
     environment
     ;
   scripts = if options == null then null else step.scripts;
+  modules = if options == null then [ ] else step.pythonPath;
   shards = if isSharded then shards else null;
 
   result =

@@ -15,6 +15,7 @@ let
     toJSON
     ;
   provenance = import ./provenance.nix;
+  exact = import ../lib/exact.nix;
 
   # What a script could otherwise pick up from the machine. A recipe's `env` overrides these.
   fixedVariables = {
@@ -36,16 +37,16 @@ let
     MKL_NUM_THREADS = "1";
   };
 
-  # Copied under a fixed name, so that its address depends on its content alone.
-  scripts =
-    if options.directoryPath == null then
-      null
-    else
-      builtins.path {
-        path = options.directoryPath;
-        name = "scripts";
-        filter = file: _: baseNameOf file != "__pycache__";
-      };
+  # Copied under a fixed name, so that its store path depends on its content alone.
+  stored =
+    path:
+    builtins.path {
+      inherit path;
+      name = "scripts";
+      filter = file: _: baseNameOf file != "__pycache__";
+    };
+  scripts = if options.directoryPath == null then null else stored options.directoryPath;
+  pythonPath = map stored options.pythonPath;
 
   gpu = options.GPU;
   # The name is all that a remote builder's pre-build hook learns of a derivation, so the marker goes there.
@@ -59,6 +60,7 @@ let
       fixedVariables
       gpu
       scripts
+      pythonPath
       ;
     inherit (options) commands drop env;
     inherit ((builtins.fromTOML (builtins.readFile ../../pyproject.toml)).project) version;
@@ -72,7 +74,7 @@ let
   quoted = text: "'${builtins.replaceStrings [ "'" ] [ "'\\''" ] text}'";
 in
 {
-  inherit scripts;
+  inherit scripts pythonPath;
 
   # A run is { name; source; variables; configuration; }: the whole step, or one shard of it.
   derivationOf =
@@ -87,7 +89,8 @@ in
         name = namePrefix + run.name;
         module = "flakemill.builder.step";
         spec = common // {
-          inherit (run) configuration variables;
+          inherit (run) variables;
+          configuration = exact run.configuration;
         };
         outputChecks.out.disallowedRequisites = environment.closure;
       }
@@ -103,7 +106,7 @@ in
         args = [
           (toJSON {
             inputs = mapAttrs (_: input: input.folder) inputs;
-            inherit (run) configuration;
+            configuration = exact run.configuration;
           })
         ];
       };
@@ -121,6 +124,7 @@ in
       name = "${run.name}-shell";
       shellHook = concatStringsSep "\n" (
         map (name: "export ${name}=${quoted variables.${name}}") (attrNames variables)
+        ++ (if pythonPath == [ ] then [ ] else [ "export PYTHONPATH=${concatStringsSep ":" pythonPath}:$PYTHONPATH" ])
         ++ (if hasGiven then [ "echo ${quoted hint} >&2" ] else [ ])
       );
     };

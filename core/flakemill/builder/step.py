@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from flakemill import _unfinished
 from flakemill.artifacts.manifest import total_counts, write_manifest
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.pickles import refers_to_main
-from flakemill.builder import commands, drop, gpu, log, sandbox, workspace
+from flakemill.builder import commands, drop, gpu, leftovers, log, sandbox, workspace
 from flakemill.builder.attributes import read_attributes
+from flakemill.builder.exact import with_floats
 from flakemill.builder.provenance import provenance
 from flakemill.records import counts
 
@@ -21,6 +23,7 @@ _SCRATCH_FOLDERS = {
     "XDG_CACHE_HOME": "cache",
     "TMPDIR": "tmp",
     "FLAKEMILL_COUNTS": "counts",
+    _unfinished.VARIABLE: "unfinished",
 }
 # Nix's own, which would let the commands write around `drop`, or point them at the wrong place.
 _HIDDEN = {"out", "NIX_ATTRS_JSON_FILE", "NIX_ATTRS_SH_FILE", "PWD", "TMP", "TEMP", "TEMPDIR"}
@@ -47,9 +50,18 @@ def _dataset_variable(source: Spec | None, top: Path) -> dict[str, str]:
     return {"dataset": str(top / "source")}
 
 
+def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> dict[str, object]:
+    """Put the folders of `pythonPath` before the toolchain's, and return the manifest's part on them."""
+    folders = {scratch / "python" / str(place): Path(path) for place, path in enumerate(spec["pythonPath"])}
+    option = f"{spec['option']}.pythonPath"
+    hashes = [workspace.copy_scripts(stored, copy, option) for copy, stored in folders.items()]
+    variables["PYTHONPATH"] = os.pathsep.join([*map(str, folders), variables["PYTHONPATH"]])
+    return {"python_path": hashes} if hashes else {}
+
+
 def build(attributes: Spec, top: Path, out: Path) -> None:
     spec = attributes["spec"]
-    option, configuration = spec["option"], spec["configuration"]
+    option, configuration = spec["option"], with_floats(spec["configuration"])
     sandboxed = sandbox.is_sandboxed()
     if not sandboxed:
         log.say(f"warning: {spec['owner']}: {sandbox.WARNING}")
@@ -57,19 +69,26 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
     work, scratch = top / "work", top / "scratch"
     work.mkdir()
     scratch.mkdir()
-    scripts = workspace.copy_scripts(Path(spec["scripts"]), work, option) if spec["scripts"] else {}
+    scripts = (
+        workspace.copy_scripts(Path(spec["scripts"]), work, f"{option}.directoryPath")
+        if spec["scripts"]
+        else {}
+    )
     inputs = {name: item["folder"] for name, item in attributes["inputs"].items()}
     workspace.lay_out(work, inputs, configuration, option)
     given = workspace.mark_given(work) - (
         {work / workspace.CONFIGURATION} if configuration is not None else set()
     )
     variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
+    modules = _lay_out_modules(spec, scratch, variables)
     with ThreadPoolExecutor(1) as background:
         origin = background.submit(provenance, attributes)
-        commands.run(spec["commands"], work, scratch, variables, option)
+        survivors = commands.run(spec["commands"], work, scratch, variables, option)
+    leftovers.require_finished(scratch / "unfinished", work, scratch / "cache", option)
 
     wanted = spec["drop"] + ([] if configuration is None else [workspace.CONFIGURATION])
     kept = drop.select(wanted, work, workspace.made_since(work, given), option)
+    leftovers.require_whole(kept, survivors, work, option)
     files = drop.copy_out(kept, work, out, spec["toolchainPaths"], option)
     for name, entry in files.items():
         entry |= measure(out / name)
@@ -85,7 +104,9 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
             "flakemill": spec["version"],
             **origin.result(),
             "scripts": scripts,
-            **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "configuration", "toolchain")},
+            **modules,
+            "configuration": configuration,
+            **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "toolchain")},
             "sandboxed": sandboxed,
             "files": files,
             "counts": total_counts(files),

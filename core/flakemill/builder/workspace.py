@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from flakemill._files import StrPath, sha256_of
+from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError
 
 # Every copied file gets this time (1980, the first that zip can hold), so a later one marks a write.
@@ -43,7 +44,7 @@ def copy_scripts(scripts: Path, work: Path, option: str) -> dict[str, str]:
         target.parent.mkdir(parents=True, exist_ok=True)
         if not source.exists():
             raise BuildError(
-                f"{option}.directoryPath: `{name}` is a link to a place outside that folder, "
+                f"{option}: `{name}` is a link to a place outside that folder, "
                 "which the step cannot see. Put the file itself there."
             )
         if source.is_symlink() and source.is_dir():
@@ -91,4 +92,4 @@ def made_since(work: Path, given: set[Path]) -> list[Path]:
 
 if __name__ == "__main__":  # what a step is given, as a store path for its shell
     Path(os.environ["out"]).mkdir()
-    lay_out(Path(os.environ["out"]), **json.loads(sys.argv[1]))
+    lay_out(Path(os.environ["out"]), **with_floats(json.loads(sys.argv[1])))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
@@ -143,5 +144,7 @@ def _checked(plan: Plan, sources: Mapping[str, Path] | None) -> Plan:
                 f"--src: {', '.join(plan['targets'])} does not use `{name}`. "
                 f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in plan['nodes'])}."
             )
+    for node in plan["nodes"].values():
+        node["configuration"] = with_floats(node["configuration"])
     plan["targets"] = list(dict.fromkeys(plan["targets"]))
     return plan

@@ -10,6 +10,7 @@ class Step(TypedDict):
     """The options of a dataset's `prepare`, or of a training. Paths are relative to the repository."""
 
     directoryPath: str | None
+    pythonPath: NotRequired[list[str]]
     commands: str
     drop: list[str]
     env: dict[str, str]
@@ -42,6 +43,7 @@ class Buildable(TypedDict):
 
 class Node(Declaration, Buildable):
     scripts: str | None  # directoryPath, in the store
+    modules: NotRequired[list[str]]  # pythonPath, in the store
     versions: dict[str, str]
     shards: dict[str, Buildable] | None
     downloads: list[dict[str, Any]]  # as flakemill.fetch describes them
