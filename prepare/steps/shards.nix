@@ -32,16 +32,22 @@ let
 
   idOfNumber = number: substring (stringLength (toString number)) 5 "00000${toString number}";
 
-  isData = path: match "(.*/)?(\\..*|(README|[Rr]eadme|LICEN[CS]E)(\\.[a-z]+)?)" path == null;
+  files = import ./source-files.nix {
+    inherit fail;
+    paths = attrNames source.parts;
+  };
 
   byFile = listToAttrs (
     map (path: rec {
       name = idOfFile path;
       value = {
         source = source.parts.${path};
-        variables.shard = name;
+        variables = {
+          shard = name;
+          FLAKEMILL_WHOLE_SOURCE = files.summary;
+        };
       };
-    }) (filter isData (attrNames source.parts))
+    }) files.forShards
   );
 
   numbered =
@@ -90,6 +96,6 @@ else if shards != "files" then
 else if source == null || source.parts == null then
   fail "is \"files\", but this source cannot be split by file. Pin it with `flakemill pin --files`, use a local folder or a sharded `from`, or give a number."
 else if byFile == { } then
-  fail "is \"files\", but the source holds only hidden files, READMEs and licences."
+  fail "is \"files\", but the source holds only hidden files and ones that describe data, such as READMEs and licences."
 else
   byFile

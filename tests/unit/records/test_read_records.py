@@ -434,7 +434,9 @@ def test_a_file_divides_and_resumes(save, name):
 
 def test_the_hubs_snli_folder(shared_data):
     path = shared_data / "snli"
-    assert list(read_records(path, shard=(0, 3))) == pq.read_table(next(path.glob("*/test-*"))).to_pylist()
+    with pytest.warns(UserWarning, match="splits test, train, validation"):
+        first = list(read_records(path, shard=(0, 3)))
+    assert first == pq.read_table(next(path.glob("*/test-*"))).to_pylist()
 
 
 def test_a_table_in_a_code_fence_is_not_read_under_the_fences_name(tmp_path):

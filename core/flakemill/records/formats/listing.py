@@ -3,93 +3,169 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
-from flakemill.records.formats.names import FORMATS, format_of, plain_name, warn
+from flakemill.records.formats.names import FORMATS, RULES, format_of, plain_name, warn
+from flakemill.records.formats.partitions import DataFile, whole_source, with_partitions
+from flakemill.records.formats.splits import choose_split, warn_of_splits
+from flakemill.records.formats.table_logs import current_files
 
 T = TypeVar("T")
 
-_NOT_DATA = re.compile(
-    r"""
-    read_?me([-_. ].*)?\.(txt|md|rst|html|pdf) | read_?me
-    | (licen[cs]es?(-[^.]*)?|copying|notice|changelog|sha\d+sums?|md5sums?|checksums|requirements)(\.txt)?
-    | authors | citation | makefile | thumbs\.db | desktop\.ini | _success | _(common_)?metadata
-    | (.*[-_.])?(tokenizer|tokenizer_config|special_tokens_map|added_tokens|chat_template)\.json
-    | (.*-)?(vocab\.json|vocab\.txt|merges\.txt)
-    | (config|generation_config|dataset_infos?|dataset_dict|.*\.meta|.*\.safetensors\.index)\.json
-    | .*~
-    """,
-    re.VERBOSE,
+_HIDDEN, _COMPANION, _DOUBTFUL = (
+    re.compile("|".join(RULES[kind]), re.DOTALL) for kind in ("hidden", "companions", "doubtful")
 )
-_OTHER_KINDS = re.compile(
-    r"\.(md|rst|py|pyc|ipynb|sh|nix|lock|toml|ya?ml|cff|jinja|model|bin|idx|pkl|npy|npz|safetensors|crc)"
-)
-_HIDDEN = (".", "~$", "__MACOSX", "__pycache__")
+_PROSE = re.compile(r"\.(md|markdown|rst)")
+_OTHER_KINDS = re.compile(r"\.(py|ipynb|sh|nix|lock|toml|ya?ml|cff|jinja|model|pkl|npy|npz|safetensors)")
+_BY_PRODUCTS = (".bin", ".idx", ".pyc", ".crc")
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def find_data(
+    path: StrPath | Iterable[StrPath], *, format: str | None = None, split: str | None = None
+) -> list[DataFile]:
+    """The files to read, in order. With a `format`, a file needs no known suffix to count as data."""
+    files = []
+    for name in _names(path):
+        found = [DataFile(Path(name), Path(name).parent)] if Path(name).is_file() else _search(name, format)
+        if split is None:
+            warn_of_splits(name, found)
+        files += found
+    return files if split is None else choose_split(files, split)
 
 
 def data_files(path: StrPath | Iterable[StrPath], *, any_name: bool = False) -> list[Path]:
-    """The files to read, in order. With `any_name`, a file needs no known suffix to count as data."""
-    if not isinstance(path, str | os.PathLike):
-        if isinstance(path, bytes) or not isinstance(path, Iterable) or hasattr(path, "read"):
-            raise InvalidTypeError(
-                f"path must name a file, a folder or a glob, not be {type(path).__name__}."
-            )
-        if files := [file for each in path for file in data_files(each, any_name=any_name)]:
-            return files
-        raise MissingFileError("The list of paths is empty.")
-    name = os.path.expanduser(path)  # noqa: PTH111 (Path's version raises for a file named "~draft.csv")
-    if not name:
-        raise MissingFileError("The path is empty. Name a file, a folder or a glob.")
-    if Path(name).is_file():
-        return [Path(name)]
+    return [file.path for file in find_data(path, format="text" if any_name else None)]
+
+
+def _names(path: StrPath | Iterable[StrPath]) -> list[str]:
+    if isinstance(path, str | os.PathLike):
+        if not os.fspath(path):
+            raise MissingFileError("The path is empty. Name a file, a folder or a glob.")
+        return [os.path.expanduser(path)]  # noqa: PTH111 (Path's version raises for "~draft.csv")
+    if isinstance(path, bytes) or not isinstance(path, Iterable) or hasattr(path, "read"):
+        raise InvalidTypeError(f"path must name a file, a folder or a glob, not be {type(path).__name__}.")
+    if names := [name for each in path for name in _names(each)]:
+        return names
+    raise MissingFileError("The list of paths is empty.")
+
+
+def _search(name: str, format: str | None) -> list[DataFile]:
+    root, matches = _matches(name)
     # Links are followed, but a file goes by the name of its link.
-    found = {file for root in _roots(name) for file in _walk(root, ()) if not _is_companion(file, name)}
-    files = sorted(found, key=lambda file: file.parts)
-    unknown = [] if any_name else [file for file in files if not format_of(file)]
-    if len(unknown) == len(files):
-        others = f" To read files such as {unknown[0].name}, pass format=." if unknown else ""
-        raise MissingFileError(f"{name} has no data files ({', '.join(FORMATS)}).{others}")
-    if unknown:
-        warn(f"{name}: left out {len(unknown)} file(s) of no known format, such as {unknown[0]}.")
-    return [file for file in files if any_name or format_of(file)]
+    found = {file for match in matches for file in _walk(match, ()) if not _is_companion(file)}
+    files, text_columns = current_files(sorted(found, key=lambda file: file.parts))
+    data = [file for file in files if _is_data(file, name, format)]
+    others = sorted(set(files) - set(data))
+    if not data:
+        advice = f" To read {others[0].name}, name it, and pass format= if its suffix is not one of those."
+        problem = f"{name} has no data files ({', '.join(FORMATS)}).{advice if others else ''}"
+        if not whole_source(root).get("hasData"):
+            raise MissingFileError(problem)
+        warn(f"This shard is empty, as {problem}")
+        return []
+    _warn_of_omissions(name, data, others, format)
+    names = set(data)
+    for file in data:
+        if file.suffix.lower() not in FORMATS and format_of(file) and file.with_suffix("") in names:
+            warn(f"{name}: read both {file.stem} and {file.name}. If one is a copy, remove it or use a glob.")
+            break
+    return with_partitions(data, root, text_columns)
 
 
-def _roots(name: str) -> list[Path]:
-    if Path(name).is_dir():
-        return [Path(name)]
-    if Path(name).exists():
+def _matches(name: str) -> tuple[Path, list[Path]]:
+    """The folder that `name` lies in or is, and the files and folders that it stands for."""
+    path = Path(name)
+    if path.is_dir():
+        return path, [path]
+    if path.exists():
         raise FormatError(f"{name} is not a regular file. Save it to one first.")
-    if not re.search(r"[*?[]", name):
+    if not _WILDCARD.search(name):
         raise MissingFileError(f"{name} does not exist.")
     matches = [Path(match) for match in glob.glob(name, recursive=True)]  # noqa: PTH207 (absolute patterns)
     if not matches:
         raise MissingFileError(f"No file matches {name}.")
-    return [match for match in matches if not any(part.startswith(_HIDDEN[1:]) for part in match.parts)]
+    fixed = list(takewhile(lambda part: not _WILDCARD.search(part), path.parts))
+    return (
+        Path(*fixed),
+        [
+            match
+            for match in matches  # glob gives a name with a dot before it only to a pattern that asks for one
+            if not any(part[0] != "." and _is_hidden(part) for part in match.parts[len(fixed) :])
+        ],
+    )
 
 
 def _walk(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     if path.is_dir():
         real = path.resolve()
-        if real not in above:
-            for child in path.iterdir():
-                if not child.name.startswith(_HIDDEN):
-                    yield from _walk(child, (*above, real))
+        if real in above:
+            return
+        for child in sorted(path.iterdir()):
+            if not _is_hidden(child.name):
+                yield from _walk(child, (*above, real))
+            elif child.name == "_temporary" and any(map(format_of, child.rglob("*"))):
+                warn(f"Left out {child}. The job that was writing there may not have finished.")
     elif path.is_file():
         yield path
     elif format_of(path) and not path.exists():
         raise MissingFileError(f"{path} is a link to a file that does not exist.")
 
 
-def _is_companion(file: Path, pattern: str) -> bool:
-    name = str(plain_name(file))
-    if name == "state.json":  # of Dataset.save_to_disk
-        return file.with_name("dataset_info.json").exists()
-    is_asked_for = pattern.endswith(f"*{file.suffix}")  # a corpus of code or Markdown
-    return bool(_NOT_DATA.fullmatch(name) or (_OTHER_KINDS.fullmatch(file.suffix) and not is_asked_for))
+def _is_hidden(name: str) -> bool:
+    return bool(_HIDDEN.fullmatch(name.lower()))
+
+
+def _is_companion(file: Path) -> bool:
+    beside = RULES["companionsBeside"].get(file.name)
+    return bool(_COMPANION.fullmatch(str(plain_name(file))) or (beside and file.with_name(beside).exists()))
+
+
+def _is_data(file: Path, pattern: str, format: str | None) -> bool:
+    name = plain_name(file)
+    if _DOUBTFUL.fullmatch(str(name)):
+        return False
+    if format_of(file) or not format:
+        return bool(format_of(file))
+    if pattern.endswith(f"*{file.suffix}"):  # as for a corpus of code
+        return True
+    if _PROSE.fullmatch(name.suffix):
+        return format == "text"
+    return not (_OTHER_KINDS.fullmatch(name.suffix) or name.suffix in _BY_PRODUCTS)
+
+
+def _warn_of_omissions(name: str, data: list[Path], others: list[Path], format: str | None) -> None:
+    """Name whatever could have been meant as data."""
+    read = {plain_name(file).suffix for file in data}
+    left = Counter(name.suffix for name in set(map(plain_name, others)))
+    doubtful, unknown = [], []
+    for file in others:
+        suffix = plain_name(file).suffix
+        is_lone_aside = left[suffix] == 1 and (_PROSE.fullmatch(suffix) or _OTHER_KINDS.fullmatch(suffix))
+        if _DOUBTFUL.fullmatch(str(plain_name(file))):
+            doubtful += [file] * (suffix in read)
+        elif suffix not in _BY_PRODUCTS and (format or not is_lone_aside):
+            unknown.append(file)
+    if doubtful:
+        warn(
+            f"{name}: left out {_some(doubtful)}, as such names usually describe data rather than hold it. "
+            "To read a file whatever its name, pass its own path."
+        )
+    if unknown:
+        warn(
+            f"{name}: left out {len(unknown)} file(s) of no known format: {_some(unknown)}. To read them, "
+            f'pass format= and a glob such as "**/*{unknown[0].suffix}".'
+        )
+
+
+def _some(files: list[Path]) -> str:
+    return ", ".join(file.name for file in files[:8]) + (f" and {len(files) - 8} more" if files[8:] else "")
 
 
 def share(files: Sequence[T], reader: int, readers: int) -> list[tuple[T, tuple[int, int]]]:

@@ -1,5 +1,6 @@
 """Which format a file's name promises, and the options that every reader takes."""
 
+import json
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +10,8 @@ from flakemill.errors import FormatError
 from flakemill.records.counts import Tally
 from flakemill.records.formats.compression import COMPRESSIONS as COMPRESSIONS
 
-FORMATS = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".jsonlines": "jsonl",
-    ".json": "json",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".txt": "text",
-    ".text": "text",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".arrows": "arrow",
-    ".feather": "arrow",
-}
+RULES = json.loads(Path(__file__).parents[1].joinpath("data_files.json").read_bytes())
+FORMATS: dict[str, str] = RULES["formats"]
 
 
 def plain_name(path: StrPath) -> Path:
