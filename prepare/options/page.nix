@@ -40,6 +40,7 @@ concatStringsSep "\n" [
   (section "`datasets.NAME`" options.dataset)
   (section "`src`: a Hub repository" options.sources.hub)
   (section "`src`: a Hub repository, file by file" options.sources.files)
+  (section "`src`: a folder or a bucket outside Git" options.sources.location)
   (section "`src`: one download" options.sources.url)
   (section "`src`: another dataset" options.sources.from)
   (section "`prepare`, and `trainings.NAME`" options.step)

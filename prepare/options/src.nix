@@ -20,14 +20,31 @@ let
   fileName = types.refine types.string (
     name:
     if match "(.*/)?\\.{0,2}(/.*)?" name != null then
-      "`${name}` is not a file's path inside the repository. Write it as the Hub lists it."
+      "`${name}` is not a file's path inside the source. Write it as `flakemill pin` prints it."
     else
       null
   );
 
   fileHashes = types.refine (types.attrsOf "hashes" fileName sha256) (
-    files: if files == { } then "is empty. `flakemill pin --files` prints the list." else null
+    files: if files == { } then "is empty. `flakemill pin` prints the list." else null
   );
+
+  location = types.string // {
+    check =
+      where: value:
+      if isPath value then
+        text.fail where "must be in quotes, or Nix would copy the whole folder."
+      else if match "/.*|[A-Za-z][A-Za-z0-9+]*://.+" (types.string.check where value) == null then
+        text.fail where "must be an absolute folder, or a URL such as s3://bucket/prefix. `flakemill pin LOCATION` prints the block to paste."
+      else if (import ../sources/rules.nix).holdsSecret value then
+        text.fail where "holds credentials, which would be published in the Nix store. Take them out: the driver finds yours as its own tools do."
+      else
+        value;
+  };
+
+  # A flake can read nothing outside itself, and Nix's own message for that offers --impure.
+  isOutside =
+    path: !builtins ? currentSystem && match "${builtins.storeDir}/.*" (toString path) == null;
 
   hashOption = description: {
     type = sha256;
@@ -86,6 +103,18 @@ let
       };
     };
 
+    location = {
+      location = {
+        type = location;
+        example = ''"s3://bucket/crawl"'';
+        description = "An absolute folder, or a URL that fsspec opens. Moving the files changes no store path.";
+      };
+      files = forms.files.files // {
+        whenMissing = "`flakemill pin LOCATION` prints the block to paste.";
+        description = "Each file's path below `location`, and its SHA-256.";
+      };
+    };
+
     from.from = {
       type = types.name;
       description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone.";
@@ -112,6 +141,8 @@ let
       "from"
     else if value ? url then
       "url"
+    else if value ? location then
+      "location"
     else if value ? files then
       "files"
     else
@@ -120,7 +151,7 @@ let
   withRepository =
     where: src:
     if (src.dataset == null) == (src.model == null) then
-      text.fail where "needs exactly one of `dataset`, `model`, `url` and `from`."
+      text.fail where "needs exactly one of `dataset`, `model`, `url`, `location` and `from`."
     else
       removeAttrs src (attrNames repositoryOptions)
       // {
@@ -158,7 +189,9 @@ in
     name = "a path, or an attribute set";
     check =
       where: value:
-      if isPath value then
+      if isPath value && isOutside value then
+        text.fail where "${toString value} lies outside the flake. For data that is not in Git, paste the block that `flakemill pin ${toString value}` prints."
+      else if isPath value then
         {
           form = "local";
           path = types.path.check where value;
@@ -166,7 +199,7 @@ in
       else if isAttrs value then
         checkSet where value
       else if isString value then
-        text.fail where "cannot be a string. Write a path without quotes, as in ./data, or paste the block that `flakemill pin` prints for a repository or a URL."
+        text.fail where "cannot be a string. Write a path without quotes, as in ./data, or paste the block that `flakemill pin` prints for a repository, a URL, a bucket or a folder outside Git."
       else
         types.mismatch where name value;
   };

@@ -4,6 +4,7 @@
 #   downloads  the fixed-output derivations, described so that the host can fetch them instead
 #   content    null, or Nix's copy of a local source, whose hash completes the pin
 #   parts      null, or for each file its own { folder, pin, content }, and the `links` that make that folder
+#   linkedParts  of a local source, a folder like `folder` that is made of the parts and copies nothing more
 #   checks     derivations that whatever gathers the parts must depend on (`folder` already does)
 { environment }:
 { owner, src }:
@@ -39,7 +40,7 @@ let
     environment.run (
       {
         inherit name job;
-        module = "flakemill.fetch.derivation";
+        module = "flakemill.fetch.source_folder";
         __structuredAttrs = true;
         preferLocalBuild = true;
       }
@@ -93,11 +94,12 @@ let
       drv = run job.name job (
         opaque
         // {
+          module = "flakemill.fetch.derivation";
           inherit (environment) certificates;
           outputHashAlgo = "sha256";
           outputHashMode = if job.kind == "hub" then "recursive" else "flat";
           outputHash = if job.hash == "" then "sha256-AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=" else job.hash;
-          impureEnvVars = networkVariables ++ (if job.kind == "url" then [ ] else hubVariables);
+          impureEnvVars = networkVariables ++ (if job ? repo then hubVariables else [ ]);
         }
       );
     in
@@ -107,6 +109,18 @@ let
         storePath = builtins.unsafeDiscardStringContext drv.outPath;
       };
     };
+
+  fileByFile = fetched: origin: checks: {
+    inherit checks;
+    folder = gather (mapAttrs (_: file: file.drv) fetched) checks;
+    parts = mapAttrs (path: file: rec {
+      links.${path} = file.drv;
+      folder = gather links [ ];
+      pin = origin // {
+        files.${path} = src.files.${path};
+      };
+    }) fetched;
+  };
 
   hub =
     let
@@ -164,21 +178,32 @@ let
         }
       );
     in
-    rec {
-      folder = gather (mapAttrs (_: file: file.drv) fetched) checks;
+    fileByFile fetched (repository // { inherit (src) form; }) [ listing.drv ]
+    // {
       pin = selector // {
         inherit (src) form;
       };
       downloads = map (item: item.description) ([ listing ] ++ attrValues fetched);
-      checks = [ listing.drv ];
-      parts = mapAttrs (path: file: rec {
-        links.${path} = file.drv;
-        folder = gather links [ ];
-        pin = repository // {
-          inherit (src) form;
-          files.${path} = src.files.${path};
-        };
-      }) fetched;
+    };
+
+  # Where the files lie is told to the host alone, so it is in no derivation and no manifest.
+  location =
+    let
+      fetched = mapAttrs (
+        path: hash:
+        download (baseNameOf path) { inherit path hash; } {
+          kind = "location";
+          inherit path hash;
+        }
+      ) src.files;
+    in
+    fileByFile fetched { inherit (src) form; } [ ]
+    // {
+      pin = {
+        inherit (src) form files;
+        hash = builtins.hashString "sha256" (builtins.toJSON src.files);
+      };
+      downloads = map (item: item.description // { inherit (src) location; }) (attrValues fetched);
     };
 
   url =
@@ -193,7 +218,7 @@ let
         Take them out. Put a password in ~/.netrc and run `flakemill build`; download a signed URL
         yourself and use `flakemill build NAME --src [DATASET=]PATH`.''
     else if !rules.isHttp src.url then
-      fail "`url` must start with https:// or http://. For a file on this machine, give its path as `src`."
+      fail "`url` must start with https:// or http://. For a folder or a bucket, paste the block that `flakemill pin LOCATION` prints."
     else
       {
         folder = run "source" {
@@ -219,6 +244,7 @@ in
   inherit
     hub
     files
+    location
     url
     local
     ;

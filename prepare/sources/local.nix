@@ -69,16 +69,24 @@ let
     }
   ) (listToAttrs found);
 
+  # Links are left out, to be copied one by one.
   wholeCopy = builtins.path {
     name = "source";
     path = if isFolder then root else dirOf root;
     filter =
       path: type:
       if isFolder then
-        !builtins.elem (baseNameOf path) ignored && (type != "directory" || walk false "" path != [ ])
+        !builtins.elem (baseNameOf path) ignored
+        && type != "symlink"
+        && (type != "directory" || walk false "" path != [ ])
       else
         baseNameOf path == rootName;
   };
+
+  # One copy of the folder, so that a single link does not cost a store path for every file.
+  withLinks = gather (mapAttrs (name: file: if file.linked then copies.${name} else "${wholeCopy}/${name}") (
+    listToAttrs found
+  )) [ ];
 in
 if !pathExists root then
   fail "${toString root} does not exist. If it is in a Git repository, `git add` it."
@@ -87,7 +95,8 @@ else if found == [ ] then
 else
   rec {
     content = if any (file: file.value.linked) found then null else wholeCopy;
-    folder = if content == null then gather copies [ ] else content;
+    folder = if content == null then withLinks else content;
+    linkedParts = gather copies [ ];
     pin = {
       form = "local";
     }

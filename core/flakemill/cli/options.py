@@ -25,3 +25,7 @@ Sources = Annotated[
     list[str] | None,
     typer.Option("--src", metavar="[DATASET=]PATH", help="Use a local copy in place of a declared source."),
 ]
+Mirrors = Annotated[
+    list[str] | None,
+    typer.Option("--mirror", metavar="NAME=LOCATION", help="Take a dataset's pinned files from elsewhere."),
+]

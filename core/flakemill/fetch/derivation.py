@@ -1,35 +1,12 @@
-"""The builder of the derivations in prepare/sources. Its task is the structured attribute `job`."""
+"""The builder of the downloads in prepare/sources. Its task is the structured attribute `job`."""
 
 import os
-import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, unquote, urlsplit
 
 from flakemill.builder import log
 from flakemill.builder.attributes import read_attributes
-from flakemill.builder.workspace import link_files
-from flakemill.errors import FormatError
-
-
-def file_name(url: str) -> str:
-    """The URL's last part, decoded as far as a file's name allows."""
-    name = unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2], errors="surrogateescape")
-    name = re.sub(r"[\0-\x1f/\udc80-\udcff]", lambda unfit: quote(os.fsencode(unfit[0]), safe=""), name)
-    return name if name.strip(".") else "download"
-
-
-def _unpack(job: Mapping[str, Any], out: Path) -> None:
-    from flakemill.fetch.unpack import unpack
-
-    try:
-        unpack(Path(job["file"]), file_name(job["url"]), out)
-    except FormatError as error:
-        raise FormatError(
-            f"{job['owner']}.src: {error}\nCheck the URL, or leave out `unpack` to get the file as it is."
-        ) from None
+from flakemill.errors import FetchError
 
 
 def _settle_environment(toolchain_bundle: str) -> None:
@@ -45,12 +22,21 @@ def _settle_environment(toolchain_bundle: str) -> None:
             return
 
 
-def _download(job: Mapping[str, Any], out: Path, certificates: str) -> None:
-    _settle_environment(certificates)
+def main() -> None:
+    attributes, out = read_attributes()
+    job, scratch = attributes["job"], Path("download").absolute()
+    if job["kind"] == "location":
+        name = job["owner"].removeprefix("datasets.")
+        raise FetchError(
+            f"{job['owner']}.src: {job['path']} is not in the Nix store, and Nix cannot reach its location.\n"
+            f"Run `flakemill build {name}`, which fetches the files as you. If the result is built already "
+            f"and you need the files all the same, `flakemill verify {name}` fetches them."
+        )
+    _settle_environment(attributes["certificates"])
     from flakemill.fetch import pinned
     from flakemill.fetch.transfer import Client, Progress
 
-    client, scratch = Client(Progress()), Path("download").absolute()
+    client = Client(Progress())
     with pinned.on_behalf_of(job["owner"]):
         if job["kind"] == "url":
             pinned.fetch_url(client, job, scratch)
@@ -62,19 +48,6 @@ def _download(job: Mapping[str, Any], out: Path, certificates: str) -> None:
             pinned.check_files(pinned.repository_of(client, job), job["files"], scratch.with_name("small"))
             scratch.touch()
     shutil.move(scratch, out)
-
-
-def main() -> None:
-    attributes, out = read_attributes()
-    job = attributes["job"]
-    if job["kind"] == "gather":
-        link_files(job["files"], out)
-    elif job["kind"] == "link":
-        link_files({file_name(job["url"]): job["file"]}, out)
-    elif job["kind"] == "unpack":
-        _unpack(job, out)
-    else:
-        _download(job, out, attributes["certificates"])
 
 
 if __name__ == "__main__":

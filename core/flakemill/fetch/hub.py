@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,10 +18,10 @@ from huggingface_hub import HfApi, RepoFile, constants, get_session, get_token, 
 
 from flakemill._files import sha256_of
 from flakemill.errors import FetchError
+from flakemill.fetch.globs import select
 from flakemill.fetch.transfer import Client, StatusError, UnavailableError, named_failures, without_secrets
 
 _PARALLEL_DOWNLOADS = 8
-_FILES_SHOWN = 10
 
 _TOKEN_ADVICE = "Set HF_TOKEN, or run `hf auth login`."
 _DAEMON_ADVICE = (
@@ -37,6 +36,10 @@ def hub_endpoint() -> str:
 
 def hub_token() -> str | None:
     return None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+
+
+class UnknownRevisionError(FetchError):
+    """The repository is there, and the revision is not."""
 
 
 @dataclass(frozen=True)
@@ -94,27 +97,19 @@ class Repository:
                 entries[file.path] = Entry(file.path, file.lfs.size if file.lfs else file.size, *hashes)
         return dict(sorted(entries.items()))
 
+    @property
+    def lasting_rev(self) -> str:
+        """What to pin. The Hub rewrites the branches that it converts to, and their commits vanish."""
+        return self.rev if self.rev.startswith("refs/convert/") else self.commit
+
     def select(self, include: Sequence[str] | None) -> list[Entry]:
         """The files that any of the globs matches."""
-        if not self.entries:
-            raise FetchError(f"{self.name} has no files at commit {self.commit}.")
-        if include is None:
-            return list(self.entries.values())
-        matches = {
-            glob: {path for path in self.entries if fnmatchcase(path, glob + "*" * glob.endswith("/"))}
-            for glob in include
-        }
-        chosen = set().union(*matches.values())
-        if not chosen:
-            shown = "".join(f"\n  {path}" for path in list(self.entries)[:_FILES_SHOWN])
-            more = len(self.entries) - _FILES_SHOWN
-            raise FetchError(
-                f"`include` ({', '.join(include)}) matches no file of {self.name} at commit {self.commit}. "
-                f"Globs match whole paths, which are:{shown}" + (f"\n  and {more} more" if more > 0 else "")
-            )
-        for glob in (glob for glob, paths in matches.items() if not paths):
-            self._client.progress.note(f"the glob {glob} in `include` matches no file of {self.name}.")
-        return [self.entries[path] for path in sorted(chosen)]
+        note = self._client.progress.note
+        paths = select(list(self.entries), include, f"{self.name} at commit {self.commit}", note)
+        cut = [path for path in paths if re.search(r"/partial[-/]", path)]
+        if cut and self.lasting_rev != self.commit:
+            note(f"{cut[0]} is in a partial folder: the Hub converted only the first 5 GB of that split.")
+        return [self.entries[path] for path in paths]
 
     def entry(self, path: str) -> Entry:
         if path not in self.entries:
@@ -153,12 +148,19 @@ class Repository:
         commit, client = _hex(self.rev, 40) or self.commit, self._client
 
         class Meter(utils.tqdm):
-            def __init__(self, **_: object) -> None:
+            def __init__(self, total: int | None = None, **_: object) -> None:
                 super().__init__(disable=True)
+                self.limit = total if size is None else size
 
             def update(self, n: Any = 1) -> None:
                 client.check_cancelled()
                 client.progress.advance(n)
+                self.n += n
+                if self.limit is not None and self.n > self.limit:
+                    raise UnavailableError(
+                        f"more came for {path} than the {self.limit:,} bytes that the Hub lists. "
+                        "A mirror or a proxy is sending something else; try another HF_ENDPOINT."
+                    )
 
             # With these, a Xet download reports each byte once.
             update_transfer = set_transfer_postfix_str = staticmethod(lambda *_, **__: None)
@@ -176,7 +178,7 @@ class Repository:
     def damaged(self, path: str) -> UnavailableError:
         return UnavailableError(
             f"the bytes that came for {path} are not those that {self.name} lists at commit {self.commit}. "
-            "A mirror or a proxy has changed them; try again, or try another HF_ENDPOINT."
+            "A mirror or a proxy has changed them, or sent a web page. Try again, or try another HF_ENDPOINT."
         )
 
     @contextmanager
@@ -188,7 +190,14 @@ class Repository:
         except StatusError as error:
             code = error.headers.get("X-Error-Code")
             if code == "RevisionNotFound":
-                raise FetchError(f"{self.name} has no revision {self.rev}. Correct it.\n{error}") from None
+                advice = (
+                    "Pin it again: its history may have been rewritten."
+                    if _hex(self.rev, 40)
+                    else "Correct it."
+                )
+                raise UnknownRevisionError(
+                    f"{self.name} has no revision {self.rev}. {advice}\n{error}"
+                ) from None
             if code == "EntryNotFound":
                 raise FetchError(
                     f"{self.name} lacks a file at {self.rev}. Correct `files`.\n{error}"

@@ -6,6 +6,7 @@ A download is a dict with `owner` (the dataset), `name` (of its store path) and 
 - "file": one file of a repository. `repoType`, `repo`, `rev`, `path`, `hash`.
 - "listing": an empty file, made only if `rev` has the pinned files. `repoType`, `repo`, `rev`, `files`.
 - "url": one file. `url`, `unpack`, `hash`.
+- "location": one file of a folder or a bucket, which only the host can fetch. `location`, `path`, `hash`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from flakemill.errors import FetchError
 from flakemill.fetch import src_blocks
 from flakemill.fetch.hub import Repository
 from flakemill.fetch.transfer import Client, UnavailableError
-from flakemill.fetch.url_file import download_url
+from flakemill.fetch.url_file import download_url, in_place_of_data
 
 Download = Mapping[str, Any]
 
@@ -33,7 +34,8 @@ def on_behalf_of(owner: str) -> Iterator[None]:
         raise FetchError(
             f"{owner}.src: {error}\n"
             "To build from a local copy, use `flakemill build NAME --src [DATASET=]PATH`, as in:\n"
-            f"  flakemill build {owner.rpartition('.')[2]} --src ./my-copy"
+            f"  flakemill build {owner.rpartition('.')[2]} --src ./my-copy\n"
+            "If the copy has exactly the pinned files, --mirror NAME=LOCATION also keeps the store path."
         ) from None
     except OSError as error:
         raise FetchError(f"{owner}.src: {error}") from None
@@ -48,7 +50,7 @@ def fetch_tree(repository: Repository, download: Download, folder: Path) -> None
     pinned, found = sri(download["hash"]), nar_hash(folder)
     if found != pinned:
         src = src_blocks.hub_src(
-            repository.kind, repository.name, repository.commit, download["include"], found
+            repository.kind, repository.name, repository.lasting_rev, download["include"], found
         )
         raise src_blocks.mismatch(_at_commit(repository), {"": (pinned, found)}, src)
 
@@ -80,10 +82,15 @@ def check_files(
 def fetch_url(client: Client, download: Download, target: Path) -> None:
     url, pinned = download["url"], sri(download["hash"])
     found = download_url(client, url, target, pinned)
-    if found != pinned:
-        raise src_blocks.mismatch(
-            url, {"": (pinned, found)}, src_blocks.url_src(url, found, download["unpack"])
-        )
+    if found == pinned:
+        return
+    error = src_blocks.mismatch(
+        url, {"": (pinned, found)}, src_blocks.url_src(url, found, download["unpack"])
+    )
+    if impostor := in_place_of_data(url, target):
+        # Only an empty hash gets the block, for the user who does want such a file.
+        raise UnavailableError(impostor) if pinned else FetchError(f"{impostor}\nOtherwise, {error}")
+    raise error
 
 
 def _at_commit(repository: Repository) -> str:
@@ -95,5 +102,5 @@ def _compare(
 ) -> None:
     wrong = {path: (sri(pinned[path]), found[path]) for path in found if sri(pinned[path]) != found[path]}
     if wrong:
-        src = src_blocks.files_src(repository.kind, repository.name, repository.commit, found)
+        src = src_blocks.files_src(repository.kind, repository.name, repository.lasting_rev, found)
         raise src_blocks.mismatch(_at_commit(repository), wrong, src, whole=whole)

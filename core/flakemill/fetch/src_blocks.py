@@ -1,6 +1,7 @@
 """`src` blocks, as a user writes them in a flake."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from flakemill.errors import FetchError
@@ -50,6 +51,8 @@ def _nix(value: object) -> str:
         return "{\n" + "".join(f"    {_nix(key)} = {_nix(item)};\n" for key, item in value.items()) + "  }"
     if isinstance(value, list):
         return f"[ {' '.join(map(_nix, value))} ]"
+    if isinstance(value, Path):
+        return f"./{value}"
     if isinstance(value, bool):
         return str(value).lower()
     return nix_string(str(value))

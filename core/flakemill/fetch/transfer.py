@@ -41,6 +41,8 @@ class StatusError(UnavailableError):
         self.status: int = response.status_code
         self.headers: Mapping[str, str] = response.headers
         reason = response.headers.get("X-Error-Message") or _plain_body(response)
+        sent = response.request.headers.get("Authorization", "").rpartition(" ")[2]
+        reason = "".join(filter(str.isprintable, reason.replace(sent, "…") if sent else reason))
         answer = f"{self.status} {response.reason_phrase}".strip() + (f" ({reason})" if reason else "")
         super().__init__(without_secrets(f"{url} answered {answer}."))
         self.may_pass = self.status in _RETRIED_STATUSES
@@ -136,4 +138,4 @@ def _plain_body(response: Any) -> str:
     if "html" in response.headers.get("Content-Type", ""):
         return ""
     text = next(response.iter_bytes(), b"")[:200].decode(errors="replace")
-    return "".join(filter(str.isprintable, " ".join(text.split())))
+    return " ".join(text.split())

@@ -2,6 +2,7 @@
 
 import netrc
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,9 +12,10 @@ from huggingface_hub import constants, get_session
 from flakemill._files import sha256_of
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError
-from flakemill.fetch.transfer import Client, StatusError, UnavailableError, httpx
+from flakemill.fetch.transfer import Client, StatusError, UnavailableError, httpx, without_secrets
 
 _CONNECT_TIMEOUT = 8
+_WEB_PAGE = re.compile(rb"(?is)(?:\xef\xbb\xbf|\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|html|head)[\s>]")
 
 
 def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
@@ -40,6 +42,20 @@ def download_url(client: Client, url: str, target: Path, pinned: str = "") -> st
         partial.path.unlink()
 
 
+def in_place_of_data(url: str, file: Path) -> str | None:
+    """What to tell a user whose download is one of the things that servers send instead of a file."""
+    with file.open("rb") as content:
+        start = content.read(4096)
+    if _WEB_PAGE.match(start) and not urlsplit(url).path.lower().endswith((".html", ".htm", "/")):
+        return (
+            f"{without_secrets(url)} gave a web page (HTML), such as a preview, a sign-in form or a warning. "
+            "Open it in a browser, and take the URL of its Download or Raw button."
+        )
+    if start.startswith(b"version https://git-lfs."):
+        return f"{without_secrets(url)} gave a Git LFS pointer. Take the URL of the file's Download button."
+    return None
+
+
 class _PartialFile:
     """A download that continues from whatever has arrived."""
 
@@ -47,7 +63,7 @@ class _PartialFile:
         self.path, self._url, self._client = path, url, client
         self.spliced = False  # whether it holds bytes of two answers that may not be of one version
         self._version: str | None = None
-        self._length = self._reported = 0
+        self._announced, self._reported = False, 0
 
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
@@ -60,7 +76,7 @@ class _PartialFile:
         url = self._url
         with get_session().stream("GET", url, headers=headers, auth=_login(url), timeout=timeout) as response:
             self._client.answered = True
-            if not response.is_success:
+            if response.status_code not in (200, 206):  # 202, say, only promises the file
                 raise StatusError(self._url, response)
             self._receive(response)
 
@@ -69,20 +85,32 @@ class _PartialFile:
         # Some servers label a .gz file as gzip-encoded, and it must still arrive as the .gz file.
         is_gzip_file = urlsplit(self._url).path.endswith((".gz", ".tgz"))
         encoded = "Content-Encoding" in response.headers and not is_gzip_file
-        if start and (encoded or not response.headers.get("Content-Range", "").startswith(f"bytes {start}-")):
-            self.path.unlink()
-            raise httpx.RemoteProtocolError("the server sent another range than was asked for")
+        stated = response.headers.get("Content-Length", "")
+        length = int(stated) if stated.isdecimal() and not encoded else None
+        if response.status_code == 206:
+            part = re.fullmatch(rf"bytes {start}-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            if encoded or not part:
+                self.path.unlink(missing_ok=True)
+                raise httpx.RemoteProtocolError("the server sent another range than was asked for")
+            length = int(part[1])
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         self.spliced = start > 0 and (self.spliced or version is None or version != self._version)
         self._version = version
-        if not self._length and (length := response.headers.get("Content-Length", "")).isdigit():
-            self._length = start + int(length)
-            self._client.progress.expect(self._length)
+        if length and not self._announced:
+            self._announced = True
+            self._client.progress.expect(length)
         with self.path.open("ab" if start else "wb") as file:
             for chunk in response.iter_bytes() if encoded else response.iter_raw():
+                if length is not None and file.tell() + len(chunk) > length:
+                    self.path.unlink()
+                    raise httpx.RemoteProtocolError(f"it sent more than the {length:,} bytes that it stated")
                 file.write(chunk)
                 self._client.progress.advance(file.tell() - self._reported)
                 self._reported = file.tell()
+        if length is not None and self.size() < length:  # some servers cap the size of a range
+            raise httpx.RemoteProtocolError(f"it sent {self.size():,} of {length:,} bytes")
+        if not stated and length is None and "Transfer-Encoding" not in response.headers:
+            self._client.progress.note("the server states no length, so a cut download would look whole.")
 
 
 def _login(url: str) -> tuple[str, str] | None:

@@ -13,8 +13,8 @@ from huggingface_hub import close_session, constants
 from flakemill.builder.narhash import nar_hash, sri
 from flakemill.errors import FetchError
 from flakemill.fetch import pinned, transfer
-from flakemill.fetch.derivation import file_name
 from flakemill.fetch.hub import Repository
+from flakemill.fetch.source_folder import file_name
 from flakemill.fetch.url_file import download_url
 from support.hub import Hub
 

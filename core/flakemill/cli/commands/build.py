@@ -15,6 +15,7 @@ from flakemill.host.build import last_build, stages
 from flakemill.host.handover import folder_check, plain_copy
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
+from flakemill.host.sources import mirrors
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
 
@@ -28,6 +29,7 @@ def _link(link: Path, path: str) -> None:
 def command(
     names: Annotated[list[str], typer.Argument(metavar="NAME...", help="What to build.")],
     src: options.Sources = None,
+    mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
     out_link: Annotated[
         Path, typer.Option("--out-link", "-o", metavar="PATH", help="The link to the result.")
@@ -59,6 +61,7 @@ def command(
     sources = source_overrides.parse(src or [], names)
     installation.ensure_nix()
     plan = flake.plan(root, names, toolchain, sources)
+    mirrors.assign(plan, mirror or [])
     chosen = plan["toolchain"]
     if toolchain is None and chosen["declared"] == "auto" and not (root / _OWN_FLAKE).exists():
         output.note(

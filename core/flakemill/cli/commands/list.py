@@ -14,8 +14,8 @@ def describe_source(src: Source) -> str:
         return f"./{src['path']}"
     if src["form"] == "from":
         return f"from {src['from']}"
-    if src["form"] == "url":
-        return str(src["url"])
+    if src["form"] in ("url", "location"):
+        return str(src[src["form"]])
     return f"hf://{src['repoType']}s/{src['repo']}@{src['rev'][:12]}"
 
 

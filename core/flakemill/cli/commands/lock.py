@@ -1,6 +1,5 @@
 """`flakemill lock`."""
 
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -36,12 +35,6 @@ def _resolve_stale(
                 "toolchain's own packages keep their versions. To use a mirror, set PIP_INDEX_URL."
             ) from error
     return entries
-
-
-def _track(path: Path) -> None:
-    """Nix sees only what Git tracks. It does the same for its own flake.lock."""
-    if git_files.repository(path.parent):
-        subprocess.run(["git", "add", "--intent-to-add", "--force", path.name], cwd=path.parent, check=False)
 
 
 def command(
@@ -87,7 +80,7 @@ def command(
     else:
         output.note(f"{NAME} is up to date." if wanted else "This flake has no pythonPackages to lock.")
     if path.exists() and not check:
-        _track(path)
+        git_files.track(path)
     if as_json:
         output.print_json(
             {owner: project_lock.versions(entries[key]["wheels"]) for key in wanted for owner in wanted[key]}

@@ -1,24 +1,34 @@
-"""`flakemill pin`: print the `src` block for a repository or a URL."""
+"""`flakemill pin`: print the `src` block for a repository, a URL, a folder or a bucket."""
 
 import re
+from pathlib import Path
 from typing import Annotated
-from urllib.parse import unquote
 
 import typer
 
+from flakemill.cli import options
 from flakemill.fetch import src_blocks
 from flakemill.host import output
+from flakemill.host.project import flake
 from flakemill.host.sources.rules import holds_secret
 
 _NAME = r"(?:(?P<kind>dataset|model)s/)?(?P<name>[\w.-]+(?:/[\w.-]+)?)"
-_REPOSITORY = re.compile(rf"hf://{_NAME}/?(?:@(?P<rev>.+))?", re.ASCII)
-_REPOSITORY_PAGE = re.compile(rf"https://(?:huggingface|hf)\.co/{_NAME}(?:/tree/(?P<rev>[^/]+))?/?", re.ASCII)
+_REPOSITORY = re.compile(rf"hf://{_NAME}(?:/?@(?P<within>[^/].*)|/(?P<path>.*))?", re.ASCII)
+_REPOSITORY_PAGE = re.compile(
+    rf"https://(?:huggingface|hf)\.co/{_NAME}(?:/(?:tree|blob)/(?P<within>[^/?#][^?#]*)(?:[?#].*)?|/)?",
+    re.ASCII,
+)
+_URL = re.compile(r"https?://[^/\[?#]|https?://\[[^/]*\]")
+_LOCATION = re.compile(r"(?!(?i:https?|hf):)[a-z][a-z0-9+]*://.+", re.DOTALL)
 
 
 def command(
     source: Annotated[
         str,
-        typer.Argument(help="hf://datasets/OWNER/NAME[@REV], hf://OWNER/NAME[@REV] for a model, or a URL."),
+        typer.Argument(
+            help="hf://datasets/OWNER/NAME[@REV][/PATH], hf://OWNER/NAME[@REV][/PATH] for a model, "
+            "an http(s) URL, a folder, or a bucket such as s3://BUCKET/PREFIX."
+        ),
     ],
     files: Annotated[
         bool, typer.Option("--files", help="Pin a repository file by file, without downloading large files.")
@@ -28,60 +38,47 @@ def command(
         typer.Option("--include", metavar="GLOB", help="Take only the files that match. May be repeated."),
     ] = None,
     unpack: Annotated[bool, typer.Option("--unpack", help="Have the build unpack a URL's archive.")] = False,
+    folder: options.Flake = Path(),
     as_json: Annotated[bool, typer.Option("--json", help="Print the block as JSON.")] = False,
 ) -> None:
-    """Print a `src` block that pins a Hub repository or a URL.
+    """Print a `src` block that pins a Hub repository, a URL, a folder or a bucket.
 
     Example: flakemill pin hf://datasets/stanfordnlp/snli --files
     """
-    if holds_secret(source):
+    from flakemill.host.sources import pinning  # slow to import
+
+    if "://" in source and holds_secret(source):
         raise typer.BadParameter(
             "the URL holds credentials, which a flake would publish in the Nix store. Put a password in "
             "~/.netrc; download a signed URL yourself and use the file as a local source."
         )
+    include = include or None
     if named := _REPOSITORY.fullmatch(source) or _REPOSITORY_PAGE.fullmatch(source):
         if unpack:
             raise typer.BadParameter("--unpack is for a URL, not for a repository.")
-        rev = unquote(named["rev"] or "main")
-        src = _pin_repository(named["kind"] or "model", named["name"], rev, include or None, files)
-    elif re.match(r"https?://[^/\[?#]|https?://\[[^/]*\]", source):
+        within = named["within"] or f"main/{named.groupdict().get('path') or ''}".removesuffix("/")
+        src = pinning.pin_repository(named["kind"] or "model", named["name"], within, include, files)
+    elif _URL.match(source):
         if files or include:
-            raise typer.BadParameter("--files and --include are for a repository, not for a URL.")
-        src = _pin_url(source, unpack)
+            raise typer.BadParameter("--files and --include are not for a URL, which is one file.")
+        src = pinning.pin_url(source, unpack)
+    elif (
+        _LOCATION.fullmatch(source)
+        or source.startswith(("/", ".", "~/"))
+        or (source and Path(source).exists())
+    ):
+        if unpack:
+            raise typer.BadParameter("--unpack is for a URL, not for a folder or a bucket.")
+        root = flake.find_project(folder) or folder
+        src = pinning.pin_location(source, include)
+        if not as_json:
+            src = pinning.with_list_beside_flake(src, include, root)
     else:
         raise typer.BadParameter(
-            "the source must be hf://datasets/OWNER/NAME[@REV], hf://OWNER/NAME[@REV] or an http(s) URL. "
-            "To take part of a repository, add --include GLOB."
+            "the source must be hf://datasets/OWNER/NAME[@REV], hf://OWNER/NAME[@REV], an http(s) URL, "
+            "a folder that exists, or a bucket such as s3://BUCKET/PREFIX."
         )
     if as_json:
         output.print_json(src)
     else:
         print(output.printable(src_blocks.block(src)))
-
-
-def _pin_repository(
-    kind: str, name: str, rev: str, include: list[str] | None, by_file: bool
-) -> src_blocks.Src:
-    from flakemill.builder.narhash import nar_hash
-    from flakemill.fetch.hub import Repository
-    from flakemill.fetch.pinned import hash_files
-    from flakemill.host.build import source_cache
-
-    with source_cache.client_for(f"{name} at {rev}") as client:
-        repository = Repository(client, kind, name, rev)
-        entries = repository.select(include)
-        if by_file:
-            with source_cache.files_workspace(repository) as folder:
-                hashes = hash_files(repository, [entry.path for entry in entries], folder)
-            return src_blocks.files_src(kind, name, repository.commit, hashes)
-        with source_cache.tree_workspace(repository, include) as folder:
-            repository.download(entries, folder)
-            return src_blocks.hub_src(kind, name, repository.commit, include, nar_hash(folder))
-
-
-def _pin_url(url: str, unpack: bool) -> src_blocks.Src:
-    from flakemill.fetch.url_file import download_url
-    from flakemill.host.build import source_cache
-
-    with source_cache.client_for(url) as client, source_cache.url_workspace(url) as file:
-        return src_blocks.url_src(url, download_url(client, url, file), unpack)

@@ -17,6 +17,7 @@ from flakemill.host.compare import second_build
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
 from flakemill.host.project.plan import Node, Plan
+from flakemill.host.sources import mirrors
 
 USUAL_CAUSES = """The usual causes:
   - a shuffle, a sample or a split without a seed;
@@ -69,7 +70,7 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
     if obstacle := second_build.obstacle(node["step"]):
         return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
 
-    stages.provide_inputs(root, [node])
+    stages.provide_inputs(root, [node, *(other for other in plan["nodes"].values() if not other["step"])])
     cores = _other_cores(root, owner, node["path"])
     difference = second_build.rebuild(plan, jobs, cores, verbose=verbose)
     if difference and difference["shard"]:
@@ -109,6 +110,7 @@ def command(
         str, typer.Argument(metavar="NAME|DIR", help="A dataset, a training, or a copied folder.")
     ],
     src: options.Sources = None,
+    mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
     folder: options.Flake = Path(),
     as_json: options.Json = False,
@@ -128,6 +130,7 @@ def command(
     sources = source_overrides.parse(src or [], [name])
     installation.ensure_nix()
     plan = flake.plan(root, [name], toolchain, sources)
+    mirrors.assign(plan, mirror or [])
     stages.build(root, plan, stages.Settings(verbose=verbose))
     reports = [_verify(root, plan, owner, verbose) for owner in plan["targets"]]
     if as_json:

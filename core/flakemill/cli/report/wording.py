@@ -36,6 +36,8 @@ def source_name(pin: Pin) -> str:
             return str(pin.get("path") or pin.get("file") or "local files")
         case "url":
             return str(pin.get("url"))
+        case "location":  # which a manifest does not record
+            return str(pin.get("location") or "files outside Git")
         case "from":
             return f"the dataset {pin.get('name') or pin.get('from')}"
     return f"hf://{pin.get('repoType')}s/{pin.get('repo')}"

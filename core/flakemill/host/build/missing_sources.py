@@ -4,7 +4,7 @@ A fetch on the host has the user's token, proxies and CA bundle, none of which a
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,25 @@ from flakemill.host import nix
 _PATHS_PER_CALL = 4000  # well inside the limit on a command line
 
 
-def fetch_missing(downloads: Sequence[dict[str, Any]], roots: Path) -> None:
-    """Fetch what the store lacks, and keep all of `downloads` from the garbage collector."""
-    by_path = {download["storePath"]: download for download in downloads}
-    missing = {path for batch in _batches(list(by_path)) for path in nix.missing(batch)}
-    if missing:
-        from flakemill.host.build.source_cache import add_to_store  # slow to import
+def fetch_missing(downloads: Sequence[dict[str, Any]], roots: Path, only: Set[str] | None = None) -> None:
+    """Fetch what the store lacks, or that much of it as has a name in `only`.
 
-        add_to_store([download for path, download in by_path.items() if path in missing])
-    if by_path:
+    All of `downloads` that the store then holds are kept from the garbage collector.
+    """
+    paths = list(dict.fromkeys(download["storePath"] for download in downloads))
+    missing = {path for batch in _batches(paths) for path in nix.missing(batch)}
+    wanted = [
+        each for each in downloads if each["storePath"] in missing and (only is None or each["name"] in only)
+    ]
+    if wanted:
+        from flakemill.host.sources.downloads import add_to_store  # slow to import
+
+        add_to_store(wanted)
+        missing -= {download["storePath"] for download in wanted}
+    if paths:
         owners = " ".join(sorted({download["owner"] for download in downloads}))
-        _keep(list(by_path), roots, f"source-{hashlib.sha256(owners.encode()).hexdigest()[:12]}")
+        held = [path for path in paths if path not in missing]
+        _keep(held, roots, f"source-{hashlib.sha256(owners.encode()).hexdigest()[:12]}")
 
 
 def _batches(paths: list[str]) -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flakemill.host import nix, output
-from flakemill.host.build import gpu, last_build
+from flakemill.host.build import empty_results, gpu, last_build
 from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import git_files
@@ -46,8 +46,8 @@ def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = No
     toolchains = {repr(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
     for downloads in filter(None, toolchains.values()):
         ensure_locked(downloads)
-    sources = [item for node in nodes for item in node["downloads"] if only is None or item["name"] in only]
-    fetch_missing(sources, last_build.project_state(root) / "sources")
+    sources = [item for node in nodes for item in node["downloads"]]
+    fetch_missing(sources, last_build.project_state(root) / "sources", only)
 
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:
@@ -55,6 +55,7 @@ def build(root: Path, plan: Plan, settings: Settings) -> None:
     for warning in git_files.check(root, nodes):
         output.warning(warning)
     targets = [nodes[owner] for owner in plan["targets"]]
+    news = list(plan["targets"])
     if nix.missing(target["path"] for target in targets):
         stores.warn_of_ignored_builders(settings.builders)
         derivations = [target["derivation"] for target in targets]
@@ -71,4 +72,6 @@ def build(root: Path, plan: Plan, settings: Settings) -> None:
         jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, node).items()}
         done = [drv for drv in jobs if nix.name_of(drv) not in unbuilt]
         realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
+        news += [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]
+    empty_results.warn(plan, news)
     last_build.remember(root, plan, settings.cores)

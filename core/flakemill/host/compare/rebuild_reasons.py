@@ -78,6 +78,7 @@ def _kind(src: Node) -> str:
         "hub": "a Hub repository",
         "files": "files from the Hub",
         "url": "a download",
+        "location": "files outside Git",
         "from": "a dataset",
     }
     return (

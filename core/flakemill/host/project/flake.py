@@ -11,7 +11,7 @@ from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
-from flakemill.host.project import git_files
+from flakemill.host.project import flake_size, git_files
 from flakemill.host.project.plan import Listing, Plan
 
 _PROTOCOL = 1
@@ -112,6 +112,8 @@ def plan(
     revision: str | None = None,
 ) -> Plan:
     """The derivations behind `names`. Under "auto", falls back to the locked toolchain."""
+    if revision is None:
+        flake_size.warn_if_large(root)
     request = {
         "names": [name.removeprefix(".#") for name in names],
         "sources": {name: str(path) for name, path in (sources or {}).items()},

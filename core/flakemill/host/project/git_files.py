@@ -36,6 +36,15 @@ def commit_of(root: Path, revision: str) -> str:
     return commit.strip()
 
 
+def tracked(top: Path) -> list[str]:
+    return (_git(top, "ls-files", "-z") or "").split("\0")[:-1]
+
+
+def track(path: Path) -> None:
+    """Nix sees only what Git tracks. It does the same for its own flake.lock."""
+    _git(path.parent, "add", "--intent-to-add", "--force", "--", path.name)
+
+
 def untracked(top: Path, path: str, *, ignored_too: bool = False) -> list[Path]:
     """Untracked files at or below `path`, which is relative to the repository `top`."""
     flags = [] if ignored_too else ["--exclude-standard"]

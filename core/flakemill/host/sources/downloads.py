@@ -1,10 +1,9 @@
-"""Downloading on the host: progress bars, a folder that outlives an interruption, and the store."""
+"""Downloading on the host: a folder that outlives an interruption, and the store."""
 
 import hashlib
 import json
 import os
 import shutil
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,57 +11,22 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
-from rich import progress as bars
 
 from flakemill._files import cache_folder
-from flakemill.errors import FetchError
 from flakemill.fetch import pinned
 from flakemill.fetch.hub import Entry, Repository
 from flakemill.fetch.pinned import Download
-from flakemill.fetch.transfer import Client, Progress
-from flakemill.host import nix, output
+from flakemill.fetch.transfer import Client, without_secrets
+from flakemill.host import nix
+from flakemill.host.sources import mirrors
+from flakemill.host.sources.copying import add_named, copy_to_store
+from flakemill.host.sources.progress import client_for
 
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
-class _Bar(Progress):
-    def __init__(self, display: bars.Progress) -> None:
-        self._display = display
-        self._task = display.add_task("", total=None)
-        self._lock = threading.Lock()
-        self._total = 0
-
-    def expect(self, size: int) -> None:
-        with self._lock:
-            self._total += size
-            self._display.update(self._task, total=self._total or None)
-
-    def advance(self, size: int) -> None:
-        self._display.advance(self._task, size)
-
-    def note(self, message: str) -> None:
-        output.note(message)
-
-
 @contextmanager
-def client_for(label: str) -> Iterator[Client]:
-    """A client that shows a bar on a terminal, and one line anywhere else."""
-    if not os.environ.get("SSL_CERT_FILE") and Path(os.environ.get("NIX_SSL_CERT_FILE", "")).is_file():
-        os.environ["SSL_CERT_FILE"] = os.environ["NIX_SSL_CERT_FILE"]
-    output.note(f"Fetching {label}")
-    columns = (
-        bars.BarColumn(),
-        bars.DownloadColumn(),
-        bars.TransferSpeedColumn(),
-        bars.TimeRemainingColumn(),
-    )
-    hidden = not output.stderr.is_terminal
-    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as display:
-        yield Client(_Bar(display))
-
-
-@contextmanager
-def _workspace(*key: object) -> Iterator[Path]:
+def workspace(*key: object) -> Iterator[Path]:
     """The place for the data that `key` names, in a cache folder that one process holds at a time.
 
     It stays until the data is in the store, so an interrupted fetch resumes, and a build does not
@@ -87,36 +51,51 @@ def sweep(seconds: float) -> None:
 
 
 def tree_workspace(repository: Repository, include: Sequence[str] | None) -> AbstractContextManager[Path]:
-    return _workspace("tree", repository.kind, repository.name, repository.commit, include)
+    return workspace("tree", repository.kind, repository.name, repository.commit, include)
 
 
 def files_workspace(repository: Repository) -> AbstractContextManager[Path]:
-    return _workspace("files", repository.kind, repository.name, repository.commit)
-
-
-def url_workspace(url: str) -> AbstractContextManager[Path]:
-    return _workspace("url", url)
+    return workspace("files", repository.kind, repository.name, repository.commit)
 
 
 def add_to_store(missing: Sequence[Download]) -> None:
     """Fetch and verify each download, and add it as its derivation would have made it."""
     sources: dict[tuple[str, str], list[Download]] = defaultdict(list)
-    for download in missing:
-        origin = download.get("url") or f"{download['repo']} at {download['rev']}"
-        sources[download["owner"], origin].append(download)
+    for download in {download["storePath"]: download for download in missing}.values():
+        sources[download["owner"], mirrors.origin(download)].append(download)
+    settings = mirrors.configured()
     for (owner, origin), group in sources.items():
-        first = group[0]
-        with pinned.on_behalf_of(owner), client_for(f"{origin} for {owner}") as client:
-            if first["kind"] == "url":
-                _add_url(client, first)
-            elif first["kind"] == "hub":
-                _add_tree(pinned.repository_of(client, first), first)
-            else:
-                _add_files(pinned.repository_of(client, first), group)
+        first, mirror = group[0], mirrors.mirror_of(group[0], settings)
+        if first["kind"] == "url" and mirror and mirror.startswith(("http://", "https://")):
+            first, origin, mirror = {**first, "url": mirror}, without_secrets(mirror), None
+        with pinned.on_behalf_of(owner):
+            if mirror or first["kind"] == "location":
+                _add_copies(group, mirror)
+                continue
+            at = f" at {first['rev']}" if "rev" in first else ""
+            with client_for(f"Fetching {origin}{at} for {owner}") as client:
+                if first["kind"] == "url":
+                    _add_url(client, first)
+                elif first["kind"] == "hub":
+                    _add_tree(pinned.repository_of(client, first), first)
+                else:
+                    _add_files(pinned.repository_of(client, first), group)
+
+
+def _add_copies(group: Sequence[Download], mirror: str | None) -> None:
+    with workspace("copies", mirrors.origin(group[0])) as folder:
+        absent = nix.missing(download["storePath"] for download in group)  # another build may have held it
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            if absent:
+                copy_to_store([each for each in group if each["storePath"] in absent], mirror, folder)
+        finally:
+            shutil.rmtree(folder.parent)
 
 
 def _add_url(client: Client, download: Download) -> None:
-    with url_workspace(download["url"]) as file:
+    with workspace("url", download["url"]) as file:
         if nix.missing([download["storePath"]]):  # another build may have held the folder
             pinned.fetch_url(client, download, file)
             _move_to_store(file, download, file.parent)
@@ -150,13 +129,9 @@ def _add_files(repository: Repository, group: Sequence[Download]) -> None:
 
 
 def _move_to_store(content: Path, download: Download, scratch: Path) -> None:
-    is_tree = content.is_dir()
-    named = content.rename(scratch / download["name"])  # Nix names the store path after the file
+    named = content.rename(scratch / download["name"])
     try:
-        added = nix.add_fixed([named], recursive=is_tree)
-    finally:
-        named.rename(content)
-    if added != [download["storePath"]]:
-        raise FetchError(f"Nix stored the download as {added[0]}, not as {download['storePath']}.")
-    if not is_tree:
-        content.unlink()  # a source of many files never needs room for two copies of them all
+        add_named([download], scratch)
+    except BaseException:
+        named.rename(content)  # where the next run looks for it
+        raise

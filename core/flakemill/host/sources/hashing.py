@@ -1,0 +1,88 @@
+"""Hashing a location's files, and remembering the hashes so that the next pin reads only what changed."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from rich.filesize import decimal
+
+from flakemill._files import atomic_write, cache_folder
+from flakemill.builder.narhash import sri
+from flakemill.errors import FetchError
+from flakemill.fetch.transfer import Client
+from flakemill.host.sources.location import PARALLEL_FILES, Listed, Location
+from flakemill.host.sources.progress import client_for
+
+_Item = TypeVar("_Item")
+
+
+def hash_files(location: Location, files: Mapping[str, Listed]) -> dict[str, str]:
+    """Each file's SHA-256."""
+    known = _recall(location)
+    new = [
+        path for path, file in files.items() if not file.version or known.get(path, [0])[0] != file.version
+    ]
+    size = sum(files[path].size for path in new)
+    with client_for(
+        f"Hashing {len(new):,} of {len(files):,} files in {location} ({decimal(size)})"
+    ) as client:
+
+        def hash_file(path: str) -> None:
+            digest, length = hashlib.sha256(), 0
+            with suppress(FileNotFoundError):
+                for chunk in location.read(path, client):
+                    digest.update(chunk)
+                    length += len(chunk)
+            # A bucket's objects are replaced whole, but a folder's files can be written meanwhile.
+            now = location.describe(path, {}).version if location.is_local else None
+            if length != files[path].size or (now and files[path].version and now != files[path].version):
+                raise FetchError(f"{location}/{path} changed while it was read. Pin it again.")
+            known[path] = [files[path].version or "", sri(digest.hexdigest())]
+
+        client.progress.expect(size)
+        try:
+            in_parallel(hash_file, new, client)
+        finally:  # an interrupted pin keeps what it has done
+            _remember(location, known)
+    return {path: known[path][1] for path in files}
+
+
+def in_parallel(work: Callable[[_Item], None], items: Iterable[_Item], client: Client) -> None:
+    """The first failure, or an interrupt, ends the rest."""
+    with ThreadPoolExecutor(PARALLEL_FILES) as pool:
+        try:
+            for done in as_completed([pool.submit(work, item) for item in items]):
+                done.result()
+        except BaseException:
+            client.cancelled.set()
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def forget(location: Location, paths: Collection[str]) -> None:
+    """Have the next pin read these files, whatever their times say."""
+    _remember(location, {path: entry for path, entry in _recall(location).items() if path not in paths})
+
+
+def _file(location: Location) -> Path:
+    return cache_folder() / "hashes" / f"{hashlib.sha256(os.fsencode(location.text)).hexdigest()[:32]}.json"
+
+
+def _recall(location: Location) -> dict[str, list[str]]:
+    """The version and the hash of each file, as last seen."""
+    try:
+        return dict(json.loads(_file(location).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _remember(location: Location, known: Mapping[str, list[str]]) -> None:
+    with suppress(OSError):  # it only saves time
+        _file(location).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with atomic_write(_file(location)) as file:
+            file.write(json.dumps(known).encode())
