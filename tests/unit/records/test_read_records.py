@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from flakemill import read_records
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
-from flakemill.records.formats import compression
+from flakemill.records.formats import compression, delimited
 from flakemill.records.reading import read_file
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -449,3 +449,71 @@ def test_a_table_in_a_code_fence_is_not_read_under_the_fences_name(tmp_path):
 def test_a_first_row_that_lacks_a_number_is_not_taken_for_units(tmp_path):
     (tmp_path / "a.csv").write_text("name,weight\noats,n/a\nrye,1\nspelt,2\n")
     assert [record["weight"] for record in read_records(tmp_path / "a.csv")] == ["n/a", "1", "2"]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    ("value", "key"),
+    [
+        ({"version": "1", "other": [{"a": 1}], "data": ROWS, "after": {"data": []}}, "data"),
+        ({"result": {"count": 3, "rows": ROWS}}, "result.rows"),
+        ({"a.b": ROWS}, "a.b"),
+    ],
+)
+def test_records_under_a_key(read, monkeypatch, value, key, indent):
+    monkeypatch.setattr(compression, "CHUNK", 7)
+    text = json.dumps(value, indent=indent)
+    assert read("a.json", text, records_at=key) == ROWS
+    assert read("pages.jsonl", f"{text}\n{text}\n", records_at=key) == ROWS * 2
+    with pytest.warns(UserWarning, match=f'the 3 in .*records_at="{key}"'):
+        assert read("a.json", text) == read("a.json", text, records_at="") == [value]
+    with pytest.raises(FormatError, match=f"records_at='rows' names no array.*'{next(iter(value))}'"):
+        read("a.json", text, records_at="rows")
+    with pytest.raises(FormatError, match="not valid JSON"):
+        read("a.json", text[:-1], records_at=key)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"text": {"0": "ebb", "1": "flow"}},
+        {"0": {"text": "ebb"}, "1": {"text": "flow"}},
+        {"text": ["ebb", "flow"], "n": [1, 2]},
+        {"columns": ["text"], "index": [0, 1], "data": [["ebb"], ["flow"]]},
+    ],
+)
+def test_a_table_in_one_object_is_reported(read, value):
+    with pytest.warns(UserWarning, match="read as one record"):
+        assert read("a.json", json.dumps(value)) == [value]
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+@pytest.mark.parametrize("content", ['a,"b\n1,x\n2,y\n', '"Report\na,b\n1,x\n', 'a,b\n1,"x\n2,"y"\n3,z\n'])
+def test_a_quote_left_open_is_an_error(read, content, on_error):
+    with pytest.raises(FormatError, match="a quoted field"):
+        read("a.csv", content, on_error=on_error)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ['1,"open,a\n2,lost,b\n3,a disk of 5",c\n', '1,x,"open\n2,y,lost\n3,z,5"\n', '1,"open,a\n2,x,b"\n'],
+)
+def test_rows_between_two_stray_quotes_are_reported(read, rows):
+    with pytest.warns(UserWarning, match=r"lines 3 to \d were read as one row"):
+        read("a.csv", "id,text,label\n0,first,a\n" + rows + "4,last,d\n", on_error="skip")
+
+
+def test_an_open_quote_is_given_up_at_the_limit(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_LONGEST_OPEN_ROW", 300_000)
+    long = "x" * 999 + "\n"
+    assert len(read("a.csv", "a,b\n" + f'1,"{long * 250}"\n' * 8 + f"2,{'y' * 900_000}\n3,z\n")) == 10
+    with pytest.raises(FormatError, match=r"line 2: .*still open"):
+        read("a.csv", f'a,b\n1,"{long * 2000}"\n')
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_a_web_page_in_place_of_data_is_named(read, name):
+    page = "<!DOCTYPE html>\n<p>Sign in</p>\n"
+    with pytest.warns(UserWarning, match="web page"):
+        read(name, page)
+    assert len(read("a.html", page, format="text")) == 2

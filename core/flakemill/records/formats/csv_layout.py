@@ -43,12 +43,12 @@ class Layout:
         )
 
 
-def decoded_lines(file: TextFile) -> Iterator[str]:
-    return (line.decode(errors="surrogateescape").removeprefix("\ufeff") for line in file.lines())
+def decoded(lines: Iterable[bytes]) -> Iterator[str]:
+    return (line.decode(errors="surrogateescape").removeprefix("\ufeff") for line in lines)
 
 
 def find_layout(file: TextFile, options: Options) -> Layout:
-    lines = _first(decoded_lines(file))
+    lines = _first(decoded(file.lines()))
     if lines and not options.columns and re.fullmatch(r"```\w*\s*", lines[0]):
         raise FormatError(f"{file.path}, line 1: the table is inside a Markdown code fence. Remove it.")
     delimiters = "\t,;" if options.format == "tsv" else ",;\t|"
@@ -154,7 +154,7 @@ def _tsv_is_quoted(file: TextFile, start: list[str]) -> bool:
     """Spreadsheets quote TSV fields as in CSV. In most corpora, a quotation mark is only text."""
     if not any(b'"' in chunk for chunk in file.chunks()):
         return False
-    sample = _first((line for line in decoded_lines(file) if '"' in line), 1 << 21)
+    sample = _first((line for line in decoded(file.lines()) if '"' in line), 1 << 21)
     quoted = []
     for cell in _TSV_FIELD.finditer("".join(sample)):
         if cell[1] is not None and (cell[0][1:].endswith('"') or '""' in cell[1]):

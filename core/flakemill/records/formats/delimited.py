@@ -3,15 +3,17 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.records.formats.csv_layout import NUMBER, Layout, decoded_lines, find_layout, is_sentence
+from flakemill.records.formats.csv_layout import NUMBER, Layout, decoded, find_layout, is_sentence
 from flakemill.records.formats.names import Options, Selection, warn
 from flakemill.records.formats.text import TextFile
 from flakemill.records.stream import Record
 
+# The csv module holds an open field at four bytes a character, in a buffer that doubles.
+_LONGEST_OPEN_ROW = 63 << 20
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
@@ -22,11 +24,12 @@ def read_table(path: Path, options: Options, selection: Selection) -> Iterator[t
     if not layout.rows:
         return
     first = layout.rows[0]
-    rows = _rows(file, layout, first.line)
+    rows = _rows(file, layout, first.line, len(options.columns or first.cells))
     if options.columns and tuple(first.filled) != options.columns:
         names = dict(enumerate(options.columns))
     else:
-        next(rows)
+        if isinstance(problem := next(rows)[1], str):
+            raise FormatError(f"{path}, line {first.line}: {problem}")
         names = _header(file, layout)
     width, labels = max(names) + 1, list(names.values())
     line, last = 0, [""]
@@ -103,23 +106,51 @@ def _is_unit(column: tuple[str, ...]) -> bool:
     return not NUMBER.fullmatch(column[0]) and all(map(NUMBER.fullmatch, column[1:]))
 
 
-def _rows(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, list[str] | str]]:
+def _rows(file: TextFile, layout: Layout, start: int, width: int) -> Iterator[tuple[int, list[str] | str]]:
     """Each row that is not empty, or what is wrong with it, with the line on which it starts."""
-    lines = islice(decoded_lines(file), start - 1, None)
-    reader, line = layout.reader(lines), start
+
+    def batches() -> Iterator[list[bytes]]:
+        open_row, size = 0, 0
+        for batch in file.batches():
+            yield batch
+            open_row, size = line, size + sum(map(len, batch)) if open_row == line else 0
+            if size > _LONGEST_OPEN_ROW and start + reader.line_num > line:
+                raise csv.Error("it is still open after 63 MiB, which is the limit")
+
+    reader, line = layout.reader(decoded(islice(chain.from_iterable(batches()), start - 1, None))), start
+    is_warned = False
     while True:
         try:
             for cells in reader:
+                following = start + reader.line_num
+                if following > line + 1 and not is_warned and _has_swallowed_rows(cells, width, layout):
+                    is_warned = True
+                    warn(
+                        f"{file.path}: lines {line} to {following - 1} were read as one row, as a quoted "
+                        "field spans them. If they are several rows, a quotation mark is out of place."
+                    )
                 if any(map(str.strip, cells)):
                     yield line, cells
-                line = start + reader.line_num
+                line = following
             return
         except csv.Error as error:
             problem = (
                 f"a quoted field does not end properly ({error}). Inside one, write a quotation mark twice."
             )
-            if start + reader.line_num > line + 1:
+            if start + reader.line_num > line + 1 or "still open" in problem:
                 # Skipping it would count one record, and lose all those that the open quote swallowed.
                 raise FormatError(f"{file.path}, line {line}: {problem}") from None
             yield line, problem
             line += 1
+
+
+def _has_swallowed_rows(cells: list[str], width: int, layout: Layout) -> bool:
+    """Two stray quotation marks make valid CSV of the rows between them, and each still looks like one."""
+    if len(cells) != width:
+        return True
+    text = layout.delimiter.join(cells)
+    rows = [line.split(layout.delimiter) for line in re.split(r"[\r\n]+", text, maxsplit=20)[:20] if line]
+    # Prose has a space after its commas, and does not go on with a number where an id would stand.
+    shapes = {(row[0].isdigit(), *(cell[:1] == " " for cell in row)) for row in rows if len(row) == width}
+    regular = sum(len(row) == width and all(row) for row in rows)
+    return width > 1 and len(shapes) == 1 and regular > max(1, 0.75 * len(rows))

@@ -2,19 +2,21 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, filterfalse
 from pathlib import Path
 
 from flakemill.errors import FormatError
 from flakemill.records.formats.compression import read_chunks
-from flakemill.records.formats.names import Options, Selection, warn
+from flakemill.records.formats.names import Options, Selection, plain_name, warn
 from flakemill.records.stream import Record
 
 LONGEST_RECORD = 1 << 29
 _SAMPLE = 1 << 16
 _SMALLEST_SAMPLE = 16
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)[\s>]", re.IGNORECASE)
 _NOT_TEXT = {
     b"PK\x03\x04": "a ZIP archive or a spreadsheet. Unpack it, or export it as CSV",
     b"\xd0\xcf\x11\xe0": "an Office document. Export it as CSV or text",
@@ -33,6 +35,7 @@ class TextFile:
         self.path = path
         self._encoding = encoding
         self._is_guess = False
+        self._may_be_web_page = not plain_name(path).suffix.endswith(("htm", "html"))
 
     def chunks(self) -> Iterator[bytes]:
         chunks = read_chunks(self.path)
@@ -42,6 +45,11 @@ class TextFile:
                 raise FormatError(f"{self.path} is {what}.")
         if head[257:263] in (b"ustar\0", b"ustar "):
             raise FormatError(f"{self.path} is a tar archive. Unpack it.")
+        if self._may_be_web_page and _WEB_PAGE.match(head):
+            self._may_be_web_page = False  # once is enough
+            warn(
+                f"{self.path} holds a web page. A download may have saved a login or error page in its place."
+            )
         self._encoding = _declared_encoding(head, self._encoding)
         chunks = self._in_utf8(chain([head], chunks))
         previous = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
@@ -52,7 +60,11 @@ class TextFile:
 
     def lines(self) -> Iterator[bytes]:
         """The lines, with their ends."""
-        return chain.from_iterable(self._batches(self.chunks()))
+        return chain.from_iterable(self.batches())
+
+    def batches(self) -> Iterator[list[bytes]]:
+        """The lines, some hundred kilobytes at a time."""
+        return self._batches(self.chunks())
 
     def bad_byte(self) -> str:
         return (
