@@ -99,7 +99,7 @@ let
       localSource =
         if node.src.form or null != "local" then
           null
-        else if node.options.shards or null == "files" then
+        else if node.isReadByFile then
           mapAttrs (_: part: part.content) node.source.parts
         else
           "${node.source.folder}";
@@ -157,7 +157,12 @@ in
     in
     builtins.deepSeq (map (name: isReplaceable (pick "datasets" config.datasets name) name) (attrNames sources)) {
       targets = map (node: node.owner) targets;
-      nodes = byOwner planned (withUpstream targets);
+      nodes = byOwner planned (
+        import ./sources/read-by-file.nix {
+          inherit targets;
+          nodes = withUpstream targets;
+        }
+      );
       toolchain = {
         inherit (graph.environment) name downloads;
         core = graph.environment.core.outPath;

@@ -4,7 +4,7 @@
 #   downloads  the fixed-output derivations, described so that the host can fetch them instead
 #   content    null, or Nix's copy of a local source, whose hash completes the pin
 #   parts      null, or for each file its own { folder, pin, content }, and the `links` that make that folder
-#   linkedParts  of a local source, a folder like `folder` that is made of the parts and copies nothing more
+#   linkedParts  null, or for a local source a folder like `folder` that links to the parts, and so copies nothing more
 #   checks     derivations that whatever gathers the parts must depend on (`folder` already does)
 { environment }:
 { owner, src }:
@@ -238,6 +238,7 @@ in
 {
   content = null;
   parts = null;
+  linkedParts = null;
   checks = [ ];
 }
 // {

@@ -109,6 +109,8 @@ let
     // {
       downloads = [ ];
       parts = if node.options == null then node.source.parts else null;
+      linkedParts = if node.options == null then node.source.linkedParts else null;
+      checks = if node.options == null then node.source.checks else [ ];
       shards =
         if node.options == null then
           node.source.shards or null

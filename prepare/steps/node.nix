@@ -43,7 +43,7 @@ let
       inherit inputs;
       # A source that is split by file is never needed whole, which for a local one would be a second copy.
       source =
-        if source != null && source.pin.form != "from" && options.shards == "files" then
+        if source != null && source.parts != null && options.shards == "files" then
           {
             inherit (source) pin;
             folder = null;

@@ -13,7 +13,7 @@ from flakemill.host import nix
 from flakemill.host.build.missing_sources import fetch_missing
 from flakemill.host.sources.rules import holds_secret
 from support.hub import Hub
-from support.project import CHECKOUT
+from support.project import CHECKOUT, manifest_of
 
 PRELUDE = f"""
   environment = import (/. + "{CHECKOUT}/prepare/toolchains/environment.nix") {{
@@ -140,7 +140,17 @@ def test_more_files_than_an_environment_variable_holds_are_gathered(tmp_path):
 
 
 def test_urls_with_credentials_are_refused_by_nix_and_by_pin_alike():
-    secret = ["me:pw@example.org/a", "example.org/a?x=1&X-Amz-Signature=s", "example.org/a?access_token=s"]
+    names = [
+        "x=1&X-Amz-Signature",
+        "oauth2_token",
+        "s3_secret",
+        "auth.token",
+        "a[password]",
+        "API%5FKEY",
+        "sig",
+    ]
+    secret = ["me:pw@example.org/a", "t@example.org", "example.org/#access_token=s"]
+    secret += [f"example.org/a?{name}=s" for name in names]
     plain = [
         "example.org/a@b",
         "example.org/a?mail=a@b",
@@ -149,7 +159,7 @@ def test_urls_with_credentials_are_refused_by_nix_and_by_pin_alike():
     ]
     urls = [f"https://{url}" for url in secret + plain]
     accepted = evaluate(f"map (u: (builtins.tryEval (url u).folder.drvPath).success) {src_blocks._nix(urls)}")
-    assert accepted == [not holds_secret(url) for url in urls] == [False] * 3 + [True] * 4
+    assert accepted == [not holds_secret(url) for url in urls] == [False] * len(secret) + [True] * 4
     with pytest.raises(nix.NixError, match="holds credentials") as caught:
         evaluate('(url ("https://me:ses" + "ame@example.org/a")).folder')
     assert "sesame" not in str(caught.value)
@@ -185,3 +195,35 @@ def test_with_nothing_missing_the_roots_follow_the_pins_and_no_fetcher_loads(tmp
         downloads = json.dumps([{"owner": owner, "storePath": path} for path in pinned])
         subprocess.run([sys.executable, "-c", script, downloads, tmp_path / "roots"], check=True)
         assert {str(link.readlink()) for link in (tmp_path / "roots").iterdir()} == set(kept)
+
+
+def test_one_link_does_not_make_a_store_path_of_every_file(tmp_path, nonce):
+    write(tmp_path, {"a": nonce, "d/b": "2", "d/c": "3"})
+    (tmp_path / "link").symlink_to("a")
+    folder = build(f'(local "{tmp_path}").folder')
+    assert read(folder) == {"a": nonce, "d/b": "2", "d/c": "3", "link": nonce}
+    assert len(nix.run("nix-store", "--query", "--references", str(folder)).split()) == 2
+
+
+def test_a_named_local_source_that_is_read_by_file_is_stored_once(project, tmp_path):
+    size, store = 300_000, tmp_path / "store"
+    data = write(tmp_path / "data", {f"{number}.txt": str(number) * size for number in range(4)})
+    step = """commands = "cp $dataset/* o"; drop = [ "o" ];"""
+    project.declare(f"""datasets = {{
+      raw.src = ./flake.nix;
+      alias.src.from = "raw";
+      split = {{ src.from = "alias"; prepare = {{ {step} shards = "files"; }}; }};
+      both = {{ src.from = "raw"; prepare = {{ {step} shards = "files"; copyDatasets = [ "raw" ]; }}; }};
+    }};""")
+
+    def copies_after_evaluating(name):
+        project.flakemill("why", name, "--src", f"raw={data}", env={"NIX_REMOTE": str(store)})
+        return sum(file.stat().st_size >= size for file in store.glob("nix/store/**/*[0-9].txt"))
+
+    assert copies_after_evaluating("split") == 4
+    (data / "0.txt").write_text("x" * size)
+    assert copies_after_evaluating("split") == 5
+    assert copies_after_evaluating("both") == 9
+
+    result = project.build("split", "--src", f"raw={data}")
+    assert sorted(manifest_of(result)["source"]["files"]) == ["0.txt", "1.txt", "2.txt", "3.txt"]

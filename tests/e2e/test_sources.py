@@ -141,7 +141,7 @@ def test_pin_and_build_download_once_and_editing_a_script_never_again(project, h
     ("arguments", "words"),
     [
         (["o/n"], "hf://datasets/OWNER/NAME"),
-        (["hf://datasets/o/n/train.csv"], "--include"),
+        ([".", "--unpack"], "not for a folder"),
         (["hf://o/n", "--unpack"], "not for a repository"),
         (["http://me:sesame@127.0.0.1/a"], "credentials"),
     ],
@@ -163,3 +163,36 @@ def test_the_real_gpt2_repository(project, tmp_path, nonce):
     assert GPT2_COMMIT in pinned.stdout, pinned.stderr
     build(project, "host", pinned.stdout)
     assert json.loads(built(project)["config.json"])["vocab_size"] == 50257
+
+
+@pytest.mark.parametrize(
+    ("within", "rev", "include"),
+    [
+        ("@main/data/x[1].parquet", "main", ["data/x[[]1].parquet"]),
+        ("/data", "main", ["data/"]),
+        ("@dev%2Fv2/*.md", "dev/v2", ["*.md"]),
+        ("@dev/v2", "dev/v2", None),
+    ],
+)
+def test_pin_reads_a_path_after_the_revision(project, hub, within, rev, include):
+    files = {"data/x[1].parquet": b"1", "README.md": b"2"}
+    commits = {
+        "main": hub.publish("o/n", files),
+        "dev/v2": hub.publish("o/n", files | {"v": b""}, ref="dev/v2"),
+    }
+    src = json.loads(project.flakemill("pin", f"hf://datasets/o/n{within}", "--json").stdout)
+    assert (src["rev"], src.get("include")) == (commits[rev], include)
+
+
+def test_the_converted_branch_is_pinned_by_name_and_a_partial_split_is_named(project, hub):
+    hub.publish("o/n", {"en/partial-train/0000.parquet": b"1"}, ref="refs/convert/parquet")
+    done = project.flakemill("pin", "hf://datasets/o/n@refs/convert/parquet/en", "--files")
+    assert 'rev = "refs/convert/parquet";' in done.stdout
+    assert "only the first 5 GB" in done.stderr
+
+
+def test_a_web_page_is_pinned_only_where_it_may_be_the_data(project, hub):
+    page = b"\n<!-- x --><!DOCTYPE html><html></html>"
+    assert "gave a web page" in project.flakemill("pin", hub.serve("a.csv", page), ok=False).stderr
+    assert "warning: " in project.flakemill("pin", hub.serve("uc", page) + "?export=download").stderr
+    assert "warning" not in project.flakemill("pin", hub.serve("a.html", page)).stderr

@@ -21,7 +21,7 @@ def gather(attributes: dict[str, Any], out: Path) -> None:
 
     parts = list(manifests.values())
     origin = provenance(attributes)
-    if origin["source"] and origin["source"]["form"] == "local" and "hash" not in origin["source"]:
+    if (parts[0]["source"] or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}
     totals = {
         "shards": list(manifests),

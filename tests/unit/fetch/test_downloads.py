@@ -310,3 +310,55 @@ def test_a_downloads_name_is_always_one_file_name():
     paths = ("", "/", "/d/a/", "/%2e%2E", "/a%2Fb%00", "/%C3%a9%FF#x/y")
     names = [file_name(f"https://example.org{path}") for path in paths]
     assert names == ["download", "download", "a", "download", "a%2Fb%00", "é%FF"]
+
+
+@pytest.mark.parametrize("status", [202, 203, 204])
+def test_only_a_status_that_brings_the_file_is_taken_for_it(hub, client, tmp_path, status):
+    hub.refuse(status)
+    assert f"answered {status}" in failure(download_url, client, hub.serve("a", LARGE), tmp_path / "a")
+
+
+def test_a_server_that_caps_its_ranges_is_asked_to_the_end(hub, client, tmp_path):
+    for start in range(0, len(LARGE), 100_000):
+        headers = {"ETag": "1", "Content-Range": f"bytes {start}-{start + 99_999}/{len(LARGE)}"}
+        hub.refuse(206, headers, body=LARGE[start : start + 100_000])
+    assert download_url(client, hub.serve("a", b""), tmp_path / "a") == hash_of(LARGE)
+
+
+@pytest.mark.parametrize("stated", ["bytes 0-9/*", "bytes 5-14/15", "bytes 0-4/5", "bytes 0-9/99", ""])
+def test_a_part_never_passes_for_the_whole(hub, client, tmp_path, stated):
+    hub.refuse(206, {"Content-Range": stated}, body=bytes(10), times=100)
+    failure(download_url, client, hub.serve("a", b""), tmp_path / "a")
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_file_stops_at_its_listed_size(hub, fetch, client):
+    hub.altered["data/train.parquet"] = bytes(40 << 20)
+    assert "than the 300,000 bytes that the Hub lists" in failure(fetch, include=["*.parquet"])
+    assert sum(client.progress.arrived) < 20 << 20
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b"\xef\xbb\xbf<HTML>\n", "gave a web page"), (b"version https://git-lfs.github.com/spec/v1\n", "LFS")],
+)
+def test_what_came_in_place_of_the_pinned_file_is_named_and_not_offered(
+    hub, client, tmp_path, content, words
+):
+    job = {"url": hub.serve("a.txt", content), "hash": hash_of(b"data"), "unpack": False}
+    message = failure(pinned.fetch_url, client, job, tmp_path / "a")
+    assert words in message
+    assert hash_of(content) not in message
+
+
+def test_errors_and_logs_quote_no_secret(hub, client, tmp_path, caplog):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password sesame\n")
+    hub.refuse(401, {"X-Error-Message": "bad \x1b[31mbWU6c2VzYW1l"})
+    message = failure(download_url, client, hub.serve("a", b"") + "?key=sesame", tmp_path / "a")
+    assert "/plain/a answered 401 Unauthorized (bad [31m…)" in message
+    hub.cuts = [5]
+    repository = Repository(client, "dataset", "o/n", "main")
+    with caplog.at_level("WARNING", "huggingface_hub"):
+        repository.download(repository.select(["*.parquet"]), tmp_path / "out")
+    assert hub.cdn_url in caplog.text
+    assert "Signature" not in caplog.text
