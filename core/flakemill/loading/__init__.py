@@ -2,6 +2,7 @@
 
 from flakemill.loading.loader import DataLoader
 from flakemill.loading.mapped import MemoryMappedTextDataset
+from flakemill.loading.packed import PackedDataset
 from flakemill.loading.ranks import get_rank, get_world_size
 from flakemill.loading.sampler import DistributedSampler
 from flakemill.loading.stream import StreamingTokenDataset
@@ -12,6 +13,7 @@ __all__ = [
     "DataLoader",
     "DistributedSampler",
     "MemoryMappedTextDataset",
+    "PackedDataset",
     "StreamingTokenDataset",
     "Tensor",
     "TensorDataset",

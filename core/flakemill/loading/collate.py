@@ -1,7 +1,6 @@
 """Turns rows into padded batches."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.loading.padding import Padding
 from flakemill.loading.tensor import Tensor
 from flakemill.loading.tensor_dataset import Column
 from flakemill.tokens import TokenArray
@@ -16,27 +16,24 @@ from flakemill.tokens import TokenArray
 Rows = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Padding:
-    pad_id: int | None
-    max_length: int | None
-    return_lengths: bool
-
-
 def column_gatherer(columns: Sequence[Column], padding: Padding) -> Callable[[Rows], tuple[Tensor, ...]]:
     """A function from row numbers to a batch. All that can be decided once is decided here."""
-    readers = [_reader(column, number, padding) for number, column in enumerate(columns)]
+    names = [str(number) for number in range(len(columns))]
+    padding.refuse_other_fields(names)
+    readers = [_reader(column, name, padding) for name, column in zip(names, columns, strict=True)]
     if padding.return_lengths:
         ragged = [column for column in columns if isinstance(column, TokenArray)]
         readers += [partial(_lengths, column.offsets, padding.max_length) for column in ragged]
     return lambda rows: tuple([Tensor(read(rows)) for read in readers])
 
 
-def _reader(column: Column, number: int, padding: Padding) -> Callable[[Rows], NDArray[Any]]:
+def _reader(column: Column, name: str, padding: Padding) -> Callable[[Rows], NDArray[Any]]:
     if isinstance(column, TokenArray):
-        pad_id = padding.pad_id if column.pad_id is None else column.pad_id
+        pad_id = padding.by_field.get(name, column.pad_id)
         if pad_id is None:
-            _require_one_length(_lengths(column.offsets, padding.max_length, slice(None)), f"column {number}")
+            pad_id = padding.of_ids(name, column.ids[:1024])
+        if pad_id is None:
+            _require_one_length(_lengths(column.offsets, padding.max_length, slice(None)), f"column {name}")
         return partial(_padded, np.ascontiguousarray(column.ids), column.offsets, padding.max_length, pad_id)
     # `take` is the faster, but would first copy all of an array that has gaps.
     read = (
@@ -77,6 +74,8 @@ def _require_one_length(lengths: Rows, name: str) -> None:
 def collate(items: Sequence[Any], padding: Padding) -> Any:
     """A batch from the items of any dataset: tuples and dicts by field, text as lists, numbers as tensors."""
     lengths: dict[str, Tensor] = {}
+    if padding.by_field:
+        padding.refuse_other_fields(list(_field_names(items[0], "")))
     batch = _collated(items, "", padding, lengths)
     if not padding.return_lengths:
         return batch
@@ -85,20 +84,35 @@ def collate(items: Sequence[Any], padding: Padding) -> Any:
     return (*(batch if isinstance(batch, tuple) else [batch]), *lengths.values())
 
 
-def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[str, Tensor]) -> Any:
-    def field(key: object) -> Any:
-        return _collated(
-            [item[key] for item in items], f"{name}.{key}" if name else str(key), padding, lengths
-        )
+def _field_names(item: object, name: str) -> Iterator[str]:
+    if not isinstance(item, Mapping | tuple):
+        yield name
+        return
+    for key, label in _labels(item, name).items():
+        yield from _field_names(item[key], label)
 
+
+def _labels(item: Mapping[Any, Any] | tuple[Any, ...], name: str) -> dict[Any, str]:
+    """The name of each field, by its key or place."""
+    keys = item if isinstance(item, Mapping) else range(len(item))
+    pairs = zip(keys, getattr(item, "_fields", keys), strict=True)
+    return {key: f"{name}.{label}" if name else str(label) for key, label in pairs}
+
+
+def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[str, Tensor]) -> Any:
     first = items[0]
-    if isinstance(first, Mapping | tuple) and any(len(item) != len(first) for item in items):
-        raise InvalidValueError("the items of a batch must have the same fields")
-    if isinstance(first, Mapping):
-        return {key: field(key) for key in first}
-    if isinstance(first, tuple):
-        fields = map(field, range(len(first)))
-        return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
+    if isinstance(first, Mapping | tuple):
+        labels = _labels(first, name)
+        is_keyed = isinstance(first, Mapping)
+        if any(item.keys() != labels.keys() if is_keyed else len(item) != len(first) for item in items):
+            raise InvalidValueError("the items of a batch must have the same fields")
+        fields = {
+            key: _collated([item[key] for item in items], label, padding, lengths)
+            for key, label in labels.items()
+        }
+        if is_keyed:
+            return fields
+        return type(first)(*fields.values()) if hasattr(first, "_fields") else tuple(fields.values())
     arrays = [np.asarray(item) for item in items]
     if all(array.dtype.kind in "SU" or not array.size for array in arrays) and any(map(np.size, arrays)):
         return list(items)
@@ -106,18 +120,32 @@ def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[s
     for item, array in zip(items, arrays, strict=True):
         if array.dtype.kind not in "biufc":
             raise InvalidTypeError(f"{label} holds {type(item).__name__}, not numbers; pass a collate_fn")
-    if all(array.ndim == 1 and (array.dtype.kind in "iu" or not array.size) for array in arrays):
-        counts = np.array([len(array[: padding.max_length]) for array in arrays], np.int64)
-        if padding.pad_id is None:
+    pad_id, is_ragged = padding.of_field(name), len({array.shape for array in arrays}) > 1
+    kinds = {array.dtype.kind for array in arrays if array.size}
+    if pad_id is None and kinds == {"b"} and (is_ragged or padding.max_length):
+        pad_id = 0
+    are_ids = kinds <= set("iu")
+    # Masks may also be Boolean, or weights.
+    if all(array.ndim == 1 for array in arrays) and (
+        are_ids or (pad_id is not None and (is_ragged or pad_id == 0))
+    ):
+        arrays = [array[: padding.max_length] for array in arrays]
+        counts = np.array([len(array) for array in arrays], np.int64)
+        if pad_id is None and counts.min() != counts.max():
+            pad_id = padding.of_ids(name, np.concatenate(arrays[:4]))
+        if pad_id is None:
             _require_one_length(counts, label)
-        lengths[name] = Tensor(counts)
-        batch = np.full((len(arrays), counts.max()), padding.pad_id or 0, np.int64)
-        for row, array, count in zip(batch, arrays, counts, strict=True):
-            row[:count] = array[:count]
+        if are_ids:
+            lengths[name] = Tensor(counts)
+        dtype = np.int64 if are_ids else np.result_type(*{array.dtype for array in arrays if array.size})
+        batch = np.full((len(arrays), counts.max()), pad_id or 0, dtype)
+        for row, array in zip(batch, arrays, strict=True):
+            row[: len(array)] = array
         return Tensor(batch)
-    if len({array.shape for array in arrays}) > 1:
+    if is_ragged:
         raise InvalidValueError(
-            f"{label} has items of different shapes, and only ids are padded; pass a collate_fn"
+            f"{label} has items of different shapes, and only flat rows are padded; give it a pad_id by "
+            "name, or pass a collate_fn"
         )
     stacked = np.stack(arrays)
     return Tensor(stacked.astype(_batch_dtype(stacked.dtype), copy=False))

@@ -1,6 +1,12 @@
 """Counts epochs for a loader and for the sampler or stream that it reads."""
 
+import warnings
+from collections.abc import Iterator
+from typing import TypeVar
+
 from flakemill._arguments import whole_number
+
+T = TypeVar("T")
 
 
 class Epochs:
@@ -27,3 +33,11 @@ class Epochs:
         if self._begun and not self.chosen:
             self.number += 1
         self._begun = False
+
+
+def warning_if_empty(batches: Iterator[T], cause: str) -> Iterator[T]:
+    for first in batches:
+        yield first
+        yield from batches
+        return
+    warnings.warn(f"this epoch has no batch on this rank: {cause}", stacklevel=2)

@@ -13,10 +13,12 @@ import numpy as np
 
 from flakemill._prefetch import mapped_ahead, read_ahead
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.loading.collate import Padding, Rows, collate, column_gatherer
+from flakemill.loading.collate import Rows, collate, column_gatherer
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.identity import combined, value_digest
 from flakemill.loading.mapped import MemoryMappedTextDataset
+from flakemill.loading.packed import PackedDataset
+from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import INDICES_AT_ONCE, DistributedSampler
 from flakemill.loading.stream import StreamingTokenDataset
 from flakemill.loading.tensor import Tensor
@@ -65,7 +67,7 @@ class IndexedFeed:
         if isinstance(self._own, DistributedSampler):
             order = {"shuffle": self._own._shuffle, "seed": self._own._seed if self._own._shuffle else None}
         dataset = self._dataset
-        if isinstance(dataset, MemoryMappedTextDataset):
+        if isinstance(dataset, MemoryMappedTextDataset | PackedDataset):
             return dataset._identity() | order
         content = (
             dataset.columns
@@ -85,6 +87,16 @@ class IndexedFeed:
         if not isinstance(self._sampler, DistributedSampler) and hasattr(self._sampler, "set_epoch"):
             self._sampler.set_epoch(self.epochs.number)
             self._epoch_told = self.epochs.number
+
+    def is_spent(self, epoch: int, position: Position) -> bool:
+        """Whether the epoch has no batch left for any rank."""
+        (used,), least = position, self._batching.size if self._batching.drop_last else 1
+        if isinstance(self._own, DistributedSampler):
+            return len(self._own._positions(min(used, self._own._length), rank=0)) < least
+        if isinstance(self._sampler, Sized):
+            return len(self._sampler) - used < least
+        is_used_up_by_looking = isinstance(self._sampler, Iterator)
+        return not is_used_up_by_looking and not list(islice(self._sampler, used + least - 1, used + least))
 
     def batches(self, epoch: int, position: Position) -> Iterator[tuple[Any, Position]]:
         gather, workers = self._gather, self._batching.workers
@@ -131,6 +143,11 @@ class StreamFeed:
 
     tell_epoch = notice_epoch
 
+    def is_spent(self, epoch: int, position: Position) -> bool:
+        options = self._batching
+        rest = self._dataset._batches(epoch, position, options.size, drop_last=options.drop_last, as_rank=0)
+        return next(rest, None) is None
+
     def batches(self, epoch: int, position: Position) -> Iterator[tuple[Any, Position]]:
         options = self._batching
         batches = (
@@ -152,6 +169,11 @@ def _gatherer(dataset: Any, batching: Batching) -> Callable[[Rows], Any]:
         return column_gatherer(dataset.columns, padding)
     if getitem is MemoryMappedTextDataset.__getitem__:
         return lambda rows: _tensors(dataset._gather(rows))
+    if getitem is PackedDataset.__getitem__:
+        return lambda rows: {
+            name: Tensor(value) if isinstance(value, np.ndarray) else value
+            for name, value in dataset._gather(rows).items()
+        }
     if isinstance(dataset, TokenArray | Tensor) or (
         isinstance(dataset, np.ndarray) and dataset.dtype.kind in "biufc"
     ):

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from flakemill._arguments import whole_number
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
-from flakemill.loading.collate import Padding
+from flakemill.loading.epochs import warning_if_empty
 from flakemill.loading.feeds import Batching, IndexedFeed, Position, StreamFeed
+from flakemill.loading.frameworks import converter
 from flakemill.loading.mapped import MemoryMappedTextDataset
+from flakemill.loading.packed import PackedDataset
+from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import DistributedSampler
 from flakemill.loading.stream import StreamingTokenDataset
 
@@ -21,14 +24,16 @@ class _Cursor:
     epoch: int
     position: Position
     restored: bool = False  # by load_state_dict, and waiting for a pass to take it up
+    spent: bool = False  # restored after its epoch's last batch, so the next pass is the next epoch's
 
 
 class DataLoader:
     """Batches of `Tensor`s, with PyTorch's arguments.
 
     The order depends only on `seed` and the epoch. Each pass is a new epoch, until `set_epoch` is used.
-    Ragged columns are cut to `max_length` and padded with their own `pad_id`, or else with this one;
-    `return_lengths` adds their lengths to the end of the batch. Workers are threads.
+    Ragged fields are cut to `max_length` and padded: masks with 0, labels with -100, and ids with their own
+    `pad_id`, or else with this one. `pad_id={field: value}` overrules all that. `return_lengths` adds their
+    lengths to the end of the batch. `format` gives PyTorch's tensors or NumPy's arrays. Workers are threads.
     """
 
     __module__ = "flakemill"
@@ -44,16 +49,13 @@ class DataLoader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int = 0,
         seed: int = 0,
-        pad_id: int | None = None,
+        pad_id: int | Mapping[Any, int] | None = None,
         max_length: int | None = None,
         return_lengths: bool = False,
+        format: Literal["torch", "numpy"] | None = None,
     ) -> None:
-        padding = Padding(
-            None if pad_id is None else whole_number(pad_id, "pad_id", least=-(2**63)),
-            None if max_length is None else whole_number(max_length, "max_length", least=1),
-            bool(return_lengths),
-        )
-        if max_length or return_lengths:
+        padding, self._convert = Padding.checked(pad_id, max_length, return_lengths), converter(format)
+        if max_length or return_lengths or padding.by_field:
             _refuse_idle_padding(dataset, collate_fn)
         if collate_fn is not None and not callable(collate_fn):
             raise InvalidTypeError(f"collate_fn must be a function, not {collate_fn!r}")
@@ -76,12 +78,12 @@ class DataLoader:
             sampler = _checked_sampler(dataset, sampler, shuffle, seed)
             self._feed = IndexedFeed(dataset, sampler, batching)
         self.dataset, self.sampler = dataset, sampler
-        self._batch_size = batching.size
+        self._batching = batching
         self._cursor = _Cursor(0, self._feed.START)
 
     @property
     def batch_size(self) -> int:
-        return self._batch_size
+        return self._batching.size
 
     @property
     def epoch(self) -> int:
@@ -104,17 +106,26 @@ class DataLoader:
         self._feed.tell_epoch()
         resumes = self._cursor.restored and self._cursor.epoch == epoch
         self._cursor = cursor = _Cursor(epoch, self._cursor.position if resumes else self._feed.START)
-        return self._delivered(self._feed.batches(epoch, cursor.position), cursor)
+        batches = self._feed.batches(epoch, cursor.position)
+        if cursor.position == self._feed.START:
+            cause = "there are no items for it"
+            if self._batching.drop_last:
+                cause = f"drop_last=True, and it has fewer items than batch_size={self.batch_size}"
+            batches = warning_if_empty(batches, cause)
+        return self._delivered(batches, cursor)
 
     def _delivered(self, batches: Iterator[tuple[Any, Position]], cursor: _Cursor) -> Iterator[Any]:
+        convert = self._convert
         for batch, cursor.position in batches:
-            yield batch
+            yield convert(batch) if convert else batch
         if cursor is self._cursor:
             self._feed.epochs.end_pass()
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is, after the last batch that it delivered, as data that JSON can hold."""
         epoch = self.epoch
+        if self._cursor.spent and epoch == self._cursor.epoch + 1:
+            epoch -= 1  # as it was loaded
         return {
             "version": STATE_VERSION,
             "epoch": epoch,
@@ -124,7 +135,7 @@ class DataLoader:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass the rest of the epoch in which `state` was saved."""
+        """Make the next pass the rest of the epoch in which `state` was saved, or else the next one."""
         match state:
             case {"version": int(version)} if version > STATE_VERSION:
                 raise FormatError(f"this loader state has version {version}. Upgrade flakemill to read it.")
@@ -137,11 +148,17 @@ class DataLoader:
             } if all(type(number) is int and 0 <= number < 2**63 for number in (epoch, *position)):
                 _refuse_other_identity(identity, self._identity)
                 if len(position) == len(self._feed.START):
-                    self._feed.epochs.restore(epoch, chosen)
-                    self._feed.tell_epoch()
-                    self._cursor = _Cursor(epoch, tuple(position), restored=True)
+                    self._restore(_Cursor(epoch, tuple(position), restored=True), chosen)
                     return
         raise FormatError("this is not a state from DataLoader.state_dict(), or it is damaged")
+
+    def _restore(self, cursor: _Cursor, chosen: bool) -> None:
+        # The cursor stays in its epoch, so that a caller who sets that one is not given its batches again.
+        feed = self._feed
+        cursor.spent = cursor.position != feed.START and feed.is_spent(cursor.epoch, cursor.position)
+        feed.epochs.restore(cursor.epoch + cursor.spent, chosen)
+        feed.tell_epoch()
+        self._cursor = cursor
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -170,11 +187,12 @@ def _checked_sampler(dataset: Any, sampler: Iterable[int] | None, shuffle: bool,
 def _refuse_idle_padding(dataset: object, collate_fn: object) -> None:
     if collate_fn is not None:
         raise InvalidValueError(
-            "collate_fn replaces padding, so max_length and return_lengths would do nothing"
+            "collate_fn replaces padding, so max_length, return_lengths and pad_id by field would do nothing"
         )
-    if isinstance(dataset, MemoryMappedTextDataset | StreamingTokenDataset):
+    if isinstance(dataset, MemoryMappedTextDataset | PackedDataset | StreamingTokenDataset):
         raise InvalidValueError(
-            "max_length and return_lengths are for ragged columns; these items have seq_len ids"
+            "max_length, return_lengths and pad_id by field are for ragged columns; "
+            "these items have seq_len ids"
         )
 
 

@@ -1,7 +1,6 @@
 """Random access to windows of a corpus on disk."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import Any, SupportsIndex
@@ -13,17 +12,16 @@ from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.identity import combined, files_digest
-from flakemill.loading.mixing import checked_weight, mixed_counts, source_of
+from flakemill.loading.mixing import mixed_counts, source_of
 from flakemill.loading.text_cache import tokenized
 from flakemill.loading.texts import Texts
-from flakemill.loading.token_run import TokenRun, find_prefixes
+from flakemill.loading.token_run import TokenRun
+from flakemill.loading.token_sources import common_tokenizer, each_part, find_prefixes, weighted_paths
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
 from flakemill.tokens import files
 from flakemill.tokens.encoding import Encoder, checked_tokenizer
 from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
-
-MOST_MAPPED = 64  # pairs. A map holds a file open, so beyond this each read opens its file for a moment.
 
 
 class MemoryMappedTextDataset:
@@ -51,30 +49,31 @@ class MemoryMappedTextDataset:
         self._cache = None if cache_dir is None else Path(cache_dir).expanduser().absolute()
         if tokenizer is not None:
             checked_tokenizer(tokenizer)
-        named = _weighted_paths(path)
-        sources = [self._pairs_of(name, tokenizer, field, encoding) for name, _ in named]
-        self._tokenizer = _common_tokenizer([pair for pairs in sources for pair in pairs], tokenizer)
+        named = weighted_paths(path)
+        sources = [
+            [pair for part in each_part(name) for pair in self._pairs_of(part, tokenizer, field, encoding)]
+            for name, _ in named
+        ]
+        self._tokenizer = common_tokenizer([pair for pairs in sources for pair in pairs], tokenizer)
         sources = [[pair for pair in pairs if pair.tokens] for pairs in sources]
         masks = [[files.read_mask(pair) if targets else None for pair in pairs] for pairs in sources]
         self._files = [
             [pair for pair in (*ids, *flags) if pair] for ids, flags in zip(sources, masks, strict=True)
         ]
 
-        width, mapped = self._seq_len + self._targets, sum(map(len, self._files)) <= MOST_MAPPED
+        width = self._seq_len + self._targets
         sizes = [[pair.tokens for pair in pairs] for pairs in sources]
         self._lengths = [(sum(tokens) - self._targets) // self._seq_len for tokens in sizes]
         for (name, _), tokens in zip(named, sizes, strict=True):
             if sum(tokens) < width:
                 raise too_short(name, sum(tokens), width)
         self._counts = mixed_counts(self._lengths, [weight for _, weight in named])
-        self._ids = [TokenRun(*source, width, mapped) for source in zip(sources, sizes, strict=True)]
+        self._ids = [TokenRun(*source, width) for source in zip(sources, sizes, strict=True)]
         self._masks = []
         if any(map(any, masks)):
-            self._masks = [TokenRun(*source, width, mapped) for source in zip(masks, sizes, strict=True)]
+            self._masks = [TokenRun(*source, width) for source in zip(masks, sizes, strict=True)]
 
     def _pairs_of(self, path: Any, tokenizer: Encoder | None, field: str, encoding: str | None) -> list[Pair]:
-        if isinstance(path, list | tuple):
-            return [pair for part in path for pair in self._pairs_of(part, tokenizer, field, encoding)]
         if not isinstance(path, str | PathLike):
             raise InvalidTypeError(f"path must be a path, a list of them or {{path: weight}}, not {path!r}")
         if prefixes := find_prefixes(path):
@@ -118,30 +117,3 @@ class MemoryMappedTextDataset:
             "targets": self._targets,
             "data": combined(files_digest(paths, self._cache), *self._lengths, *self._counts),
         }
-
-
-def _weighted_paths(path: object) -> list[tuple[object, Fraction]]:
-    if not isinstance(path, Mapping):
-        return [(path, Fraction(1))]
-    weighted = [(name, share) for name, weight in path.items() if (share := checked_weight(weight, name))]
-    if not weighted:
-        raise InvalidValueError("a mixture needs at least one path with a weight above 0")
-    return weighted
-
-
-def _common_tokenizer(pairs: list[Pair], given: Encoder | None) -> str | None:
-    """The fingerprint that all pairs share. A pair from another program has none, and is trusted."""
-    makers = {pair.meta["tokenizer"]: pair.prefix for pair in reversed(pairs) if pair.meta}
-    if given is not None and (
-        others := [name for maker, name in makers.items() if maker != given.fingerprint]
-    ):
-        raise InvalidValueError(
-            f"{others[0]} was made by a different tokenizer from the one given; token files need none"
-        )
-    if len(makers) > 1:
-        first, second, *_ = makers.values()
-        raise InvalidValueError(
-            f"{first} and {second} were made by different tokenizers, so their ids mean different things; "
-            "build both with one tokenizer"
-        )
-    return next(iter(makers), None)

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from flakemill._arguments import whole_number
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import Epochs
+from flakemill.loading.mapped import MemoryMappedTextDataset
+from flakemill.loading.mixing import warn_of_lone_sources
 from flakemill.loading.order import Permutation
+from flakemill.loading.packed import PackedDataset
 from flakemill.loading.ranks import checked_ranks
 
 INDICES_AT_ONCE = 1 << 14
@@ -50,6 +53,8 @@ class DistributedSampler:
         )
         self._drop_last, self._exact = drop_last, exact
         self._epochs = Epochs()
+        if not shuffle and isinstance(dataset, MemoryMappedTextDataset | PackedDataset):
+            warn_of_lone_sources(dataset._counts, self.num_replicas)
 
     @property
     def epoch(self) -> int:
@@ -60,23 +65,23 @@ class DistributedSampler:
         self._epochs.choose(epoch)
 
     def __len__(self) -> int:
-        return len(self._positions(0))
+        return len(self._positions(0, self.rank))
 
     def __iter__(self) -> Iterator[int]:
         return (index for block in self._blocks(self.epoch, 0, INDICES_AT_ONCE) for index in block.tolist())
 
-    def _positions(self, start: int) -> range:
-        """This rank's places in the job's order, once the first `start` have been used."""
+    def _positions(self, start: int, rank: int) -> range:
+        """A rank's places in the job's order, once the first `start` have been used."""
         stop = self._length
         if self._drop_last:
             stop -= (stop - start) % self.num_replicas
         elif not self._exact:
             stop += (start - stop) % self.num_replicas
-        return range(start + self.rank, stop, self.num_replicas)
+        return range(start + rank, stop, self.num_replicas)
 
     def _blocks(self, epoch: int, start: int, size: int) -> Iterator[NDArray[np.int64]]:
         order = Permutation(self._length, self._seed, epoch) if self._shuffle else None
-        positions = self._positions(start)
+        positions = self._positions(start, self.rank)
         for first in range(0, len(positions), size):
             part = positions[first : first + size]
             block = np.arange(len(part), dtype=np.int64) * part.step + part.start

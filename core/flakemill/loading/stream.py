@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
 from flakemill._files import StrPath
-from flakemill.loading.epochs import Epochs
+from flakemill.loading.epochs import Epochs, warning_if_empty
 from flakemill.loading.identity import combined, files_digest
 from flakemill.loading.order import shuffled_range
 from flakemill.loading.ranks import checked_ranks, process_group
@@ -88,14 +88,25 @@ class StreamingTokenDataset:
         torch_data = sys.modules.get("torch.utils.data")
         info = torch_data and torch_data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        batches = self._batches(self._epochs.number, self._START, 16 * workers)
+        batches = warning_if_empty(
+            self._batches(self._epochs.number, self._START, 16 * workers),
+            "the stream has fewer windows than the job has ranks; lower seq_len",
+        )
         return (item for columns, _ in batches for item in as_items(columns)[worker::workers])
 
     def _batches(
-        self, epoch: int, position: Position, size: int, *, drop_last: bool = False, threads: int = 1
+        self,
+        epoch: int,
+        position: Position,
+        size: int,
+        *,
+        drop_last: bool = False,
+        threads: int = 1,
+        as_rank: int | None = None,
     ) -> Iterator[tuple[Arrays, Position]]:
         """This rank's batches, each with the job's position after it, which is the same on every rank."""
         ranks, rank = checked_ranks(*self._ranks)
+        rank = rank if as_rank is None else as_rank
         width, step = self._seq_len + self._targets, size * ranks * self._seq_len
         starts = np.arange(rank, size * ranks, ranks) * self._seq_len
         tokens = _Tokens(self._blocks(epoch, *position[:2], threads=threads), position)

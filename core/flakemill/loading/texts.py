@@ -7,6 +7,7 @@ from pathlib import Path
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
+from flakemill.loading.file_kinds import format_by_content, refuse_foreign
 from flakemill.records.formats.listing import data_files
 from flakemill.records.formats.names import Options, format_of
 from flakemill.records.reading import read_file
@@ -23,22 +24,29 @@ class Texts:
     formats: tuple[str, ...]
     field: str
     encoding: str | None
+    stamps: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def find(cls, path: StrPath | Sequence[StrPath], field: str, encoding: str | None, usual: str) -> "Texts":
-        """A file whose name does not tell its format is read as the `usual` one."""
+        """A file whose name and first bytes do not tell its format is read as the `usual` one."""
         if not isinstance(field, str):
             raise InvalidTypeError(f"field must be the name of a field, not {field!r}")
         try:
             "a".encode(encoding or "utf-8")
         except (LookupError, TypeError):
             raise InvalidValueError(f"encoding={encoding!r} is unknown") from None
-        files = tuple(file.absolute() for file in data_files(path))
-        return cls(files, tuple(format_of(file) or usual for file in files), field, encoding)
+        # Without links to folders, as a build moves `result`.
+        files = tuple(file.parent.resolve() / file.name for file in data_files(path))
+        formats = tuple(format_of(file) or format_by_content(file) or usual for file in files)
+        return cls(files, formats, field, encoding, tuple(map(_stamp, files)))
 
     def read(self, number: int, after: int = 0) -> Iterator[tuple[int, str]]:
         """The texts of one file past line `after`, each with its line."""
         file, format, field = self.files[number], self.formats[number], self.field
+        if self.stamps and (not file.is_file() or _stamp(file) != self.stamps[number]):
+            raise FormatError(f"{file} was changed or deleted while in use; open the dataset again")
+        if format not in ("parquet", "arrow"):
+            refuse_foreign(file, is_named=format_of(file) is not None)
         place = "row" if format in ("parquet", "arrow") else "line"
         for line, record in read_file(file, _Strict(format, self.encoding), after=after):
             text = record.get("text" if format == "text" else field)
@@ -50,3 +58,8 @@ class Texts:
             if not text.isascii():
                 checked_text(text, f"{file}, {place} {line}: the text")
             yield line, text
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns

@@ -1,82 +1,39 @@
-"""Finds token files, and reads several as one run of tokens."""
+"""Reads several token files as one run of tokens."""
 
-import glob
 import os
-import re
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill._files import StrPath
-from flakemill.errors import FormatError
 from flakemill.loading.windows import all_windows
-from flakemill.tokens import files
-from flakemill.tokens.files import Pair
+from flakemill.tokens.files import BIN, Pair
+from flakemill.tokens.mapping import live_maps
 
+# For the process. Linux allows 65,530 maps in all, so beyond this each read opens its file for a moment.
+MOST_MAPPED = 1 << 15
 
-def find_prefixes(path: StrPath) -> list[str]:
-    """The token files that a prefix, a file, a folder or a glob names. There may be none."""
-    name = os.path.expanduser(path)  # noqa: PTH111
-    if Path(name).is_dir():
-        found = _prefixes_under(name)
-        _warn_of_mixed_splits(name, found)
-        if found or not Path(name + files.IDX).is_file():
-            return found
-    if Path(name).is_file():
-        return [name] if name.endswith((files.BIN, files.IDX)) else []
-    if any(Path(name + suffix).exists() for suffix in (files.IDX, files.BIN)):
-        return [name]
-    matches = glob.glob(name, recursive=True)  # noqa: PTH207
-    stems = {match[:-4] for match in matches if match.endswith((files.BIN, files.IDX))}
-    return files.token_prefixes(stem + files.IDX for stem in stems)
-
-
-def _prefixes_under(folder: str) -> list[str]:
-    found = {path: path.rpartition("/")[2] for path in _files_under(folder, ())}
-    # Among pairs, a `.bin` with the name of one is a shard that lost its index, not some other file.
-    usual = {name.removesuffix(files.IDX) + files.BIN for name in found.values() if name.endswith(files.IDX)}
-    indexes = [path.removesuffix(files.BIN) + files.IDX for path, name in found.items() if name in usual]
-    return files.token_prefixes([*found, *indexes])
-
-
-def _files_under(folder: str, above: tuple[Path, ...]) -> Iterator[str]:
-    if (real := Path(folder).resolve()) not in above:  # links may lead in a circle
-        for entry in list(os.scandir(folder)):
-            if not entry.name.startswith("."):
-                yield from _files_under(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
-
-
-def _warn_of_mixed_splits(folder: str, prefixes: list[str]) -> None:
-    words = {word for prefix in prefixes for word in re.findall("[a-z]+", prefix[len(folder) :].lower())}
-    if "train" in words and (held_out := sorted(words & {"val", "valid", "validation", "dev", "test"})):
-        warnings.warn(
-            f"{folder} holds both train and {held_out[0]} token files, and all are read as one dataset; "
-            "name one by its prefix or a glob",
-            stacklevel=2,
-        )
+Part = Pair | NDArray[Any] | None
 
 
 class TokenRun:
-    """The values of some pairs, end to end. Where a pair is None, its stretch reads as all 1."""
+    """The values of some pairs or arrays, end to end. Where a part is None, its stretch reads as all 1."""
 
-    def __init__(self, pairs: Sequence[Pair | None], sizes: Sequence[int], width: int, mapped: bool) -> None:
-        self._arguments = pairs, sizes, width, mapped
-        self._pairs, self._width = pairs, width
+    def __init__(self, parts: Sequence[Part], sizes: Sequence[int], width: int = 0, *_: object) -> None:
+        """`width` is that of a window. A pickle from the first release passes one argument more."""
+        self.parts, self._sizes, self._width = parts, sizes, width
         self._bounds = [0, *accumulate(sizes)]
-        self._dtype = np.result_type(np.uint8, *{pair.dtype for pair in pairs if pair})
-        self._maps = [pair.map_ids() if pair and mapped else None for pair in pairs]
-        only = self._maps[0] if len(pairs) == 1 else None
-        self._windows = None if only is None else all_windows(only, width)
+        self._values = list(map(_values, parts, sizes))
+        self._dtype = np.result_type(np.uint8, *{values.dtype for values in self._values})
+        self._only = self._values[0] if len(parts) == 1 and not isinstance(self._values[0], Pair) else None
+        self._windows = all_windows(self._only, width) if width and self._only is not None else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process maps the files itself."""
-        return TokenRun, self._arguments
+        return TokenRun, (self.parts, self._sizes, self._width)
 
     def windows(self, starts: NDArray[np.int64]) -> NDArray[Any]:
         if self._windows is not None:
@@ -85,22 +42,29 @@ class TokenRun:
         for row, start in zip(rows, starts.tolist(), strict=True):
             done = 0
             while done < self._width:
-                number = bisect_right(self._bounds, start + done) - 1
-                count = min(self._width - done, self._bounds[number + 1] - start - done)
-                row[done : done + count] = self._read(number, start + done - self._bounds[number], count)
-                done += count
+                values = self._read(start + done, self._width - done)
+                row[done : done + len(values)] = values
+                done += len(values)
         return rows
 
-    def _read(self, number: int, start: int, count: int) -> NDArray[Any] | int:
-        if (ids := self._maps[number]) is not None:
-            return ids[start : start + count]
-        if (pair := self._pairs[number]) is None:
-            return 1
-        descriptor = os.open(pair.prefix + files.BIN, os.O_RDONLY)
-        try:
-            data = os.pread(descriptor, count * pair.dtype.itemsize, start * pair.dtype.itemsize)
-        finally:
-            os.close(descriptor)
-        if len(data) != count * pair.dtype.itemsize:
-            raise FormatError(f"{pair.prefix}{files.BIN} was truncated while in use")
-        return np.frombuffer(data, pair.dtype)
+    def stretches(self, starts: list[int], counts: list[int]) -> list[NDArray[Any]]:
+        """Each lies within one part, as a document does."""
+        if (only := self._only) is None:
+            return list(map(self._read, starts, counts))
+        return [only[start : start + count] for start, count in zip(starts, counts, strict=True)]
+
+    def _read(self, start: int, count: int) -> NDArray[Any]:
+        """`count` values, or as many as are left of the part."""
+        number = bisect_right(self._bounds, start) - 1
+        values, start = self._values[number], start - self._bounds[number]
+        if not isinstance(values, Pair):
+            return values[start : start + count]
+        size = values.dtype.itemsize
+        with values.opened(BIN) as file:
+            return np.frombuffer(os.pread(file.fileno(), count * size, start * size), values.dtype)
+
+
+def _values(part: Part, size: int) -> Pair | NDArray[Any]:
+    if part is None:
+        return np.broadcast_to(np.uint8(1), size)
+    return part.map_ids() if isinstance(part, Pair) and live_maps() < MOST_MAPPED else part

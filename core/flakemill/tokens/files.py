@@ -1,12 +1,12 @@
 """Token files on disk: Megatron's `.bin` and `.idx`, and ours beside them. See docs/guides/loading.md."""
 
 import json
-import mmap
 import os
 import re
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, MissingFileError
+from flakemill.tokens.mapping import mapped
 
 BIN, IDX, META = ".bin", ".idx", ".meta.json"
 MASK = ".mask"  # loss masks are the pair at `prefix + MASK`
@@ -30,32 +31,52 @@ EDGE_BYTES = 1 << 14
 
 _TOKEN_FILE = re.compile(r"(.*?)(\.mask\.bin|\.mask\.idx|\.bin|\.idx|\.meta\.json)", re.DOTALL)
 _REMEDY = "Copy or build the token files again."
+_OTHER = "Write its documents with TokenWriter or, if it indexes text, name the text files."
 
 
 @dataclass(frozen=True)
 class Pair:
     """A `.bin` and an `.idx` that agree with each other. It holds no open file."""
 
-    prefix: str
+    prefix: str  # in a folder with no links, as a build moves `result`
     dtype: np.dtype[Any]
     documents: int
     tokens: int
     meta: dict[str, Any]  # empty for files that another program wrote
+    checksums: dict[str, tuple[int, int]] | None = None  # each file's size and edges
+
+    @contextmanager
+    def opened(self, suffix: str) -> Iterator[BinaryIO]:
+        """One of the two files, if it is still the one that was checked."""
+        path, advice = Path(self.prefix + suffix), "while in use. Open the dataset again."
+        if not path.is_file():
+            raise MissingFileError(f"{path} was deleted {advice}")
+        with path.open("rb", buffering=0) as file:
+            if self.checksums and self.checksums[suffix] != _checksum(file):
+                raise FormatError(f"{path} was replaced or truncated {advice}")
+            yield file
 
     def map_ids(self) -> NDArray[Any]:
-        return _mapped(self.prefix + BIN, self.dtype, self.tokens)
+        with self.opened(BIN) as file:
+            return mapped(file, self.dtype, self.tokens)
 
     def map_index(self) -> NDArray[np.uint8]:
-        return _mapped(self.prefix + IDX, np.dtype(np.uint8), HEADER.size + 12 * self.documents)
+        with self.opened(IDX) as file:
+            return mapped(file, np.dtype(np.uint8), HEADER.size + 12 * self.documents)
 
-    def offsets(self, index: NDArray[np.uint8]) -> NDArray[np.int64]:
-        """Where each document starts, and the end. This reads and checks all of `map_index()`."""
+    def lengths(self, index: NDArray[np.uint8]) -> NDArray[np.int32]:
+        """Each document's length. This reads and checks all of `map_index()`."""
         lengths = np.frombuffer(index, "<i4", self.documents, HEADER.size)
         pointers = np.frombuffer(index, "<i8", self.documents, HEADER.size + lengths.nbytes)
-        offsets = np.zeros(self.documents + 1, np.int64)
-        np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
-        if lengths.min(initial=0) < 0 or not np.array_equal(offsets[:-1] * self.dtype.itemsize, pointers):
+        sizes = np.multiply(lengths[:-1], self.dtype.itemsize, dtype=np.int64)
+        if lengths.min(initial=0) < 0 or pointers[:1].any() or (np.diff(pointers) != sizes).any():
             raise FormatError(f"{self.prefix}{IDX} is damaged: its lengths and positions disagree. {_REMEDY}")
+        return lengths
+
+    def offsets(self, index: NDArray[np.uint8]) -> NDArray[np.int64]:
+        """Where each document starts, and the end."""
+        offsets = np.zeros(self.documents + 1, np.int64)
+        np.cumsum(self.lengths(index), dtype=np.int64, out=offsets[1:])
         return offsets
 
 
@@ -67,10 +88,13 @@ def prefix_of(path: StrPath) -> str:
 
 def read_pair(path: StrPath) -> Pair:
     """Check a pair in constant time: its header, its sizes, and the checksums of its files' ends."""
-    prefix = prefix_of(path)
+    folder, name = os.path.split(prefix_of(path))
+    prefix = str(Path(folder).resolve() / name)
     try:
-        with Path(prefix + IDX).open("rb") as index, Path(prefix + BIN).open("rb") as data:
-            dtype, documents, expected = _read_index(index)
+        with ExitStack() as stack:
+            index = stack.enter_context(Path(prefix + IDX).open("rb"))
+            dtype, documents, expected = _read_index(index)  # first, as another tool's index has no `.bin`
+            data = stack.enter_context(Path(prefix + BIN).open("rb"))
             size = os.fstat(data.fileno()).st_size
             if size != expected or size % dtype.itemsize:
                 raise FormatError(
@@ -83,11 +107,13 @@ def read_pair(path: StrPath) -> Pair:
                     f"{prefix}{BIN}, {IDX} and {META} are mismatched: they were not written together. "
                     f"{_REMEDY} If another program rewrote the pair, delete the {META}."
                 )
+            checksums = {BIN: _checksum(data), IDX: _checksum(index)}
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         raise MissingFileError(
-            f"there is no file {error.filename}; token files are a pair, PREFIX{BIN} and PREFIX{IDX}"
+            f"there is no file {error.filename}; token files are a pair, PREFIX{BIN} and PREFIX{IDX}. "
+            f"A {BIN} alone, such as nanoGPT's, does not say how wide its ids are or where documents end."
         ) from None
-    return Pair(str(Path(prefix).absolute()), dtype, documents, size // dtype.itemsize, meta)
+    return Pair(prefix, dtype, documents, size // dtype.itemsize, meta, checksums)
 
 
 def read_mask(pair: Pair) -> Pair | None:
@@ -135,11 +161,22 @@ def edge_checksum(files: Iterable[BinaryIO]) -> int:
     return checksum
 
 
+def _checksum(file: BinaryIO) -> tuple[int, int]:
+    return os.fstat(file.fileno()).st_size, edge_checksum([file])
+
+
 def _read_index(file: BinaryIO) -> tuple[np.dtype[Any], int, int]:
     """The type of the ids, the number of documents, and the size that the `.bin` must have."""
     header = file.read(HEADER.size)
     if not MAGIC.startswith(header[: len(MAGIC)]):
-        raise FormatError(f"{file.name} is not the index of a Megatron indexed dataset")
+        owner = "fairseq's or Megatron's older format" if header.startswith(b"TNTIDX") else "another tool"
+        raise FormatError(
+            f"{file.name} is not the index of a Megatron indexed dataset, but of {owner}. {_OTHER}"
+        )
+    size = os.fstat(file.fileno()).st_size
+    # fairseq's header is the same but for the last field, in place of which the lengths begin.
+    if len(header) == HEADER.size and size == HEADER.size - 8 + 12 * HEADER.unpack(header)[3]:
+        raise FormatError(f"{file.name} is the index of a fairseq dataset, not of Megatron's. {_OTHER}")
     if len(header) < HEADER.size:
         raise FormatError(f"{file.name} is truncated. {_REMEDY}")
     _, version, code, count, bounds = HEADER.unpack(header)
@@ -147,7 +184,7 @@ def _read_index(file: BinaryIO) -> tuple[np.dtype[Any], int, int]:
         raise FormatError(f"{file.name} has format version {version}; only version 1 is known")
     if code not in DTYPES:
         raise FormatError(f"{file.name} has the type code {code}, which is not a type of integer")
-    size, expected = os.fstat(file.fileno()).st_size, HEADER.size + 12 * count + 8 * bounds
+    expected = HEADER.size + 12 * count + 8 * bounds
     if size not in (expected, expected + count):  # a multimodal index ends with a byte for each sequence
         raise FormatError(
             f"{file.name} is truncated or damaged: it has {size:,} bytes, not {expected:,}. {_REMEDY}"
@@ -180,14 +217,3 @@ def _read_meta(prefix: str) -> dict[str, Any]:
         }:
             return dict(meta)
     raise FormatError(f"{path} does not describe flakemill's token files. {_REMEDY}")
-
-
-def _mapped(path: str, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
-    if not count:  # an empty file cannot be mapped
-        return np.empty(0, dtype)
-    with Path(path).open("rb") as file:
-        try:
-            memory = mmap.mmap(file.fileno(), count * dtype.itemsize, access=mmap.ACCESS_READ)
-        except ValueError:
-            raise FormatError(f"{path} was truncated while in use. {_REMEDY}") from None
-    return np.frombuffer(memory, dtype)

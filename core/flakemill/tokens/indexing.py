@@ -1,4 +1,4 @@
-"""Checks for integers and indices, shared by everything that holds rows."""
+"""Checks for integers, masks and indices, shared by everything that holds rows."""
 
 import operator
 from collections.abc import Sequence
@@ -24,6 +24,17 @@ def integer_array(values: ArrayLike, name: str) -> NDArray[Any]:
         raise InvalidValueError(f"{name} must have one dimension, not the shape {array.shape}")
     # NumPy takes an empty list for floats.
     return array if array.dtype.kind in "iu" else np.empty(0, np.int64)
+
+
+def checked_mask(mask: ArrayLike, length: int) -> NDArray[np.uint8]:
+    flags = np.asarray(mask)
+    if flags.shape != (length,):
+        raise InvalidValueError(
+            f"mask must have a value for each of the {length} ids, not the shape {flags.shape}"
+        )
+    if flags.dtype.kind not in "biuf" or not ((flags == 0) | (flags == 1)).all():
+        raise InvalidValueError("mask must hold only 0 and 1, or False and True")
+    return flags.astype(np.uint8)
 
 
 def is_single(index: object) -> bool:

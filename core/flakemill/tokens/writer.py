@@ -16,7 +16,7 @@ from flakemill.errors import InvalidValueError
 from flakemill.tokens import files
 from flakemill.tokens.array import TokenArray
 from flakemill.tokens.encoding import Encoder, checked_tokenizer, encoded_batches, eos_to_append, with_eos
-from flakemill.tokens.indexing import integer_array
+from flakemill.tokens.indexing import checked_mask, integer_array
 from flakemill.tokens.pending import PendingFile
 
 INT32_MAX = 2**31 - 1
@@ -96,7 +96,7 @@ class TokenWriter:
         """
         self._check_usable()
         document = integer_array(ids, "ids")
-        flags = None if mask is None else _checked_mask(mask, len(document))
+        flags = None if mask is None else checked_mask(mask, len(document))
         self._write(document, np.array([len(document)]), flags)
 
     def _check_usable(self) -> None:
@@ -218,17 +218,6 @@ class TokenWriter:
         for suffix in reversed(suffixes):
             if suffix in self._pending:
                 self._pending[suffix].publish()
-
-
-def _checked_mask(mask: ArrayLike, length: int) -> NDArray[np.uint8]:
-    flags = np.asarray(mask)
-    if flags.shape != (length,):
-        raise InvalidValueError(
-            f"mask must have a value for each of the {length} ids, not the shape {flags.shape}"
-        )
-    if flags.dtype.kind not in "biuf" or not ((flags == 0) | (flags == 1)).all():
-        raise InvalidValueError("mask must hold only 0 and 1, or False and True")
-    return flags.astype(np.uint8)
 
 
 def _write_ones(file: BinaryIO, count: int) -> None:

@@ -198,3 +198,8 @@ print(fm.HAS_C_BACKEND, *(tok.decode(batch[0]) for dataset in datasets for batch
         [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True
     )
     assert done.stdout == "False some text some text\n", done.stderr
+
+
+def test_an_epoch_with_no_batch_warns():
+    with pytest.warns(UserWarning, match="no batch.*drop_last=True.*batch_size=4"):
+        assert list(DataLoader([1, 2, 3], 4, drop_last=True)) == []

@@ -194,3 +194,20 @@ def test_version_1_states_resume(shards):
     saved = json.loads(FIXTURE.read_text())
     for name, loader in version_1_loaders(shards).items():
         assert plain(next(iter(restored(loader, saved[name]["state"])))) == saved[name]["next"]
+
+
+@pytest.mark.parametrize("set_epoch", [False, True])
+def test_a_state_from_after_the_last_batch_resumes_at_the_next_epoch(make, set_epoch):
+    whole, loader = make(), make()
+    first, second, third = plain(whole), plain(whole), plain(whole)
+    if set_epoch:
+        loader.set_epoch(0)
+    assert plain(islice(loader, len(first))) == first
+    state = loader.state_dict()
+    resumed = restored(make(), state)
+    assert (resumed.epoch, resumed.state_dict(), plain(resumed)) == (1, state, second)
+    if not set_epoch:
+        assert plain(resumed) == third
+    # A loop with its own count of epochs must not be given the finished one again.
+    restored(resumed, state).set_epoch(0)
+    assert plain(resumed) == []

@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -90,3 +93,16 @@ def test_a_dataset_item_has_a_row_of_each_column():
     ids, _, labels = dataset[[1, 1, 0]]
     assert (as_lists(ids), labels.tolist()) == ([[2, 3], [2, 3], [1]], [8, 8, 7])
     assert dataset[:1][0] == TWO[:1]
+
+
+def test_masks_follow_their_documents():
+    stored = TokenArray.open(Path(__file__).parents[2] / "fixtures" / "tokens-v1")
+    assert (stored.masks.offsets.tolist(), stored.masks.pad_id) == (stored.offsets.tolist(), 0)
+    tokens = TokenArray.from_lists([[5, 6], [], [7]], masks=[[0, 1], [], [True]])
+    for twin in (tokens[[0, 1, 2]], tokens[:], pickle.loads(pickle.dumps(tokens))):
+        assert [mask.tolist() for mask in twin.masks] == [[0, 1], [], [1]]
+    assert [mask.tolist() for mask in tokens[::-2].masks] == [[1], [0, 1]]
+    assert TokenArray.from_lists([[5]]).masks is None
+    for masks in ([[1]], [[1, 2]], []):
+        with pytest.raises(ValueError, match="mask"):
+            TokenArray.from_lists([[5, 6]], masks=masks)
