@@ -1,4 +1,4 @@
-"""Printing what `artifacts.compare.compare` found."""
+"""Printing what `differences.compare` found."""
 
 import io
 import json
@@ -36,6 +36,8 @@ def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str
     files = found["files"]
     if found["same"]:
         yield f"No difference in {counted(found['identical_files'], 'file')}."
+    elif not files:
+        yield "The two cannot be called equal, as not all of their files are whole."
     else:
         for side, (sign, colour) in _SIGNS.items():
             yield Text(f"{sign} {labels[side]}", colour)
@@ -48,10 +50,12 @@ def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str
         yield f"\nand {counted(len(files) - _LISTED, 'more file')}; --json lists them all"
     if files and found["identical_files"]:
         yield f"\nThe same in both: {counted(found['identical_files'], 'file')}."
-    for side, names in found["damaged"].items():
-        if names:
-            more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-            yield f"\n{labels[side]} does not match its own manifest: {one_line(', '.join(names[:3]))}{more}"
+    for side, unreadable in found["unreadable"].items():
+        if unreadable:
+            yield f"\n{labels[side]} has files that are missing or cannot be read: {_some(unreadable)}"
+            yield "  If it is a copy with links into a Nix store, make it with `flakemill build --out`."
+        if damaged := sorted(set(found["damaged"][side]) - set(unreadable)):
+            yield f"\n{labels[side]} does not match its own manifest: {_some(damaged)}"
     if changes := found["manifest"]:
         yield Text("\nHow they were made", "bold")
         for change in changes[:_LISTED]:
@@ -61,6 +65,10 @@ def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str
             )
         if len(changes) > _LISTED:
             yield f"  and {len(changes) - _LISTED:,} more"
+
+
+def _some(names: list[str]) -> str:
+    return one_line(", ".join(names[:3])) + (f" and {len(names) - 3:,} more" if names[3:] else "")
 
 
 def _value(value: object) -> str:

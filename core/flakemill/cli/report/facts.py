@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flakemill.artifacts.manifest import NAME, Manifest, total_counts
-from flakemill.artifacts.measure import measure
-from flakemill.artifacts.tables import open_content
 from flakemill.cli.report.lengths import Lengths
 from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
 from flakemill.host.build.result_lookup import Located
 from flakemill.host.compare import value_text
-from flakemill.host.compare.result import Result
+from flakemill.host.compare.result import Result, content_of, counts_of
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 
@@ -81,14 +79,16 @@ def gather(located: Located, sample_count: int) -> Facts:
     for name, path in result.files.items():
         size = path.stat().st_size
         files[name] = (
-            listed[name] if listed.get(name, {}).get("size") == size else {"size": size, **measure(path)}
+            listed[name] if listed.get(name, {}).get("size") == size else {"size": size, **counts_of(path)}
         )
     contents = _contents(result, files, sample_count)
-    if manifest and (
-        damaged := sorted(name for name in listed | files if listed.get(name) != files.get(name))
-    ):
+    if manifest and (damaged := sorted(name for name in files if listed.get(name) != files[name])):
         contents["notes"].insert(
             0, f"Not as the manifest lists them: {value_text.clipped(', '.join(damaged))}"
+        )
+    if result.unreadable:
+        contents["notes"].insert(
+            0, f"Missing or unreadable: {value_text.clipped(', '.join(result.unreadable))}"
         )
     return {
         "name": manifest.get("name") or located.owner or _folder_name(result),
@@ -133,7 +133,7 @@ class _Reader:
         return is_shard or not self.groups or (has_rows and len(self.groups) < _GROUPS)
 
     def read(self, name: str) -> None:
-        content = open_content(self._result.files[name])
+        content = content_of(self._result.files[name])
         for table in content.tables:
             key = _pattern(name), table.name
             if key not in self.groups and len(self.groups) == _GROUPS:

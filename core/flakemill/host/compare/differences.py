@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakemill._files import sha256_of
-from flakemill.artifacts.measure import measure
-from flakemill.artifacts.tables import open_content
 from flakemill.errors import FlakemillError, InvalidValueError
 from flakemill.host.compare import value_text
-from flakemill.host.compare.result import Result
+from flakemill.host.compare.result import Result, content_of, counts_of
 from flakemill.host.compare.rows import Side, differing_rows
 from flakemill.host.compare.vocabulary import compare_tokenizers
 from flakemill.tokens.files import token_prefix
@@ -21,6 +19,7 @@ from flakemill.tokens.files import token_prefix
 # Files after this many changed ones are listed, and not opened.
 OPENED_FILES = 10
 
+_TABLES = 64  # that are reported of one pickle
 _BLOCK = 1 << 20
 _EXCERPT = 80
 
@@ -39,7 +38,7 @@ class _File(NamedTuple):
     def counts(self) -> dict[str, int]:
         if self.listed and self.listed["sha256"] == self.sha256:
             return {key: self.listed[key] for key in ("rows", "tokens") if key in self.listed}
-        return measure(self.path)
+        return counts_of(self.path)
 
 
 def compare(
@@ -47,7 +46,8 @@ def compare(
 ) -> dict[str, Any]:
     """Compare two folders, or two files, by their bytes, with up to `limit` differing records of a table.
 
-    `same` is about the files alone; `manifest` lists what else differs. `inputs` are the results that each
+    `same` is about the files alone, and is false if some could not be read or are damaged.
+    `manifest` lists what else differs. `inputs` are the results that each
     was made from, where its tokenizer may lie.
     """
     results = Result(a, inputs[0]), Result(b, inputs[1])
@@ -85,12 +85,14 @@ def compare(
             opened.add(key)
             _explain(entry, one, other, limit)
         files.append(entry)
+    damaged = {"a": _damaged(results[0], left), "b": _damaged(results[1], right)}
     return {
-        "same": not files,
+        "same": not files and not any(map(_is_incomplete, results, damaged.values())),
         "identical_files": identical,
         "files": files,
         "counts": {"a": _counts(left), "b": _counts(right)},
-        "damaged": {"a": _damaged(results[0], left), "b": _damaged(results[1], right)},
+        "damaged": damaged,
+        "unreadable": {"a": results[0].unreadable, "b": results[1].unreadable},
         "manifest": list(_manifest_changes(*results)),
     }
 
@@ -115,18 +117,27 @@ def _damaged(result: Result, files: dict[str, _File]) -> list[str]:
     return sorted(name for name in listed | found if listed.get(name) != found.get(name))
 
 
+def _is_incomplete(result: Result, damaged: list[str]) -> bool:
+    """Equal damage does not show that the results were equal. An added file hides nothing."""
+    listed = result.manifest["files"] if result.manifest else {}
+    return bool(result.unreadable) or any(name in listed for name in damaged)
+
+
 def _explain(entry: dict[str, Any], a: _File, b: _File, limit: int) -> None:
     try:
-        left, right = open_content(a.path), open_content(b.path)
+        left, right = content_of(a.path), content_of(b.path)
         for place in [place for place in left.tokenizers if place in right.tokenizers]:
             if found := compare_tokenizers(left.tokenizers[place], right.tokenizers[place]):
                 entry["vocabularies"].append({"table": place, **found})
         for side, own, other in (("first", left, right), ("second", right, left)):
-            for table in own.tables:
-                if all(table.name != twin.name for twin in other.tables):
-                    entry["notes"].append(f"only the {side} has {table.name or 'this'} as a table")
+            twins = {table.name for table in other.tables}
+            alone = [table.name or "this" for table in own.tables if table.name not in twins]
+            entry["notes"] += [f"only the {side} has {name} as a table" for name in alone[:_TABLES]]
         others = {table.name: table for table in right.tables}
         for table in [table for table in left.tables if table.name in others]:
+            if len(entry["records"]) >= _TABLES * limit:
+                entry["more_records"] = True
+                break
             records, more = differing_rows(
                 Side(table, a.result.tokenizer_for(a.name, left)),
                 Side(others[table.name], b.result.tokenizer_for(b.name, right)),

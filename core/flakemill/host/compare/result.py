@@ -1,13 +1,16 @@
 """A result on disk: a folder with or without a manifest, or one file."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from flakemill.artifacts import manifest, pickles
 from flakemill.artifacts.checked import followed
+from flakemill.artifacts.measure import measure
 from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
-from flakemill.errors import FlakemillError, MissingFileError
+from flakemill.errors import FlakemillError, FormatError, MissingFileError
+from flakemill.host.compare.pickle_trial import require_tame
 from flakemill.host.compare.value_text import shared_length
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
@@ -32,8 +35,20 @@ class Result:
 
     @cached_property
     def files(self) -> dict[str, Path]:
+        return {name: path for name, path in self._entries.items() if _is_readable(path)}
+
+    @cached_property
+    def unreadable(self) -> list[str]:
+        """Files that the manifest lists and that are gone, links that lead nowhere, and the like."""
+        listed = self.manifest["files"] if self.manifest else {}
+        return sorted((self._entries.keys() | listed.keys()) - self.files.keys())
+
+    @cached_property
+    def _entries(self) -> dict[str, Path]:
         if self.is_folder:
-            found = {name: path for name, path in _walk(self.path, "", ()) if name != manifest.NAME}
+            found = dict(_walk(self.path, "", ()))
+            if self.manifest:
+                del found[manifest.NAME]
         elif prefix := token_prefix(self.path):
             found = {
                 path.name: path
@@ -77,10 +92,27 @@ class Result:
     def _tokenizers_in(self, path: Path) -> list[BaseTokenizer]:
         if path not in self._tokenizers:
             try:
-                self._tokenizers[path] = list(open_content(path, whole=False).tokenizers.values())
+                self._tokenizers[path] = list(content_of(path, whole=False).tokenizers.values())
             except (FlakemillError, OSError):
                 self._tokenizers[path] = []
         return self._tokenizers[path]
+
+
+def content_of(path: Path, *, whole: bool = True) -> Content:
+    require_tame(path, whole=whole)
+    return open_content(path, whole=whole)
+
+
+def counts_of(path: Path) -> dict[str, int]:
+    try:
+        require_tame(path, whole=False)
+    except FormatError:
+        return {}
+    return measure(path)
+
+
+def _is_readable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()
 
 
 def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
@@ -90,5 +122,5 @@ def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[
         path = followed(entry)
         if path.is_dir():
             yield from _walk(path, f"{prefix}{entry.name}/", (*above, real))
-        elif path.is_file():
+        else:
             yield prefix + entry.name, path

@@ -2,7 +2,9 @@
 
 import json
 import reprlib
+from collections import deque
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from flakemill.errors import FlakemillError
 from flakemill.tokenizers import BaseTokenizer
 
 WIDTH = 200
+_BYTES = (memoryview, bytes, bytearray)
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxstring = _BRIEF.maxother = WIDTH
@@ -32,7 +35,7 @@ def as_text(value: Any, tokenizer: BaseTokenizer | None = None) -> str:
         return as_text(value.array) if text is None else text
     if isinstance(value, str):
         return str(value)
-    if isinstance(value, memoryview | bytes | bytearray):
+    if isinstance(value, _BYTES):
         return repr(bytes(value))
     try:
         return json.dumps(value, ensure_ascii=False, default=_for_json)
@@ -54,7 +57,10 @@ def clipped(text: str, start: int = 0, width: int = WIDTH) -> str:
 
 def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     """How many items the two have in common at their start."""
-    pairs = enumerate(zip(a, b, strict=False))
+    start = 0
+    while start + 4096 < len(a) and a[start : start + 4096] == b[start : start + 4096]:
+        start += 4096
+    pairs = enumerate(zip(a[start : start + 4096], b[start : start + 4096], strict=False), start)
     return next((place for place, (left, right) in pairs if left != right), min(len(a), len(b)))
 
 
@@ -70,14 +76,18 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, Ids) and isinstance(b, Ids):
         return np.array_equal(a.array, b.array)
     if isinstance(a, memoryview) or isinstance(b, memoryview):
-        return bool(a == b)
+        return isinstance(a, _BYTES) and isinstance(b, _BYTES) and a == b
     if isinstance(a, np.ndarray | np.generic) and isinstance(b, np.ndarray | np.generic):
         return a.shape == b.shape and same(a.tolist(), b.tolist())
     if type(a) is not type(b):
         return False
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(same(value, b[key]) for key, value in a.items())
-    if isinstance(a, list | tuple):
+    if isinstance(a, Decimal):  # a signalling NaN raises when compared
+        return str(a) == str(b) if a.is_nan() or b.is_nan() else a == b
+    if isinstance(a, slice):
+        return same([a.start, a.stop, a.step], [b.start, b.stop, b.step])
+    if isinstance(a, list | tuple | deque):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Versioned):
         return same(a._state(), b._state())
