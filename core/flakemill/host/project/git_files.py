@@ -27,6 +27,12 @@ def repository(root: Path) -> Path | None:
     return Path(top.removesuffix("\n")) if top else None
 
 
+def head(root: Path) -> tuple[str | None, bool]:
+    """The commit that is checked out, and whether tracked files differ from it."""
+    commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    return commit and commit.strip(), bool(_git(root, "status", "--porcelain", "--untracked-files=no"))
+
+
 def commit_of(root: Path, revision: str) -> str:
     commit = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     if not commit:

@@ -7,17 +7,17 @@ from flakemill.errors import InvalidValueError, MissingFileError
 from flakemill.records.formats.names import plain_name, warn
 from flakemill.records.formats.partitions import DataFile, whole_source
 
-_USUAL = {
+USUAL_SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
-_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(_USUAL)})(?![^\W\d_])")
+_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(USUAL_SPLITS)})(?![^\W\d_])")
 _PUSHED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}\b.*")
 
 
 def warn_of_splits(name: str, files: list[DataFile]) -> None:
-    splits = [split for split in map(_split_of, files) if split]
+    splits = [split for split in map(split_of, files) if split]
     names = sorted(set(splits))
     # Among many documents, a few will have "test" or "training" in their names by chance.
     if len(names) > 1 and any(map(_WORD.search, names)) and 2 * len(splits) >= len(files):
@@ -33,7 +33,7 @@ def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
     if split == "all" or not files:
         return files
     wanted, root = split.lower(), files[0].root
-    splits = {file.path: _split_of(file) or _exact(file.root.absolute().name) for file in files}
+    splits = {file.path: split_of(file) or _exact(file.root.absolute().name) for file in files}
     chosen = [file for file in files if _is_in(file, splits[file.path], wanted)]
     names = sorted({name for name in splits.values() if name})
     if not chosen and wanted == "train" and not any(map(_WORD.search, names)):
@@ -54,11 +54,11 @@ def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
 
 def _is_in(file: DataFile, split: str | None, wanted: str) -> bool:
     # A repository that was pushed to the Hub can have both "dev" and "validation", so its names are exact.
-    usual = None if _PUSHED.fullmatch(file.path.name) else _USUAL.get(split or "")
+    usual = None if _PUSHED.fullmatch(file.path.name) else USUAL_SPLITS.get(split or "")
     return wanted in (split, usual, plain_name(file.path).stem, *_folders(file))
 
 
-def _split_of(file: DataFile) -> str | None:
+def split_of(file: DataFile) -> str | None:
     """As it is written. The surest signs come first, and inner folders before outer ones."""
     name, folders = file.path.name.lower(), _folders(file)
     pushed = match[1] if (match := _PUSHED.fullmatch(name)) else None
@@ -75,4 +75,4 @@ def _folders(file: DataFile) -> list[str]:
 
 
 def _exact(folder: str) -> str | None:
-    return folder.lower() if folder.lower() in _USUAL else None
+    return folder.lower() if folder.lower() in USUAL_SPLITS else None
