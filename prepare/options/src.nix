@@ -43,8 +43,9 @@ let
   };
 
   # A flake can read nothing outside itself, and Nix's own message for that offers --impure.
+  # In a private store, old Nix puts that store's folder before a path.
   isOutside =
-    path: !builtins ? currentSystem && match "${builtins.storeDir}/.*" (toString path) == null;
+    path: !builtins ? currentSystem && match ".*${builtins.storeDir}/.*" (toString path) == null;
 
   hashOption = description: {
     type = sha256;
