@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from flakemill.errors import FormatError
-from flakemill.host.toolchain import locked, project_lock
+from flakemill.host.toolchain import project_lock
 from support.packages import make_wheel, only_index
 from support.project import CHECKOUT, git, manifest_of
 
@@ -117,8 +117,7 @@ def test_a_lock_of_the_first_format_still_opens(project, tmp_path):
     git(project.folder, "add", LOCK)
     declare(project, own='"fm-other"')
     assert project.path_of("datasets.extra") != project.path_of("datasets.plain")
-    [entry] = project_lock.read(fixture).values()
-    assert project_lock.is_current(entry, locked.own_downloads())
+    project.flakemill("lock", "--check")
     for text, message in [("<<<<<<< HEAD", "damaged"), ('{"format": 2}', "Upgrade flakemill")]:
         fixture.write_text(text)
         with pytest.raises(FormatError, match=message):

@@ -8,7 +8,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.errors import BuildError, FetchError
-from flakemill.host import output
+from flakemill.host import nix, output
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, git_files
 from flakemill.host.toolchain import project_lock, resolver
@@ -16,13 +16,26 @@ from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.project_lock import NAME, Entry, Requirements
 
 
-def _resolve_stale(
-    wanted: Mapping[Requirements, list[str]], old: Mapping[Requirements, Entry], toolchain: Downloads
+def _is_current(root: Path, requirements: Requirements, owner: str) -> bool:
+    """The flake's own library decides. It also refuses URLs, paths and options, which uv would take."""
+    try:
+        flake.ask(root, "lockedDownloads", [requirements])
+    except nix.NixError as error:
+        if not error.summary().endswith("Run `flakemill lock`."):
+            raise BuildError(owner + error.summary().removeprefix("pythonPackages")) from error
+        return False
+    return True
+
+
+def _resolve(
+    wanted: Mapping[Requirements, list[str]],
+    kept: Mapping[Requirements, Entry],
+    old: Mapping[Requirements, Entry],
+    toolchain: Downloads,
 ) -> dict[Requirements, Entry]:
-    entries = {key: old[key] for key in wanted if key in old and project_lock.is_current(old[key], toolchain)}
+    entries = dict(kept)
     # Short lists first, so that the flake's own packages set the versions for the steps that add to them.
     for key in sorted(wanted.keys() - entries.keys(), key=lambda key: (len(key), key)):
-        project_lock.check_requirements(key, wanted[key][0])
         output.note(f"Resolving {', '.join(key)}.")
         known = [*entries.values(), *old.values()]
         known.sort(key=lambda entry: len(set(key) & set(entry["requirements"])))
@@ -58,17 +71,16 @@ def command(
     wanted = project_lock.owners_by_requirements(flake.ask(root, "packages"))
     [toolchain] = flake.ask(root, "lockedDownloads", [[]])
     old = project_lock.read(path)
-    if check:
-        stale = [key for key in wanted if key not in old or not project_lock.is_current(old[key], toolchain)]
-        if stale:
-            owners = ", ".join(owner for key in stale for owner in wanted[key])
-            raise BuildError(f"{NAME} is stale for {owners}. Run `flakemill lock`.")
-        entries = old
-    else:
-        entries = _resolve_stale(wanted, {} if upgrade else old, toolchain)
+    if old and not check:
+        git_files.track(path)
+    current = {key: old[key] for key in wanted if _is_current(root, key, wanted[key][0])}
+    if check and (stale := [owner for key in wanted if key not in current for owner in wanted[key]]):
+        raise BuildError(f"{NAME} is stale for {', '.join(stale)}. Run `flakemill lock`.")
+    entries = old if check else _resolve(wanted, *(({}, {}) if upgrade else (current, old)), toolchain)
 
     if entries != old:
         project_lock.write(path, entries)
+        git_files.track(path)
         before, after = (
             {pin for entry in side.values() for pin in resolver.pins(entry["wheels"])}
             for side in (old, entries)
@@ -79,8 +91,6 @@ def command(
         output.note("\n  ".join([f"Wrote {path}. Commit it.", *changes]))
     else:
         output.note(f"{NAME} is up to date." if wanted else "This flake has no pythonPackages to lock.")
-    if path.exists() and not check:
-        git_files.track(path)
     if as_json:
         output.print_json(
             {owner: project_lock.versions(entries[key]["wheels"]) for key in wanted for owner in wanted[key]}

@@ -1,16 +1,16 @@
 """Putting the locked toolchain in the Nix store, and keeping it there."""
 
-import fcntl
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
+
+from filelock import FileLock
 
 from flakemill._files import cache_folder
 from flakemill.errors import BuildError, FetchError
@@ -67,7 +67,7 @@ def ensure_locked(wanted: Downloads | None = None) -> None:
     roots = {built["path"]: roots_folder() / Path(built["path"]).name for built in wanted["built"]}
     if all(link.is_symlink() for link in roots.values()) and not nix.missing(roots):
         return
-    with _exclusive():
+    with exclusively():
         absent = nix.missing(roots)
         if absent:
             _install(wanted, [built for built in wanted["built"] if built["path"] in absent])
@@ -75,17 +75,9 @@ def ensure_locked(wanted: Downloads | None = None) -> None:
             nix.add_root(link, path)
 
 
-@contextmanager
-def _exclusive() -> Iterator[None]:
-    """Two builds that start together then download once."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with (cache_folder() / "toolchain.lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            output.note("Waiting for another flakemill, which is setting up the toolchain.")
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+def exclusively() -> FileLock:
+    """A lock on the toolchain's cache. Two builds that start together then download once."""
+    return FileLock(cache_folder() / "toolchain.lock")
 
 
 def _install(wanted: Downloads, parts: Sequence[Built]) -> None:

@@ -1,7 +1,7 @@
 """flakemill.lock.json: the wheels behind a project's `pythonPackages`, for the locked toolchain.
 
 Each distinct list of requirements has an entry of its own, so changing one list moves no other step.
-prepare/toolchains/project-lock.nix reads the file, and judges an entry as `is_current` does.
+prepare/toolchains/project-lock.nix reads the file, and alone judges whether an entry is stale.
 """
 
 import json
@@ -9,10 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from flakemill._files import atomic_write
-from flakemill.errors import FormatError, InvalidValueError
+from flakemill.errors import FormatError
 from flakemill.host.toolchain import resolver
 from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.package_cache import Package
@@ -36,22 +34,6 @@ def owners_by_requirements(declared: Mapping[str, Sequence[str]]) -> dict[Requir
         if names:
             grouped.setdefault(tuple(sorted(set(names))), []).append(owner)
     return grouped
-
-
-def check_requirements(requirements: Requirements, owner: str) -> None:
-    """uv would also take URLs, paths and options, which a lock of names and hashes cannot hold."""
-    for text in requirements:
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement:
-            requirement = None
-        if requirement is None or requirement.url or requirement.marker or "(" in text:
-            raise InvalidValueError(
-                f"{owner}: {json.dumps(text)} in `pythonPackages` is not a name with optional version "
-                'constraints, such as "scipy>=1.14,<2". URLs and environment markers are not supported.'
-            )
-        if requirement.name.lower() == "flakemill":
-            raise InvalidValueError(f"{owner}: flakemill is in every step. Remove it from `pythonPackages`.")
 
 
 def read(path: Path) -> dict[Requirements, Entry]:
@@ -87,15 +69,6 @@ def write(path: Path, entries: Mapping[Requirements, Entry]) -> None:
 
 def versions(wheels: Iterable[Package]) -> dict[str, str]:
     return {wheel["name"]: wheel["version"] for wheel in wheels}
-
-
-def is_current(entry: Entry, toolchain: Downloads) -> bool:
-    own = versions(toolchain["wheels"])
-    return (
-        entry["python"] == toolchain["python"]
-        and entry["provided"].items() <= own.items()
-        and own.keys().isdisjoint(versions(entry["wheels"]))
-    )
 
 
 def resolve(requirements: Requirements, toolchain: Downloads, known: Iterable[Entry]) -> Entry:
