@@ -63,6 +63,7 @@ def test_each_fault_gets_its_own_fix(project, tmp_path):
         "sandbox = false",
         "system-features =",
         f"store = {tmp_path}/store",
+        *([f"build-dir = {small}"] if nix.version() >= (2, 30) else []),
     ]
     env = with_settings(*settings) | {"TMPDIR": str(small), "HF_TOKEN": "hf_expired"}
     with machines.own_mounts() as inside:
@@ -72,7 +73,7 @@ def test_each_fault_gets_its_own_fix(project, tmp_path):
         "flakes": "--configure-nix",
         "sandbox": "--configure-nix",
         "toolchain": "flakemill setup",
-        "disk": "TMPDIR",
+        "disk": "build-dir" if nix.version() >= (2, 30) else "TMPDIR",
         "gpu": "extra-system-features = cuda",
         "hub": "Renew HF_TOKEN",
     }

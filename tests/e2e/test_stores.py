@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from flakemill.host import nix
 from support import machines
 from support.hub import Hub
 from support.machines import files_of, holds, new_store, run, with_settings
@@ -98,7 +99,7 @@ def test_a_build_out_of_space_leaves_no_result_and_succeeds_with_room(
     builds.mkdir()
     (store / "nix/store").mkdir(parents=True)
     env = {"TMPDIR": str(builds), "XDG_CACHE_HOME": str(tmp_path / "cache")} | with_settings(
-        f"store = {store}", "build-users-group ="
+        f"store = {store}", "build-users-group =", f"build-dir = {builds}" * (nix.version() >= (2, 30))
     )
     with machines.own_mounts() as inside:
         run(*inside, "mount", "-t", "tmpfs", "-o", "size=20m,mode=755", "none", small)

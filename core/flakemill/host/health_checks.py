@@ -14,7 +14,7 @@ from flakemill.builder.gpu import DRIVER, devices
 from flakemill.errors import FlakemillError
 from flakemill.host import nix
 from flakemill.host.build import gpu
-from flakemill.host.nix import installation, stores
+from flakemill.host.nix import installation, sandbox_probe, stores
 from flakemill.host.project import flake
 from flakemill.host.toolchain import locked
 
@@ -23,17 +23,6 @@ _TOO_LITTLE, _LITTLE = _GB // 10, 5 * _GB
 _NIXPKGS_NEEDS = (2, 18)
 _HUB_SECONDS = 8
 _WELL_KNOWN = "api/models/openai-community/gpt2/revision/main"
-
-# A build that needs no toolchain, and always fails, so that Nix never remembers it. How it fails is the
-# answer: the sandbox hides /usr/bin/env, and outside it the program runs.
-_PROBE = """derivation {
-  name = "flakemill-sandbox-probe";
-  system = builtins.currentSystem;
-  builder = "/usr/bin/env";
-  args = [ "/bin/sh" "-c" "exit 42" ];
-  preferLocalBuild = true;
-  allowSubstitutes = false;
-}"""
 
 
 @dataclass(frozen=True)
@@ -45,10 +34,9 @@ class Finding:
 
 def _nix() -> Finding:
     if not shutil.which("nix"):
-        for profile in map(os.path.expanduser, installation.PROFILES):
-            if shutil.which("nix", path=profile):
-                fix = f"Log in again, or add {profile} to PATH."
-                return Finding("failed", "Nix is installed, but not on PATH.", fix)
+        if profile := installation.profile_with_nix():
+            fix = f"Log in again, or add {profile} to PATH."
+            return Finding("failed", "Nix is installed, but not on PATH.", fix)
         return Finding(
             "failed", "Nix is not installed.", f"Run `flakemill setup`, or see {installation.INSTALLER}."
         )
@@ -58,7 +46,7 @@ def _nix() -> Finding:
             "failed", f"Nix {version} is older than 2.8.", f"Upgrade it: {installation.INSTALLER}."
         )
     try:
-        nix.run("nix", "store", "ping")
+        stores.ping()
     except nix.NixError as error:
         fix = "Start the Nix daemon, or put `store = FOLDER` in your nix.conf to build in a private store."
         return Finding("failed", f"Nix {version} cannot open its store: {error.summary()}", fix)
@@ -86,19 +74,13 @@ def _sandbox() -> Finding:
     turn_on = f"Put `sandbox = true` in {installation.system_configuration()}, and restart the Nix daemon."
     if sys.platform != "linux":
         return Finding("ok", "On in nix.conf; not tried.") if is_on else Finding("warning", "Off.", turn_on)
-    probe = nix.run("nix-instantiate", "--expr", _PROBE).strip()
-    flags = ["--sandbox", "--no-sandbox-fallback", "--builders", "", "--max-jobs", "1"]
     try:
-        nix.run("nix-store", "--realise", *flags, probe)
-        said = ""
+        if not sandbox_probe.hides_the_machine():
+            return Finding("failed", "A test build could see this machine's files.", turn_on)
     except nix.NixError as error:
-        said = str(error)
-    if "exit code 42" in said:
-        return Finding("failed", "A test build could see this machine's files.", turn_on)
-    if "'/usr/bin/env': No such file" not in said:
         return Finding(
             "failed",
-            f"Nix could not set it up: {nix.NixError(said).summary()}",
+            f"Nix could not set it up: {error.summary()}",
             "It needs Linux namespaces. Start a container with --privileged. For a user who is not root, "
             "`sysctl user.max_user_namespaces` must be above 0 and, on Ubuntu, "
             "`sysctl kernel.apparmor_restrict_unprivileged_userns` must be 0.",
@@ -137,10 +119,10 @@ def _free(folder: Path) -> int:
 
 
 def _disk() -> Finding:
-    named = nix.settings().get("build-dir") or (None if stores.uses_daemon() else os.environ.get("TMPDIR"))
+    builds, setting = stores.build_folder()
     places = {
-        "the store": (_store_folder(), "Delete old `result` links, then run `nix store gc`."),
-        "builds": (Path(named or "/tmp"), "Set TMPDIR (a daemon's own, if there is one) to a larger disk."),
+        "the store": (_store_folder(), "Delete old `result` links, then run `flakemill gc`."),
+        "builds": (builds, f"Set {setting} to a larger disk."),
         "downloads": (cache_folder(), "Set XDG_CACHE_HOME to a larger disk."),
     }
     free = {use: _free(folder.absolute()) for use, (folder, _) in places.items()}

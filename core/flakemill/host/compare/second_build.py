@@ -14,21 +14,18 @@ from flakemill.host import nix
 from flakemill.host.build import gpu
 from flakemill.host.build.stages import Settings
 from flakemill.host.compare.differences import compare
+from flakemill.host.nix import store_paths
 from flakemill.host.nix.realise import Job, Log, attempt, realise
 from flakemill.host.project.plan import Plan, Step
+
+_MISMATCH = 104  # Nix's exit status
 
 
 def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
     """The paths whose content is no longer what Nix recorded, each with the files at fault."""
     absent = nix.missing(paths)
-    try:
-        nix.run("nix-store", "--verify-path", *(path for path in paths if path not in absent))
-    except nix.NixError as error:
-        found = [path for path in paths if path in str(error)]
-        if not found:
-            raise
-        return [{"path": path, "files": _altered_files(nix.real_path(path))} for path in found]
-    return []
+    found = store_paths.altered(path for path in paths if path not in absent)
+    return [{"path": path, "files": _altered_files(nix.real_path(path))} for path in found]
 
 
 def _altered_files(folder: Path) -> list[str]:
@@ -57,6 +54,8 @@ def _remove(folder: Path) -> None:
         for inner, _, _ in os.walk(folder):
             Path(inner).chmod(0o700)
         shutil.rmtree(folder)
+        if folder.name in ("build", "b"):  # newer Nix and Lix make a folder around it
+            folder.parent.rmdir()
 
 
 def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -> dict[str, Any] | None:
@@ -73,8 +72,10 @@ def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -
     log = attempt(list(jobs), Log(jobs, verbose, set()), [*flags, "--check", "--keep-failed"])
 
     inputs = [nix.real_path(node["path"]) for node in plan["nodes"].values()]
-    mismatches = "\n".join(text for text in log.nix_errors if "may not be deterministic" in text)
-    differing = [job for drv, job in jobs.items() if drv in mismatches]
+    named = set(log.named_in("\n".join(log.nix_errors))) if log.status == _MISMATCH else set()
+    differing = [
+        job for drv, job in jobs.items() if drv in named and nix.real_path(f"{job.path}.check").exists()
+    ]
     copies = [nix.real_path(f"{job.path}.check") for job in differing]
     try:
         if differing:
@@ -86,5 +87,5 @@ def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -
             raise BuildError(f"Nix did not build {jobs[min(skipped)]} again, so it is not verified.")
         return None
     finally:
-        for folder in [*copies, *map(Path, log.kept_folders)]:
+        for folder in [*copies, *log.kept_folders]:
             _remove(folder)

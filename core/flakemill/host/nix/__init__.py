@@ -2,29 +2,24 @@
 
 from flakemill.host.nix.programs import (
     NixError,
-    add_fixed,
-    add_root,
     command,
-    missing,
-    name_of,
     own_caches,
-    plain,
-    real_path,
     run,
     settings,
     substituter_flags,
     version,
 )
+from flakemill.host.nix.store_paths import add_fixed, add_root, keep, missing, name_of, real_path
 
 __all__ = [
     "NixError",
     "add_fixed",
     "add_root",
     "command",
+    "keep",
     "missing",
     "name_of",
     "own_caches",
-    "plain",
     "real_path",
     "run",
     "settings",

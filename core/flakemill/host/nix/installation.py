@@ -1,7 +1,6 @@
 """Nix on this machine: installing it, and turning on flakes and the sandbox."""
 
 import getpass
-import json
 import os
 import platform
 import shutil
@@ -33,15 +32,18 @@ def system_configuration() -> Path:
     return Path(os.environ.get("NIX_CONF_DIR") or "/etc/nix", "nix.conf")
 
 
+def profile_with_nix() -> str | None:
+    return next((it for it in map(os.path.expanduser, PROFILES) if shutil.which("nix", path=it)), None)
+
+
 def ensure_nix() -> None:
     """Put Nix on PATH, installing it on Debian if need be. An existing Nix is left as it is."""
     if shutil.which("nix"):
         return
-    for profile in map(os.path.expanduser, PROFILES):
-        if shutil.which("nix", path=profile):
-            os.environ["PATH"] = f"{profile}{os.pathsep}{os.environ.get('PATH', '')}"
-            return
-    _install_from_debian()
+    if profile := profile_with_nix():
+        os.environ["PATH"] = f"{profile}{os.pathsep}{os.environ.get('PATH', '')}"
+    else:
+        _install_from_debian()
 
 
 def _as_root(*command: str, text: str = "") -> subprocess.CompletedProcess[str]:
@@ -93,7 +95,7 @@ def check_version() -> None:
 
 def absent_settings() -> list[str]:
     """The lines that nix.conf lacks for a plain `nix build` to work, in the sandbox."""
-    has_sandbox = json.loads(programs.run("nix", "show-config", "--json"))["sandbox"]["value"] is True
+    has_sandbox = programs.settings()["sandbox"] is True
     # Without our usual flag: `nix eval` needs nix-command, and the builtin exists only with flakes.
     probe = ["nix", "eval", "--store", "dummy://", "--expr", "builtins ? getFlake"]
     has_flakes = subprocess.run(probe, capture_output=True, text=True).stdout.strip() == "true"

@@ -4,14 +4,15 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from flakemill.errors import BuildError
 
+_PATHS_PER_CALL = 2000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -39,6 +40,10 @@ def command(program: str, *arguments: str) -> list[str]:
 
 def run(program: str, *arguments: str, cwd: Path | None = None) -> str:
     """Run a Nix program and return its standard output."""
+    return complete(program, *arguments, cwd=cwd).stdout
+
+
+def complete(program: str, *arguments: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
         command(program, *arguments),
         cwd=cwd,
@@ -49,30 +54,20 @@ def run(program: str, *arguments: str, cwd: Path | None = None) -> str:
     )
     if done.returncode != 0:
         raise NixError(plain(done.stderr))
-    return done.stdout
+    return done
+
+
+def batches(paths: Iterable[str]) -> list[list[str]]:
+    """Groups that fit on a command line."""
+    listed = list(paths)
+    return [listed[start : start + _PATHS_PER_CALL] for start in range(0, len(listed), _PATHS_PER_CALL)]
 
 
 @cache
 def version() -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", run("nix", "--version"))[:2])
-
-
-def missing(paths: Iterable[str]) -> set[str]:
-    """Those of the store paths that the store does not hold."""
-    wanted = list(paths)
-    return set(run("nix-store", "--check-validity", "--print-invalid", *wanted).split()) if wanted else set()
-
-
-def add_fixed(paths: Sequence[Path], *, recursive: bool) -> list[str]:
-    """Add files or trees under their own names, as a fixed-output derivation would have made them."""
-    mode = ["--recursive"] if recursive else []
-    return run("nix-store", "--add-fixed", *mode, "sha256", *map(str, paths)).split()
-
-
-def add_root(link: Path, path: str) -> None:
-    """Keep a store path from the garbage collector for as long as `link` exists."""
-    link.parent.mkdir(parents=True, exist_ok=True)
-    run("nix-store", "--realise", path, "--add-root", str(link), "--indirect")
+    """The number after the brackets, as in "nix (Determinate Nix 3.6.2) 2.29.0". Lix counts on from 2.90."""
+    number = run("nix", "--version").partition(")")[2]
+    return tuple(int(part) for part in re.findall(r"\d+", number)[:2])
 
 
 @cache
@@ -94,15 +89,3 @@ def substituter_flags() -> list[str]:
     """
     own = own_caches()
     return [] if own == settings()["substituters"] else ["--option", "substituters", " ".join(own)]
-
-
-def name_of(path: str) -> str:
-    """A store path's or a derivation's name, without the hash."""
-    return Path(path).name.partition("-")[2].removesuffix(".drv")
-
-
-def real_path(path: str) -> Path:
-    """Where a store path lies on disk, which in a private store is below that store's folder."""
-    store = settings()["store"]
-    root = store if store.startswith(("/", "./")) else parse_qs(store.partition("?")[2]).get("root", ["/"])[0]
-    return Path(root.partition("?")[0], path.lstrip("/"))

@@ -4,15 +4,16 @@ import json
 import re
 import subprocess
 import sys
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from flakemill.builder.log import PREFIX
 from flakemill.errors import BuildError
 from flakemill.host import output
-from flakemill.host.nix import orphans, programs
+from flakemill.host.nix import orphans, programs, store_paths
 
 # Numbers in Nix's internal-json log format.
 _BUILD, _SUBSTITUTE, _LOG_LINE = 105, 108, 101
@@ -44,11 +45,17 @@ class Log:
     unshown: dict[str, deque[str]] = field(default_factory=lambda: defaultdict(lambda: deque(maxlen=40)))
     failures: dict[str, str] = field(default_factory=dict)
     nix_errors: list[str] = field(default_factory=list)
-    kept_folders: list[str] = field(default_factory=list)
+    kept_folders: list[Path] = field(default_factory=list)
     last_speaker: str | None = None
 
+    def __post_init__(self) -> None:
+        self._shards = Counter(job.owner for job in self.jobs.values() if job.shard)
+        self._finished = Counter(
+            job.owner for drv, job in self.jobs.items() if job.shard and drv in self.done
+        )
+
     def label(self, path: str) -> str:
-        return str(self.jobs.get(path) or programs.name_of(path))
+        return str(self.jobs.get(path) or store_paths.name_of(path))
 
     def take(self, event: dict[str, Any]) -> None:
         kind = (event["action"], event.get("type"))
@@ -76,8 +83,8 @@ class Log:
         if job is None or job.shard is None or path in self.failures or self.nix_errors or path in self.done:
             return
         self.done.add(path)
-        shards = {drv for drv, other in self.jobs.items() if other.shard and other.owner == job.owner}
-        output.note(f"{job.owner}: {len(shards & self.done)}/{len(shards)} shards done")
+        self._finished[job.owner] += 1
+        output.note(f"{job.owner}: {self._finished[job.owner]}/{self._shards[job.owner]} shards done")
 
     def _log_line(self, path: str, line: str) -> None:
         if line.startswith(_FAILURE):
@@ -96,22 +103,29 @@ class Log:
             self.unshown[path].append(line)
 
     def message(self, level: int, text: str) -> None:
-        if kept := re.fullmatch(r"note: keeping build directory '(.+)'", text):
-            self.kept_folders.append(kept[1])
+        if kept := re.fullmatch(r"""note: keeping build directory ['"](.+)['"]""", text):
+            self.kept_folders.append(Path(kept[1]))
         elif level == _ERROR:
             self.nix_errors.append(text)
         if self.verbose or (level == _WARNING and "restricted setting" not in text):
             output.note(text)
+
+    def named_in(self, text: str) -> list[str]:
+        """The started derivations that a message names. Lix leaves out the store's folder."""
+        by_hash = {Path(path).name[:32]: path for path in self.started.values()}
+        return [by_hash[part] for part in re.findall(r"(\w{32})-[^\s/]+\.drv", text) if part in by_hash]
 
     def error(self) -> BuildError:
         if self.failures:
             return BuildError("\n".join(self.failures.values()))
         errors = [text for text in self.nix_errors if "error:" in text] or self.nix_errors
         first = errors[0] if errors else "Nix stopped without a message. It may have been killed."
-        if failed := re.search(r"(?:builder for|Cannot build) '([^']+\.drv)'", first):
-            for line in self.unshown[failed[1]]:
+        if failed := self.named_in(first):
+            for line in self.unshown[failed[0]]:
                 output.note(f"  {line}")
-            first = first.replace(failed[1], self.label(failed[1]))
+            first = re.sub(
+                rf"[\w/]*{re.escape(Path(failed[0]).name)}", lambda _: self.label(failed[0]), first
+            )
             first = re.split(r";?\s+(?:last \d+ log lines|Last \d+ log lines|Output paths)", first)[0]
         return programs.NixError(first)
 
@@ -134,8 +148,16 @@ def attempt(derivations: Sequence[str], log: Log, flags: Sequence[str]) -> Log:
     # Debian's Nix comes with the sandbox off. A daemon ignores this unless it trusts the user.
     sandbox = ["--option", "sandbox", "true"] if sys.platform == "linux" else []
     arguments = ["--realise", "--no-gc-warning", "--log-format", "internal-json", *sandbox, *flags]
+    for batch in programs.batches(derivations):
+        log.status = _follow(programs.command("nix-store", *arguments, *batch), log) or log.status
+        if log.status != 0 and "--keep-going" not in flags:
+            break
+    return log
+
+
+def _follow(command: list[str], log: Log) -> int:
     with subprocess.Popen(
-        programs.command("nix-store", *arguments, *derivations),
+        command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -152,5 +174,9 @@ def attempt(derivations: Sequence[str], log: Log, flags: Sequence[str]) -> Log:
         except BaseException:
             process.terminate()
             raise
-    log.status = process.returncode
-    return log
+    return process.returncode
+
+
+def build_offline(derivation: str) -> None:
+    """For a derivation whose inputs are all here, so that no binary cache is worth waiting for."""
+    programs.run("nix-store", "--realise", "--option", "substitute", "false", derivation)

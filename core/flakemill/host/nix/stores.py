@@ -2,17 +2,19 @@
 
 import getpass
 import grp
+import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from flakemill.host import output
-from flakemill.host.nix import programs
+from flakemill.host.nix import programs, store_paths
+from flakemill.host.nix.realise import Log, attempt
 
 
 def private_folder() -> Path:
@@ -48,6 +50,21 @@ def choose() -> None:
     programs.settings.cache_clear()
 
 
+def ping() -> None:
+    programs.run("nix", "store", "ping")
+
+
+def build_folder() -> tuple[Path, str]:
+    """Where Nix runs builds, and the setting that moves it."""
+    named = programs.settings().get("build-dir")
+    if named or programs.version() >= (2, 30):
+        return Path(
+            named or store_paths.real_path(str(_state_folder() / "builds"))
+        ), "`build-dir` in nix.conf"
+    own = None if uses_daemon() else os.environ.get("TMPDIR")
+    return Path(own or "/tmp"), "TMPDIR (a daemon's own, if there is one)"
+
+
 def uses_daemon() -> bool:
     store = programs.settings()["store"]
     if store in ("", "auto"):
@@ -60,9 +77,8 @@ def is_trusted() -> bool:
     """Whether this user's settings count. A daemon drops most of them unless it trusts the user."""
     if not uses_daemon():
         return True
-    answer = subprocess.run(programs.command("nix", "store", "ping"), capture_output=True, text=True)
-    if said := re.search(r"(?m)^Trusted: ([01])", answer.stdout + answer.stderr):
-        return said[1] == "1"
+    with suppress(programs.NixError, KeyError):
+        return bool(json.loads(programs.run("nix", "store", "ping", "--json"))["trusted"])
     # An older daemon does not say, but it reads the same /etc/nix/nix.conf.
     groups = {os.getegid(), *os.getgroups()}
     names = {
@@ -83,11 +99,9 @@ def warn_of_ignored_builders(builders: str | None) -> None:
 
 def _dry_run(derivations: Sequence[str], flags: Sequence[str]) -> list[str]:
     """The derivations that Nix would build, and the other paths, which it would copy from a cache."""
-    command = programs.command("nix-store", "--realise", "--dry-run", *flags, *derivations)
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    if done.returncode != 0:
-        raise programs.NixError(programs.plain(done.stderr))
-    return re.findall(r"(?m)^ +(/\S+)$", programs.plain(done.stderr))
+    command = ["nix-store", "--realise", "--dry-run", *flags]
+    said = "".join(programs.complete(*command, *batch).stderr for batch in programs.batches(derivations))
+    return re.findall(r"(?m)^ +(/\S+)$", programs.plain(said))
 
 
 def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> None:
@@ -95,10 +109,7 @@ def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> No
     # Nix's own cache holds no datasets, and asking it costs seconds on a closed network.
     if not programs.own_caches():
         return
-    from flakemill.host.nix.programs import substituter_flags
-    from flakemill.host.nix.realise import Log, attempt
-
-    flags = substituter_flags()
+    flags = programs.substituter_flags()
     if offered := [path for path in _dry_run(derivations, flags) if not path.endswith(".drv")]:
         attempt(offered, Log({}, verbose, set()), ["--keep-going", *flags])  # what fails is built later
 
@@ -107,4 +118,4 @@ def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> No
 def unbuilt(*derivations: str) -> frozenset[str]:
     """The names of all that is left to build for `derivations`."""
     listed = _dry_run(derivations, ["--option", "substitute", "false"])
-    return frozenset(programs.name_of(path) for path in listed if path.endswith(".drv"))
+    return frozenset(store_paths.name_of(path) for path in listed if path.endswith(".drv"))

@@ -1,7 +1,6 @@
 """Putting the locked toolchain in the Nix store, and keeping it there."""
 
 import hashlib
-import json
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from filelock import FileLock
 from flakemill._files import cache_folder
 from flakemill.errors import BuildError, FetchError
 from flakemill.host import library, nix, output
+from flakemill.host.nix import evaluation, realise
 from flakemill.host.toolchain import package_cache
 from flakemill.host.toolchain.package_cache import CondaTree, Package
 
@@ -44,10 +44,8 @@ class Downloads(TypedDict):
 
 def own_downloads(attribute: str = "downloads") -> Downloads:
     """The locked toolchain of this very flakemill. "cli.downloads" adds what `nix run` needs."""
-    arguments = ["--argstr", "system", "x86_64-linux", "--argstr", "toolchain", "locked"]
-    options = ["--eval", "--strict", "--json", "--read-write-mode", "--attr", attribute]
-    environment = library.folder() / "prepare" / "toolchains" / "environment.nix"
-    wanted: Downloads = json.loads(nix.run("nix-instantiate", *options, *arguments, str(environment)))
+    file = library.folder() / "prepare" / "toolchains" / "environment.nix"
+    wanted: Downloads = evaluation.evaluate_file(file, attribute, system="x86_64-linux", toolchain="locked")
     return wanted
 
 
@@ -80,25 +78,38 @@ def exclusively() -> FileLock:
     return FileLock(cache_folder() / "toolchain.lock")
 
 
-def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
+def ensure_downloads(wanted: Downloads) -> None:
+    """Put all of a toolchain's downloads in the store, even if it is built and no longer needs them."""
+    with exclusively(), _progress() as progress:
+        _add_downloads(wanted, wanted["built"], progress)
+
+
+def _progress() -> "Progress":
     from rich import progress as bars
 
+    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn())
+    return bars.Progress(
+        *columns, console=output.stderr, transient=True, disable=not output.stderr.is_terminal
+    )
+
+
+def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
+    with _progress() as progress:
+        _add_downloads(wanted, parts, progress)
+        output.note("Building the locked toolchain.")
+        for built in progress.track(parts, description="building"):
+            realise.build_offline(built["derivation"])
+
+
+def _add_downloads(wanted: Downloads, parts: Sequence[Built], progress: "Progress") -> None:
     conda = wanted["conda"]
     absent = nix.missing(path for built in parts for path in built["needs"])
     packages = conda["packages"] if conda["path"] in absent else []
     wheels = [wheel for wheel in wanted["wheels"] if wheel["path"] in absent]
-    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn())
-    hidden = not output.stderr.is_terminal
-    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as progress:
-        _download(packages, wheels, wanted["python"], progress)
-        if wheels:
-            nix.add_fixed([package_cache.cached(wheel) for wheel in wheels], recursive=False)
-        if packages:
-            _add_tree(conda, progress)
-        output.note("Building the locked toolchain.")
-        for built in progress.track(parts, description="building"):
-            # All that it needs is here now, so no binary cache is worth waiting for.
-            nix.run("nix-store", "--realise", "--option", "substitute", "false", built["derivation"])
+    _download(packages, wheels, wanted["python"], progress)
+    nix.add_fixed([package_cache.cached(wheel) for wheel in wheels], recursive=False)
+    if packages:
+        _add_tree(conda, progress)
 
 
 def _download(
