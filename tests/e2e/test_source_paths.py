@@ -177,7 +177,7 @@ def test_data_that_spells_a_store_path_of_the_fetch_is_only_data(tmp_path, nonce
         monkeypatch.setenv("HF_TOKEN", hub.token)
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         if on_host:
-            fetch_missing(downloads, tmp_path / "roots")
+            fetch_missing(downloads)
         folder = build(f"({src}).folder")
     assert read(folder) == files
     if on_host or nix.version() >= (2, 18):  # older Nix accepts the data, and records the reference
@@ -188,7 +188,7 @@ def test_with_nothing_missing_the_roots_follow_the_pins_and_no_fetcher_loads(tmp
     paths = nix.add_fixed(sorted(write(tmp_path, {"a": "1", "b": "2", "c": "3"}).iterdir()), recursive=False)
     script = (
         "import json, pathlib, sys; from flakemill.host.build.missing_sources import fetch_missing;"
-        "fetch_missing(json.loads(sys.argv[1]), pathlib.Path(sys.argv[2]));"
+        "fetch_missing(json.loads(sys.argv[1]));"
         "assert not {'huggingface_hub', 'rich', 'numpy'} & set(sys.modules)"
     )
     for owner, pinned, kept in [("x", paths, paths), ("y", paths[:1], paths), ("x", paths[2:], paths[::2])]:

@@ -22,12 +22,10 @@ class Settings:
     verbose: bool = False
 
     def flags(self, plan: Plan) -> list[str]:
-        from flakemill.host.nix.programs import substituter_flags
-
         values = {"cores": self.cores, "max-jobs": self.max_jobs, "builders": self.builders}
         given = [("--option", name, str(value)) for name, value in values.items() if value is not None]
         flags = [word for option in given for word in option]
-        return flags + (substituter_flags() if plan["toolchain"]["name"] == "locked" else [])
+        return flags + (nix.substituter_flags() if plan["toolchain"]["name"] == "locked" else [])
 
 
 def jobs_of(owner: str, node: Node) -> dict[str, Job]:
@@ -47,7 +45,7 @@ def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = No
     for downloads in filter(None, toolchains.values()):
         ensure_locked(downloads)
     sources = [item for node in nodes for item in node["downloads"]]
-    fetch_missing(sources, last_build.project_state(root) / "sources", only)
+    fetch_missing(sources, only)
 
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:

@@ -73,7 +73,7 @@ class Log:
     def _start(self, activity: int, path: str, machine: str) -> None:
         self.started[activity] = path
         # Laying out files as a source folder is not news.
-        if self.verbose or self.label(path) != "source":
+        if self.verbose or self.label(path) not in ("source", "flakemill-fetch"):
             output.note(f"building {self.label(path)}" + (f" on {machine}" if machine else ""))
             self.last_speaker = path
 

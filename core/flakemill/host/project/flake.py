@@ -11,6 +11,7 @@ from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
+from flakemill.host.nix import evaluation
 from flakemill.host.project import flake_size, git_files
 from flakemill.host.project.plan import Listing, Plan
 
@@ -60,21 +61,10 @@ def ask(
 ) -> Any:
     argument = f"builtins.fromJSON {nix_string(json.dumps(request, ensure_ascii=False))}"
     function = f"it: if it.protocol == {_PROTOCOL} then it.{question} ({argument}) else null"
-    flags = [
-        "--no-warn-dirty",
-        "--show-trace",
-        "--option",
-        "download-attempts",
-        "2",
-        *(["--impure"] if impure else []),
-    ]
     cwd, reference = _reference(root, revision)
-    if revision:
-        flags.append("--no-write-lock-file")
     try:
-        answer = json.loads(
-            nix.run("nix", "eval", "--json", *flags, f"{reference}#_flakemill", "--apply", function, cwd=cwd)
-        )
+        attribute = f"{reference}#_flakemill"
+        answer = evaluation.evaluate(attribute, function, cwd=cwd, impure=impure, write_lock=not revision)
     except nix.NixError as error:
         if "does not provide attribute" in str(error):
             raise BuildError(
@@ -95,7 +85,7 @@ def ask(
 def metadata(root: Path) -> dict[str, Any]:
     """Nix's own description of the flake: its source under `locked`, and its inputs under `locks`."""
     cwd, reference = _reference(root, None)
-    return dict(json.loads(nix.run("nix", "flake", "metadata", "--json", reference, cwd=cwd)))
+    return evaluation.flake_metadata(reference, cwd=cwd)
 
 
 def listing(root: Path, *, revision: str | None = None) -> Listing:
