@@ -30,6 +30,7 @@ let
       (import ./lib/text.nix).fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
     else
       rootAbove (dirOf (/. + position.file)) + "/flakemill.lock.json";
+  stored = builtins.match "(${builtins.storeDir}/[^/]+).*" (position.file or "");
 
   forSystem =
     system:
@@ -50,7 +51,10 @@ let
     {
       legacyPackages = default.results // {
         locked = locked.results;
-        _flakemill = import ./plan.nix { inherit config resolve buildWith; };
+        _flakemill = import ./plan.nix {
+          inherit config resolve buildWith;
+          flake = if stored == null then null else builtins.unsafeDiscardStringContext (builtins.head stored);
+        };
       };
       devShells =
         default.shells

@@ -3,6 +3,7 @@
   config,
   resolve,
   buildWith,
+  flake,
 }:
 let
   inherit (builtins)
@@ -156,6 +157,7 @@ in
       targets = concatMap (find graph) names;
     in
     builtins.deepSeq (map (name: isReplaceable (pick "datasets" config.datasets name) name) (attrNames sources)) {
+      inherit flake;
       targets = map (node: node.owner) targets;
       nodes = byOwner planned (
         import ./sources/read-by-file.nix {

@@ -184,17 +184,15 @@ def test_data_that_spells_a_store_path_of_the_fetch_is_only_data(tmp_path, nonce
         assert nix.run("nix-store", "--query", "--references", str(folder)) == ""
 
 
-def test_with_nothing_missing_the_roots_follow_the_pins_and_no_fetcher_loads(tmp_path):
+def test_with_nothing_missing_no_fetcher_loads(tmp_path):
     paths = nix.add_fixed(sorted(write(tmp_path, {"a": "1", "b": "2", "c": "3"}).iterdir()), recursive=False)
     script = (
-        "import json, pathlib, sys; from flakemill.host.build.missing_sources import fetch_missing;"
+        "import json, sys; from flakemill.host.build.missing_sources import fetch_missing;"
         "fetch_missing(json.loads(sys.argv[1]));"
         "assert not {'huggingface_hub', 'rich', 'numpy'} & set(sys.modules)"
     )
-    for owner, pinned, kept in [("x", paths, paths), ("y", paths[:1], paths), ("x", paths[2:], paths[::2])]:
-        downloads = json.dumps([{"owner": owner, "storePath": path} for path in pinned])
-        subprocess.run([sys.executable, "-c", script, downloads, tmp_path / "roots"], check=True)
-        assert {str(link.readlink()) for link in (tmp_path / "roots").iterdir()} == set(kept)
+    downloads = json.dumps([{"storePath": path} for path in paths])
+    subprocess.run([sys.executable, "-c", script, downloads], check=True)
 
 
 def test_one_link_does_not_make_a_store_path_of_every_file(tmp_path, nonce):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from flakemill.host.toolchain import locked
 from support.project import CHECKOUT
 
 NOBODY = 65534
@@ -39,6 +40,7 @@ def toolchain_paths(library):
     built = run(
         "nix-build", "--no-out-link", *options, library / "prepare/toolchains/environment.nix"
     ).split()
+    built += [layer["path"] for layer in locked.own_downloads()["built"]]
     return tuple(run("nix-store", "--query", "--requisites", *built).split())
 
 

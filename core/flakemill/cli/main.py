@@ -11,7 +11,20 @@ from flakemill.host import nix, output
 from flakemill.host.nix import stores
 
 # Each is a module of `commands` with a function named `command`.
-COMMANDS = ("setup", "init", "pin", "lock", "list", "build", "show", "verify", "diff", "why", "doctor")
+COMMANDS = (
+    "setup",
+    "init",
+    "pin",
+    "lock",
+    "list",
+    "build",
+    "show",
+    "verify",
+    "diff",
+    "why",
+    "gc",
+    "doctor",
+)
 
 
 def _options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:

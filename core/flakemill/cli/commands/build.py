@@ -11,7 +11,7 @@ from flakemill.cli import options
 from flakemill.cli.report import summary
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.build import last_build, stages
+from flakemill.host.build import stages
 from flakemill.host.handover import folder_check, plain_copy
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
@@ -80,9 +80,7 @@ def command(
         path = node["path"]
         is_private = nix.real_path(path) != Path(path)
         if is_private and not no_link:
-            # A link to the store path would dangle, so only the garbage collector gets one.
-            nix.add_root(last_build.project_state(root) / "results" / owner, path)
-            if not copies:
+            if not copies:  # a link would dangle
                 output.note(
                     "The result is in a private store. `--out DIR` copies it to where programs can read it."
                 )

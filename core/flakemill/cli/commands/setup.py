@@ -8,6 +8,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.host import library, nix, output
+from flakemill.host.build import holdings
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
 from flakemill.host.toolchain import locked
@@ -29,16 +30,18 @@ def _configure(asked: bool) -> None:
 
 def _fetch_for(root: Path) -> None:
     lists = sorted({tuple(names) for names in flake.ask(root, "packages").values() if names})
-    locked.ensure_locked(*flake.ask(root, "lockedDownloads", [[]]))
+    environments = flake.ask(root, "lockedDownloads", [[]])
+    locked.ensure_locked(environments[0])
     try:
-        environments = flake.ask(root, "lockedDownloads", lists) if lists else []
+        environments += flake.ask(root, "lockedDownloads", lists) if lists else []
     except nix.NixError as error:
         if flake.ask(root, "list")["toolchain"] != "nixpkgs":
             raise
         output.warning(f"for `--toolchain locked`: {error.summary()}")
-        return
-    for downloads in environments:
+    for downloads in environments[1:]:
         locked.ensure_locked(downloads)
+    # So that `flakemill gc` in another project leaves them.
+    nix.keep(holdings.folder(root) / "setup", (it["path"] for each in environments for it in each["built"]))
 
 
 def command(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flakemill.host import nix, output
-from flakemill.host.build import empty_results, gpu, last_build
+from flakemill.host.build import empty_results, gpu, holdings, last_build
 from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import git_files
@@ -55,21 +55,30 @@ def build(root: Path, plan: Plan, settings: Settings) -> None:
     targets = [nodes[owner] for owner in plan["targets"]]
     news = list(plan["targets"])
     if nix.missing(target["path"] for target in targets):
-        stores.warn_of_ignored_builders(settings.builders)
-        derivations = [target["derivation"] for target in targets]
-        stores.take_from_caches(derivations, verbose=settings.verbose)
-        flags = settings.flags(plan) + gpu.build_flags(plan, settings.builders)
-        # What a binary cache holds needs neither its source nor a toolchain.
-        if unbuilt := stores.unbuilt(*derivations):
-            needed = [
-                node
-                for node in nodes.values()
-                if nix.name_of(node["derivation"]) in unbuilt or not node["step"]
-            ]
-            provide_inputs(root, needed, only=unbuilt)
-        jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, node).items()}
-        done = [drv for drv in jobs if nix.name_of(drv) not in unbuilt]
-        realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
-        news += [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]
+        try:
+            news += _build_missing(root, plan, settings)
+        finally:
+            holdings.remember(root, plan, has_built=True)
+    else:
+        holdings.remember(root, plan, has_built=False)
     empty_results.warn(plan, news)
     last_build.remember(root, plan, settings.cores)
+
+
+def _build_missing(root: Path, plan: Plan, settings: Settings) -> list[str]:
+    """Returns the owners that were built."""
+    nodes = plan["nodes"]
+    stores.warn_of_ignored_builders(settings.builders)
+    derivations = [nodes[owner]["derivation"] for owner in plan["targets"]]
+    stores.take_from_caches(derivations, verbose=settings.verbose)
+    flags = settings.flags(plan) + gpu.build_flags(plan, settings.builders)
+    # What a binary cache holds needs neither its source nor a toolchain.
+    if unbuilt := stores.unbuilt(*derivations):
+        needed = [
+            node for node in nodes.values() if nix.name_of(node["derivation"]) in unbuilt or not node["step"]
+        ]
+        provide_inputs(root, needed, only=unbuilt)
+    jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, node).items()}
+    done = [drv for drv in jobs if nix.name_of(drv) not in unbuilt]
+    realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
+    return [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]

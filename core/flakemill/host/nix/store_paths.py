@@ -52,15 +52,14 @@ def add_root(link: Path, path: str) -> None:
     programs.run("nix-store", "--realise", path, "--add-root", str(link), "--indirect")
 
 
-def keep(link: Path, paths: Iterable[str]) -> str:
-    """As `add_root` for any number of the store's paths. Returns the list of them that `link` points to."""
+def keep(link: Path, paths: Iterable[str]) -> None:
+    """As `add_root`, for any number of paths. The link leads to a list of them in the store."""
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(sorted(set(paths)), file)
         file.flush()
         options = ["--eval", "--json", "--read-write-mode", "--argstr", "file", file.name]
         listing: str = json.loads(programs.run("nix-instantiate", *options, "--expr", _LIST))
     add_root(link, listing)
-    return listing
 
 
 def delete(paths: Iterable[str]) -> None:

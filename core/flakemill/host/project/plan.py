@@ -63,3 +63,4 @@ class Plan(TypedDict):
     targets: list[str]
     nodes: dict[str, Node]  # the targets and all that they need, by owner
     toolchain: Toolchain
+    flake: NotRequired[str | None]  # Nix's copy of the repository

@@ -38,8 +38,12 @@ class CondaTree(TypedDict):
     exclude: list[str]
 
 
+def folder() -> Path:
+    return cache_folder() / "downloads"
+
+
 def cached(package: Package) -> Path:
-    return cache_folder() / "downloads" / package["sha256"] / package["file"]
+    return folder() / package["sha256"] / package["file"]
 
 
 def is_cached(package: Package) -> bool:
@@ -47,9 +51,8 @@ def is_cached(package: Package) -> bool:
 
 
 def _scratch() -> tempfile.TemporaryDirectory[str]:
-    folder = cache_folder() / "downloads"
-    folder.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(dir=folder, prefix=".partial-")
+    folder().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=folder(), prefix=".partial-")
 
 
 def _keep(download: Path, package: Package) -> None:
