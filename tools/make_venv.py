@@ -21,7 +21,7 @@ PYTHON = VENV / "bin" / "python"
 BASE_PYTHON = os.path.realpath(sys.executable)
 INDEXES = runpy.run_path(str(ROOT / "core/flakemill/host/toolchain/indexes.py"))
 # The locks that each kind of environment installs after build.txt. Its own comes last.
-KINDS = {"run": ["run"], "test": ["run", "megatron", "tokenizers-1.0", "test"]}
+KINDS = {"run": ["run"], "test": ["run", "accelerate", "megatron", "tokenizers-1.0", "test"]}
 # Twice quiet, which leaves only errors.
 INSTALL = ["--disable-pip-version-check", "-qq", "install", "--no-deps"]
 

@@ -93,6 +93,7 @@ def test_the_locks_follow_what_is_declared():
     for declared, versions in [
         (building + project["project"]["dependencies"], pins("build.txt", "run.txt")),
         (project["dependency-groups"]["test"], pins("build.txt", "run.txt", "test.txt")),
+        (project["dependency-groups"]["accelerate"], pins("accelerate.txt")),
         (project["dependency-groups"]["megatron"], pins("megatron.txt")),
         (project["dependency-groups"]["tokenizers-1.0"], pins("tokenizers-1.0.txt")),
         (project["project"]["dependencies"], versions_of(locked["wheels"] + locked["cli"]["wheels"])),
