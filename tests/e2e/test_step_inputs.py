@@ -61,7 +61,7 @@ def test_steps_share_a_module_through_python_path(project):
     assert (result / "word").read_text() == "shared\n"
     manifest = manifest_of(result)
     assert list(manifest["files"]) == ["word"]
-    assert manifest["python_path"] == [{"common/words.py": hashlib.sha256(module.encode()).hexdigest()}]
+    assert manifest["pythonPath"] == [{"common/words.py": hashlib.sha256(module.encode()).hexdigest()}]
     code = "import flakemill, common.words as w; print(w.WORD)"
     assert project.nix("develop", ".#datasets.d", "-c", "python", "-c", code).stdout == "shared\n"
     project.write("my lib/common/words.py", "WORD = 'other'\n")

@@ -32,7 +32,7 @@ def read_manifest(folder: Path) -> Manifest:
     version = manifest.get("version") if isinstance(manifest, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise FormatError(f"{path} has format version {version}. Upgrade flakemill to read it.")
-    if version != VERSION or not _lists_files(manifest.get("files")):
+    if version != VERSION or not all(map(_lists_files, [manifest.get("files"), manifest.get("ledger", {})])):
         raise FormatError(f"{path} is not a flakemill manifest. Build or copy the result again.")
     return dict(manifest)
 
@@ -48,7 +48,7 @@ def _lists_files(files: object) -> bool:
 
 def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
     """Every file of a result but the manifest itself, with its `size` and `sha256`."""
-    return dict(manifest["files"])
+    return {**manifest["files"], **manifest.get("ledger", {})}
 
 
 def total_counts(files: dict[str, dict[str, Any]]) -> dict[str, int]:

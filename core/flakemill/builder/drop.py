@@ -10,6 +10,7 @@ from typing import Any
 from flakemill.artifacts import manifest
 from flakemill.builder.workspace import entries
 from flakemill.errors import BuildError
+from flakemill.records import ledger
 
 _LISTED = 12
 _CHUNK = 1 << 20
@@ -32,8 +33,9 @@ def select(drop: Sequence[str], work: Path, made: Sequence[Path], option: str) -
             raise BuildError(f"{option}.drop: {_not_made(entry, bool(matches), made)}")
         for path in chosen:
             kept.update(_expand(path, work, option))
-    if Path(manifest.NAME) in kept:
-        raise BuildError(f"{option}.drop: `{manifest.NAME}` is the name of the manifest. Rename that file.")
+    for name, what in (manifest.NAME, "manifest"), (ledger.NAME, "ledger"):
+        if Path(name) in kept:
+            raise BuildError(f"{option}.drop: `{name}` is the name of the {what}. Rename that file.")
     return sorted(kept)
 
 

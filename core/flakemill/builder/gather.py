@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import read_manifest, total_counts, write_manifest
-from flakemill.builder import log
+from flakemill.builder import accounts, log
 from flakemill.builder.attributes import read_attributes
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
-from flakemill.records import counts
+from flakemill.records.formats.names import FORMATS
 
 
 def gather(attributes: dict[str, Any], out: Path) -> None:
@@ -20,6 +20,14 @@ def gather(attributes: dict[str, Any], out: Path) -> None:
         files |= {f"shards/{shard}/{name}": entry for name, entry in manifest["files"].items()}
 
     parts = list(manifests.values())
+    # A file that could not be counted is not Parquet, whatever its name.
+    tables = {
+        name: it for name, it in files.items() if "rows" in it and FORMATS.get(Path(name).suffix) == "parquet"
+    }
+    if tables:
+        from flakemill.builder.shard_schemas import agree
+
+        agree(out, tables, parts[0]["name"])
     origin = provenance(attributes)
     if (parts[0]["source"] or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}
@@ -28,9 +36,10 @@ def gather(attributes: dict[str, Any], out: Path) -> None:
         "sandboxed": all(part["sandboxed"] for part in parts),
         "files": files,
         "counts": total_counts(files),
-        "cleaning": counts.merge([part["cleaning"] for part in parts]),
+        **accounts.of_shards(shards, manifests, out),
     }
-    write_manifest(out, parts[0] | origin | totals)
+    shared = {key: value for key, value in parts[0].items() if key not in ("passes", "ledger")}
+    write_manifest(out, shared | origin | totals)
 
 
 def main() -> None:

@@ -9,11 +9,10 @@ from flakemill import _unfinished
 from flakemill.artifacts.manifest import total_counts, write_manifest
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.pickles import refers_to_main
-from flakemill.builder import commands, drop, gpu, leftovers, log, sandbox, workspace
+from flakemill.builder import accounts, commands, drop, gpu, leftovers, log, sandbox, workspace
 from flakemill.builder.attributes import read_attributes
 from flakemill.builder.exact import with_floats
 from flakemill.builder.provenance import provenance
-from flakemill.records import counts
 
 Spec = dict[str, Any]
 
@@ -56,7 +55,7 @@ def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> di
     option = f"{spec['option']}.pythonPath"
     hashes = [workspace.copy_scripts(stored, copy, option) for copy, stored in folders.items()]
     variables["PYTHONPATH"] = os.pathsep.join([*map(str, folders), variables["PYTHONPATH"]])
-    return {"python_path": hashes} if hashes else {}
+    return {"pythonPath": hashes} if hashes else {}
 
 
 def build(attributes: Spec, top: Path, out: Path) -> None:
@@ -97,6 +96,9 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
                 f"warning: {option}.drop: `{name}` refers to {', '.join(names)}, so no other program can "
                 "open it. Pickle plain data, or classes from a package that training also has."
             )
+    roots = {"dataset": variables["dataset"]} if attributes["source"] else {}
+    roots |= {f"inputs/{name}": folder for name, folder in inputs.items()} | {"work": str(work)}
+    lasting = {*kept, *map(Path, scripts)}
     write_manifest(
         out,
         {
@@ -110,7 +112,9 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
             "sandboxed": sandboxed,
             "files": files,
             "counts": total_counts(files),
-            "cleaning": counts.collect(scratch / "counts"),
+            **accounts.of_step(
+                scratch / "counts", out, roots, lasting, is_shard="shard" in spec["variables"]
+            ),
         },
     )
 

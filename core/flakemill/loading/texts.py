@@ -14,7 +14,7 @@ from flakemill.records.reading import read_file
 
 
 class _Strict(Options):
-    def reject(self, place: str, reason: str, detail: str) -> None:
+    def reject(self, place: str, reason: str, detail: str, position: int) -> None:
         raise FormatError(f"{place}: {detail}") from None  # without the advice to skip, as loaders cannot
 
 

@@ -1,21 +1,25 @@
 """`read_records`, and the reader of one file that the loaders share with it."""
 
+import json
 import operator
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.records.counts import Tally
-from flakemill.records.formats.columnar import read_columnar
+from flakemill.records.formats.columnar import read_columnar, read_tables
 from flakemill.records.formats.delimited import read_table
 from flakemill.records.formats.json_lines import read_json
-from flakemill.records.formats.listing import data_files, share
+from flakemill.records.formats.listing import find_data, share
 from flakemill.records.formats.names import Options, Selection, format_of
+from flakemill.records.formats.partitions import DataFile
 from flakemill.records.formats.text import read_text
+from flakemill.records.loops import Rows, file_rows, table_rows
+from flakemill.records.rows import Row, Source
 from flakemill.records.stream import Record, Stream
 
 _READERS = {
@@ -38,31 +42,56 @@ def read_records(
     delimiter: str | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     shard: tuple[int, int] | None = None,
+    split: str | None = None,
+    records_at: str | None = None,
 ) -> Stream[Record]:
     """Stream dicts from a file, a folder or a glob, in sorted order, or from a list of those.
 
     `format`, `encoding` and `delimiter` are found from each file unless given. `columns` names the columns
     of a table with no header. `on_error="skip"` counts bad records and goes on. `shard=(i, n)` reads part
-    `i` of `n`; the parts together hold every record once.
+    `i` of `n`; the parts together hold every record once. `split` reads one split of a folder, and
+    `records_at` is the key under which a JSON file keeps its records.
     """
     if on_error not in ("raise", "skip"):
         raise InvalidValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
-    options = _checked_options(format, encoding, columns, delimiter)
-    files = data_files(path, any_name=format is not None)
+    if records_at is not None and not isinstance(records_at, str):
+        raise InvalidValueError(f'records_at must be a key, such as "data", not {records_at!r}.')
+    options = replace(_checked_options(format, encoding, columns, delimiter), records_at=records_at)
+    files = find_data(path, format=format, split=split)
     for file in files:
-        _format_for(file, options)
+        _format_for(file.path, options)
     index, count = _checked_shard(shard)
-    _refuse_second_split(files, index, count)
-    shares = share([file.absolute() for file in files], index, count)
+    _refuse_second_split([file.path for file in files], index, count)
+    # Resolved now, so that the stream stays with its build when the link `result` moves.
+    settled = [replace(file, path=file.path.parent.resolve() / file.path.name) for file in files]
+    shares = share(settled, index, count)
 
-    def run(tally: Tally) -> Generator[Record, None, None]:
-        counting = replace(options, skipped=tally if on_error == "skip" else None)
+    def run(tally: Tally) -> Rows:
         for file, part in shares:
-            for _, record in read_file(file, counting, part=part):
-                tally.add()
-                yield record
+            yield from _file_rows(file, part, options, tally, on_error == "skip")
 
     return Stream(run, Tally("read_records"))
+
+
+def _file_rows(file: DataFile, part: tuple[int, int], options: Options, tally: Tally, skips: bool) -> Rows:
+    given = {name: value for name, value in asdict(options).items() if value is not None}
+    source = Source(file.path, json.dumps(given) if given else None)
+    tally.begin(f"{source.identity:016x} {part[0]}/{part[1]}")
+
+    def skip(reason: str, position: int) -> None:
+        tally.meter("dropped", reason).drop(Row(None, source, position))
+
+    options = replace(options, format=_format_for(file.path, options), skipped=skip if skips else None)
+    if options.format in ("parquet", "arrow"):
+        for positions, chunk in read_tables(file.path, options, Selection(*part), file.partition):
+            source.schema = chunk.table.schema
+            tally.schema = tally.schema or source.schema
+            yield from table_rows(chunk, positions, source, tally.meter())
+        return
+    records = _READERS[str(options.format)](file.path, options, Selection(*part))
+    if file.partition:
+        records = ((position, record | file.partition | record) for position, record in records)
+    yield from file_rows(records, source, tally.meter())
 
 
 def read_file(
@@ -85,6 +114,8 @@ def _format_for(path: StrPath, options: Options) -> str:
         )
     if format == "text" and not options.format and options.delimiter:
         return "csv"
+    if options.records_at is not None and format not in ("json", "jsonl"):
+        raise InvalidValueError(f"records_at= names a key in a JSON file, but {path} is not one.")
     if options.columns and format not in ("csv", "tsv", "text"):
         raise InvalidValueError(
             f"columns= names the columns of a file with no header, but {path} has its own."

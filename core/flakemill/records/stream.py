@@ -1,30 +1,51 @@
-"""The iterator that the public functions return."""
+"""The iterator that the public functions return, and the rows behind any records."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from flakemill.errors import InvalidTypeError
+from flakemill.records.arrow_types.to_python import in_chunks
 from flakemill.records.counts import Entry, Tally
+from flakemill.records.formats.names import warn
+from flakemill.records.loops import Rows, latest, script_rows, table_rows
+from flakemill.records.rows import Chunk, Row, Source
 
 T = TypeVar("T")
 Record = dict[str, Any]
 
 
 class Stream(Generic[T]):
-    """An iterator whose `counts` say what it has taken in, passed on and dropped so far."""
+    """An iterator whose `counts` say what it has taken in, passed on and dropped so far.
 
-    def __init__(
-        self, run: Callable[..., Generator[T, None, None]], tally: Tally, *inputs: Iterable[Any]
-    ) -> None:
+    `run(tally, *inputs)` is a generator of rows, which it gets from `rows_of(input)`.
+    """
+
+    def __init__(self, run: Callable[..., Rows], tally: Tally, *inputs: Iterable[Any]) -> None:
         self._run, self._tally, self._inputs = run, tally, inputs
-        self._items = run(tally, *inputs)
+        self._generator = run(tally, *inputs)
+        self._ended: list[bool] = []
+        self._rows = chain(self._generator, _noting_end(self._ended))
+        self._given = 0  # the records that the script has taken
+        self._starts: tuple[int, ...] = ()  # how many it had taken when its first loops began
 
     def __iter__(self) -> "Stream[T]":
+        # A loop over `islice(stream, n)` comes back once after the end, and means no harm.
+        if self._ended and len(self._starts) < 2:
+            self._warn_if_spent()
+        elif len(self._starts) < 2 and self._given not in self._starts:
+            self._starts += (self._given,)
         return self
 
     def __next__(self) -> T:
-        return next(self._items)
+        row = latest.row = next(self._rows, None)
+        if row is None:
+            raise StopIteration
+        self._given += 1
+        value: T = row.value()
+        return value
 
     def __repr__(self) -> str:
         return f"<iterator of records: {self.counts}>"
@@ -35,22 +56,87 @@ class Stream(Generic[T]):
 
     def close(self) -> None:
         """Stop early, and close any file that is being read."""
-        self._items.close()
+        self._generator.close()
         for source in self._inputs:
             if isinstance(source, Stream):
                 source.close()
+
+    def _warn_if_spent(self) -> None:
+        if is_spent(self):
+            warn(
+                f"The records of {self.counts['operation']}() were read to their end already, so this time "
+                "there are none. Make the calls again, from read_records on, or keep the records in a list."
+            )
+
+    def _as_rows(self) -> Iterator[Row]:
+        self._warn_if_spent()
+        return self._rows
+
+
+class NamedStream(Stream[Any]):
+    """A stream of `(name, record)`, whose rows hold `(name, row)`."""
+
+    def __next__(self) -> tuple[str, Any]:
+        name, row = super().__next__()
+        latest.row = row
+        return name, row.value()
+
+    def _as_rows(self) -> Iterator[Row]:
+        for pair in super()._as_rows():
+            name, row = pair.made
+            pair.made, pair.borrowed = (name, row.value()), row.borrowed
+            yield pair
+
+
+def _noting_end(ended: list[bool]) -> Iterator[Row]:
+    ended.append(True)
+    yield from ()
+
+
+def is_spent(records: object) -> bool:
+    return isinstance(records, Stream) and bool(records._ended and records.counts["out"])
+
+
+def rows_of(records: Any) -> Iterator[Row]:
+    """The rows of a stream, an Arrow table or any iterable."""
+    if isinstance(records, Stream):
+        return records._as_rows()
+    source = Source(schema=schema_of(records))
+    if not _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
+        return script_rows(records, source)
+    if _is_arrow(records, "Table"):
+        records = records.to_batches()
+    return chain.from_iterable(
+        table_rows(Chunk(table), range(start + 1, start + table.num_rows + 1), source, None)
+        for start, table in in_chunks([records] if _is_arrow(records, "RecordBatch") else records)
+    )
+
+
+def schema_of(records: Any) -> Any:
+    """The Arrow schema of the first table behind `records`, or None. A file's is known once it is read."""
+    if isinstance(records, Stream):
+        return schema_of(records._inputs[0]) if records._inputs else records._tally.schema
+    if _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
+        return records.schema
+    datasets = sys.modules.get("datasets")
+    return records.features.arrow_schema if isinstance(records, getattr(datasets, "Dataset", ())) else None
+
+
+def _is_arrow(records: object, *classes: str) -> bool:
+    arrow = sys.modules.get("pyarrow")  # a library that is not loaded cannot have made the object
+    return any(isinstance(records, getattr(arrow, name, ())) for name in classes)
 
 
 def can_restart(records: Iterable[Any]) -> bool:
     if isinstance(records, Stream):
         return not records.counts["in"] and all(map(can_restart, records._inputs))
-    return not isinstance(records, Iterator)
+    return not isinstance(records, Iterator) and not _is_arrow(records, "RecordBatchReader")
 
 
 def restart(records: Iterable[T]) -> Iterable[T]:
     """The same records from their start. The first pass has counted them, so this one does not."""
     if isinstance(records, Stream):
-        return records._run(Tally("", shared=False), *map(restart, records._inputs))
+        return type(records)(records._run, Tally("", shared=False), *map(restart, records._inputs))
     return records
 
 
@@ -61,7 +147,8 @@ def check_records(records: object, name: str) -> None:
     elif isinstance(records, Mapping):
         advice = ' Put a single record in a list; of a DatasetDict, choose a split, as in data["train"].'
     elif isinstance(records, Iterable) or hasattr(records, "__getitem__"):
-        if not (hasattr(records, "to_records") or hasattr(records, "to_pylist")):
+        is_table = hasattr(records, "to_records") or hasattr(records, "to_pylist")
+        if not is_table or _is_arrow(records, "Table", "RecordBatch"):
             return
         advice = ' Convert a table with .to_dict("records") or .to_pylist().'
     else:

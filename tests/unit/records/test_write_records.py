@@ -86,7 +86,7 @@ def test_parquet_keeps_fields_that_appear_late(tmp_path):
         ("a.parquet", [{"a": 1}] * 300 + [{"a": "x"}], "field 'a'"),
         ("a.parquet", [{"a": 2**70}], "field 'a'"),
         ("a.parquet", [{"a": 0.5}, {"a": True}], "field 'a'"),
-        ("a.parquet", [{"a": {}}], "cannot hold"),
+        ("a.parquet", [{}], "cannot hold"),
     ],
 )
 def test_refusals_leave_nothing(tmp_path, name, records, message):

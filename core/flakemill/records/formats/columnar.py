@@ -1,20 +1,63 @@
 """Parquet and Arrow files."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from flakemill.errors import FormatError
+from flakemill.records.arrow_types.to_python import Unreadable, check_names, in_chunks, rows_in_a_chunk
 from flakemill.records.formats.compression import compression_of, read_chunks
 from flakemill.records.formats.names import Options, Selection
+from flakemill.records.rows import Chunk
 from flakemill.records.stream import Record
-
-_ROWS = 256
 
 
 def read_columnar(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+    for positions, table in _selected(path, options, selection):
+        chunk = Chunk(table)
+        for row in _readable(path, options, positions, chunk):
+            yield positions[row], {name: chunk.columns[name][row] for name in chunk.names}
+
+
+def read_tables(
+    path: Path, options: Options, selection: Selection, partition: Record
+) -> Iterator[tuple[Sequence[int], Chunk]]:
+    """The selected rows with their numbers, after a chunk with no rows that tells the schema."""
+    import pyarrow as pa
+
+    for positions, table in _selected(path, options, selection):
+        for name, value in partition.items():
+            if name not in table.schema.names:
+                constant = pa.scalar(value, pa.int64() if isinstance(value, int) else pa.string())
+                table = table.append_column(name, pa.repeat(constant, table.num_rows))
+        chunk = Chunk(table)
+        rows = list(_readable(path, options, positions, chunk)) if options.skipped else positions
+        if len(rows) == len(positions):
+            yield positions, chunk
+        elif rows:
+            yield [positions[row] for row in rows], Chunk(table.take(rows))
+
+
+def _readable(path: Path, options: Options, positions: Sequence[int], chunk: Chunk) -> Iterator[int]:
+    faults = {
+        row: value
+        for name in reversed(chunk.names)
+        if Unreadable in map(type, chunk.column(name))
+        for row, value in enumerate(chunk.column(name))
+        if type(value) is Unreadable
+    }
+    for row, position in enumerate(positions):
+        if row in faults:
+            options.reject(
+                f"{path}, row {position}", "bad value", f"it cannot be read ({faults[row]}).", position
+            )
+        else:
+            yield row
+
+
+def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tuple[range, Any]]:
     import pyarrow as pa
 
     with _uncompressed(path) as file:
@@ -26,34 +69,24 @@ def read_columnar(path: Path, options: Options, selection: Selection) -> Iterato
         file.seek(0)
         try:
             is_parquet = options.format == "parquet"
-            batches = _parquet_batches(file, selection.after) if is_parquet else _arrow_batches(file, head)
-            for start, batch in batches:
-                if len(set(batch.schema.names)) < batch.num_columns:
-                    raise FormatError(f"{path} has two columns of one name: {batch.schema.names}.")
-                yield from _rows(path, options, selection, start, batch)
+            schema, tables = _open_parquet(file, selection.after) if is_parquet else _open_arrow(file, head)
+            check_names(schema, path)
+            yield (
+                range(0),
+                pa.RecordBatch.from_arrays([pa.nulls(0, it) for it in schema.types], schema=schema),
+            )
+            for start, table in tables:
+                first = max(start, selection.after)
+                first += (selection.part - first) % selection.parts
+                positions = range(first + 1, start + table.num_rows + 1, selection.parts)
+                if len(positions) == table.num_rows:
+                    yield positions, table
+                elif positions:
+                    yield positions, table.take([position - 1 - start for position in positions])
         except (pa.ArrowException, OSError) as error:
             raise FormatError(
                 f"{path} is damaged, or is not {str(options.format).title()}: {error}"
             ) from None
-
-
-def _rows(
-    path: Path, options: Options, selection: Selection, start: int, batch: Any
-) -> Iterator[tuple[int, Record]]:
-    wanted = [row for row in range(batch.num_rows) if selection.takes(start + row, start + row + 1)]
-    if not wanted:
-        return
-    try:
-        records = (batch if len(wanted) == batch.num_rows else batch.take(wanted)).to_pylist()
-    except (ValueError, OverflowError, NotImplementedError):
-        records = []  # row by row, to find the one at fault
-    for index, row in enumerate(wanted):
-        try:
-            record = records[index] if records else batch.slice(row, 1).to_pylist()[0]
-        except (ValueError, OverflowError) as error:
-            options.reject(f"{path}, row {start + row + 1}", "bad value", f"it cannot be read ({error}).")
-        else:
-            yield start + row + 1, record
 
 
 @contextmanager
@@ -68,33 +101,37 @@ def _uncompressed(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def _parquet_batches(file: IO[bytes], after: int) -> Iterator[tuple[int, Any]]:
+def _open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, Any]]]:
     import pyarrow.parquet as pq
 
     # With a buffer, a large row group is read page by page instead of whole.
-    parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-    start = 0
-    for group in range(parquet.num_row_groups):
-        rows = parquet.metadata.row_group(group).num_rows
-        if start + rows <= after:
-            start += rows
-            continue
-        for batch in parquet.iter_batches(_ROWS, row_groups=[group], use_threads=False):
-            yield start, batch
-            start += batch.num_rows
+    parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+
+    def tables() -> Iterator[tuple[int, Any]]:
+        start = 0
+        for number in range(parquet.num_row_groups):
+            group = parquet.metadata.row_group(number)
+            if start + group.num_rows <= after:
+                start += group.num_rows
+                continue
+            rows = rows_in_a_chunk(group.num_rows, group.total_byte_size)
+            for table in parquet.iter_batches(rows, row_groups=[number], use_threads=False):
+                yield start, table
+                start += table.num_rows
+
+    return parquet.schema_arrow, tables()
 
 
-def _arrow_batches(file: IO[bytes], head: bytes) -> Iterator[tuple[int, Any]]:
+def _open_arrow(file: IO[bytes], head: bytes) -> tuple[Any, Iterator[tuple[int, Any]]]:
     import pyarrow as pa
+
+    def checked(table: Any) -> Any:
+        table.validate(full=True)
+        return table
 
     if head.startswith(b"ARROW1"):
         reader = pa.ipc.open_file(file)
-        batches = map(reader.get_batch, range(reader.num_record_batches))
+        tables = map(reader.get_batch, range(reader.num_record_batches))
     else:  # the stream format, which `datasets` saves
-        batches = pa.ipc.open_stream(file)
-    start = 0
-    for batch in batches:
-        batch.validate(full=True)
-        for offset in range(0, batch.num_rows, _ROWS):
-            yield start + offset, batch.slice(offset, _ROWS)
-        start += batch.num_rows
+        tables = reader = pa.ipc.open_stream(file)
+    return reader.schema, in_chunks(map(checked, tables))

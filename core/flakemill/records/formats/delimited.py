@@ -38,13 +38,13 @@ def read_table(path: Path, options: Options, selection: Selection) -> Iterator[t
             last = [""]
             continue
         if isinstance(cells, str):
-            options.reject(f"{path}, line {line}", "bad quoting", cells)
+            options.reject(f"{path}, line {line}", "bad quoting", cells, line)
             continue
         last = cells
         if cells == labels and width > 1:
             warn(f"{path}: the header is repeated further down, and was read as a record there.")
         if not all(map(str.isascii, cells)) and any(map(_BAD_BYTE.search, cells)):
-            options.reject(f"{path}, line {line}", "bad encoding", file.bad_byte())
+            options.reject(f"{path}, line {line}", "bad encoding", file.bad_byte(), line)
         elif len(cells) == width == len(names):
             yield line, dict(zip(labels, cells, strict=True))
         elif len(cells) >= width and not any(
@@ -52,7 +52,9 @@ def read_table(path: Path, options: Options, selection: Selection) -> Iterator[t
         ):
             yield line, {name: cells[at] for at, name in names.items()}
         else:
-            options.reject(f"{path}, line {line}", "wrong number of fields", _misfit(cells, labels, layout))
+            options.reject(
+                f"{path}, line {line}", "wrong number of fields", _misfit(cells, labels, layout), line
+            )
     if _TOTAL.fullmatch(last[0]) and len(last) >= width > 1:
         warn(f"{path}: the last row, on line {line}, looks like a total. It was read as a record.")
 

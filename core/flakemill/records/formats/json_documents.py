@@ -55,11 +55,10 @@ def explain(error: Exception) -> str:
     return "a number has more digits than Python converts (see sys.set_int_max_str_digits)."
 
 
-def reject_kind(options: Options, place: str, value: object) -> None:
+def reject_kind(options: Options, place: str, value: object, position: int) -> None:
     kind = _KINDS.get(type(value), "a number")
-    options.reject(
-        place, "not an object", f'a record must be a JSON object, as in {{"text": ...}}, not {kind}.'
-    )
+    detail = f'a record must be a JSON object, as in {{"text": ...}}, not {kind}.'
+    options.reject(place, "not an object", detail, position)
 
 
 def read_document(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
@@ -68,11 +67,11 @@ def read_document(file: TextFile, options: Options, selection: Selection) -> Ite
         if not selection.takes(index, index + 1):
             continue
         if has_bad_byte:
-            options.reject(scanner.place(has_bad_byte.start()), "bad encoding", file.bad_byte())
+            options.reject(scanner.place(has_bad_byte.start()), "bad encoding", file.bad_byte(), index + 1)
         elif type(value) is dict:
             yield index + 1, value
         else:
-            reject_kind(options, f"{file.path}, item {index + 1}", value)
+            reject_kind(options, f"{file.path}, item {index + 1}", value, index + 1)
 
 
 def _doubt_one_record(path: Path, value: Any) -> None:

@@ -46,12 +46,12 @@ def _read_lines(file: TextFile, options: Options, selection: Selection) -> Itera
             except Exception:
                 value = _parse(line.rstrip(b"\r\n"))
         except UnicodeDecodeError:
-            options.reject(f"{file.path}, line {number}", "bad encoding", file.bad_byte())
+            options.reject(f"{file.path}, line {number}", "bad encoding", file.bad_byte(), number)
         except (ValueError, RecursionError) as error:
             column = f", column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-            options.reject(f"{file.path}, line {number}{column}", "bad JSON", explain(error))
+            options.reject(f"{file.path}, line {number}{column}", "bad JSON", explain(error), number)
         else:
             if type(value) is dict:
                 yield number, value
             else:
-                reject_kind(options, f"{file.path}, line {number}", value)
+                reject_kind(options, f"{file.path}, line {number}", value, number)

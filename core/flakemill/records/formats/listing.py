@@ -40,8 +40,8 @@ def find_data(
     return files if split is None else choose_split(files, split)
 
 
-def data_files(path: StrPath | Iterable[StrPath], *, any_name: bool = False) -> list[Path]:
-    return [file.path for file in find_data(path, format="text" if any_name else None)]
+def data_files(path: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [file.path for file in find_data(path)]
 
 
 def _names(path: StrPath | Iterable[StrPath]) -> list[str]:

@@ -2,12 +2,12 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError
-from flakemill.records.counts import Tally
 from flakemill.records.formats.compression import COMPRESSIONS as COMPRESSIONS
 
 RULES = json.loads(Path(__file__).parents[1].joinpath("data_files.json").read_bytes())
@@ -30,13 +30,13 @@ class Options:
     encoding: str | None = None
     columns: tuple[str, ...] | None = None
     delimiter: str | None = None
-    skipped: Tally | None = None  # where bad records are counted; with None they are errors
+    skipped: Callable[[str, int], None] | None = None  # takes a bad record's reason and position
     records_at: str | None = None
 
-    def reject(self, place: str, reason: str, detail: str) -> None:
+    def reject(self, place: str, reason: str, detail: str, position: int) -> None:
         if self.skipped is None:
             raise FormatError(f'{place}: {detail} To leave such records out, pass on_error="skip".') from None
-        self.skipped.add("dropped", reason)
+        self.skipped(reason, position)
 
 
 @dataclass(frozen=True)

@@ -187,6 +187,6 @@ def read_text(path: Path, options: Options, selection: Selection) -> Iterator[tu
         try:
             text = line.rstrip(b"\r\n").decode()
         except UnicodeDecodeError:
-            options.reject(f"{path}, line {number}", "bad encoding", file.bad_byte())
+            options.reject(f"{path}, line {number}", "bad encoding", file.bad_byte(), number)
         else:
             yield number, {name: text}

@@ -2,37 +2,49 @@
 
 import math
 import numbers
+import sys
 from bisect import bisect_right
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.records.batching import batches
 from flakemill.records.counts import Tally
-from flakemill.records.operations.keys import DigestSet, Key, digester, seed_bytes
-from flakemill.records.stream import Stream, check_records
+from flakemill.records.loops import Rows, accepted, judged
+from flakemill.records.operations.keys import Key, digest, key_reader, seed_bytes
+from flakemill.records.operations.lookups import fields_read
+from flakemill.records.rows import Row
+from flakemill.records.stream import NamedStream, Stream, check_records, is_spent, rows_of
+
+if TYPE_CHECKING:
+    from pyarrow.compute import Expression
 
 T = TypeVar("T")
 
 
-def keep(records: Iterable[T], predicate: Callable[[T], object], reason: str) -> Stream[T]:
-    """Yield the records that `predicate` accepts, and count the others under `reason`."""
+def keep(records: Iterable[T], predicate: "Callable[[T], object] | Expression", reason: str) -> Stream[T]:
+    """Yield the records that `predicate` accepts, and count the others under `reason`.
+
+    `predicate` is a function of a record, or an expression of `pyarrow.compute`.
+    """
     check_records(records, "records")
-    if not callable(predicate):
+    expression = getattr(sys.modules.get("pyarrow.compute"), "Expression", ())
+    if not callable(predicate) and not isinstance(predicate, expression):
         raise InvalidTypeError(f"predicate must be a function of a record, not {type(predicate).__name__}.")
     if not isinstance(reason, str) or not reason:
         raise InvalidValueError(
             f'reason must say why a record is dropped, as in "too short", not be {reason!r}.'
         )
 
-    def run(tally: Tally, records: Iterable[T]) -> Generator[T, None, None]:
-        for record in records:
-            if predicate(record):
-                tally.add()
-                yield record
-            else:
-                tally.add("dropped", reason)
+    def run(tally: Tally, records: Iterable[T]) -> Rows:
+        rows, passed, dropped = rows_of(records), tally.meter(), tally.meter("dropped", reason)
+        if callable(predicate):
+            return accepted(rows, predicate, fields_read(predicate), passed, dropped)
+        from flakemill.records.operations.expressions import verdicts
+
+        return judged(verdicts(batches(rows), predicate), passed, dropped)
 
     tally = Tally("keep", reason)
     tally.add("dropped", reason, 0)
@@ -44,24 +56,24 @@ def dedup(records: Iterable[T], key: Key, *, against: Iterable[Any] = ()) -> Str
     against = () if against is None else against
     check_records(records, "records")
     check_records(against, "against")
-    digest = digester(key)
+    key_of = key_reader(key)
 
-    def run(tally: Tally, records: Iterable[T], against: Iterable[Any]) -> Generator[T, None, None]:
-        excluded, seen = DigestSet(), DigestSet()
-        held_out = 0
-        for held_out, record in enumerate(against, 1):
-            excluded.add(digest(record, held_out))
-        if not held_out and isinstance(against, Stream) and against.counts["out"]:
+    def run(tally: Tally, records: Iterable[T], against: Iterable[Any]) -> Rows:
+        if is_spent(against):
             raise InvalidValueError("against= has been read to its end already. Call read_records again.")
-        for number, record in enumerate(records, 1):
-            found = digest(record, number)
-            if held_out and found in excluded:
-                tally.add("dropped", "excluded")
-            elif seen.add(found):
-                tally.add()
-                yield record
+        first: dict[bytes, int] = {}
+        for number, row in enumerate(rows_of(against), 1):
+            first.setdefault(digest(key_of(row, number)), ~row.packed_origin())
+        for number, row in enumerate(rows_of(records), 1):
+            found = digest(key_of(row, number))
+            if found not in first:
+                first[found] = row.packed_origin() if tally.recording else 0
+                tally.meter().add(row)
+                yield row
+            elif first[found] < 0:
+                tally.meter("dropped", "excluded").drop(row, other=~first[found])
             else:
-                tally.add("dropped", "duplicate")
+                tally.meter("dropped", "duplicate").drop(row, other=first[found])
 
     return Stream(run, Tally("dedup"), records, against)
 
@@ -79,17 +91,18 @@ def split(
     if not math.isclose(total, 1, abs_tol=1e-6):
         raise InvalidValueError(f"fractions must add up to 1, not {float(total):g}.")
     bounds = [int(share / total * 2**128) for share in accumulate(shares)]
-    digest = digester(key, b"split:" + seed_bytes(seed))
+    key_of, salt = key_reader(key), b"split:" + seed_bytes(seed)
 
-    def run(tally: Tally, records: Iterable[T]) -> Generator[tuple[str, T], None, None]:
+    def run(tally: Tally, records: Iterable[T]) -> Rows:
         for name in names:
             tally.add("parts", name, 0)
-        for number, record in enumerate(records, 1):
-            name = names[bisect_right(bounds, int.from_bytes(digest(record, number)))]
-            tally.add("parts", name)
-            yield name, record
+        meters = [tally.meter("parts", name) for name in names]
+        for number, row in enumerate(rows_of(records), 1):
+            part = bisect_right(bounds, int.from_bytes(digest(key_of(row, number), salt)))
+            meters[part].add(row)
+            yield Row((names[part], row), row.source, row.position)
 
-    return Stream(run, Tally("split"), records)
+    return NamedStream(run, Tally("split"), records)
 
 
 def exact(number: object, name: str) -> Fraction:

@@ -10,34 +10,41 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.records.operations.lookups import fields_read
+from flakemill.records.rows import Row
 
 Key = str | Callable[[Any], object]
 _SIZE = 16
-_KEYS_IN_A_BUCKET = 64
 
 
-def digester(key: Key, salt: bytes = b"") -> Callable[[Any, int], bytes]:
-    """A function from a record and its number to 128 bits of its key's SHA-256."""
+def digest(key: object, salt: bytes = b"") -> bytes:
+    """128 bits of a key's SHA-256."""
+    return hashlib.sha256(salt + _spelling(key)).digest()[:_SIZE]
+
+
+def key_reader(key: Key) -> Callable[[Row, int], object]:
+    """A function from a row and its number to its key."""
     if not isinstance(key, str) and not callable(key):
         raise InvalidTypeError(
             f"key must be a field's name or a function, not {type(key).__name__}. "
             'For several fields, pass lambda record: (record["a"], record["b"]).'
         )
 
-    def digest(record: Any, number: int) -> bytes:
-        value = _field(record, key, number) if isinstance(key, str) else key(record)
-        return hashlib.sha256(salt + _spelling(value)).digest()[:_SIZE]
+    if isinstance(key, str):
+        return lambda row, number: _field(row, key, number)
+    names = fields_read(key)
+    return lambda row, _: key(row.part(names))
 
-    return digest
 
-
-def _field(record: Any, name: str, number: int) -> object:
+def _field(row: Row, name: str, number: int) -> object:
     try:
-        return record[name]
+        return row.field(name)
     except KeyError:
-        raise InvalidValueError(f"Record {number} has no field {name!r}. It has {list(record)}.") from None
+        raise InvalidValueError(
+            f"Record {number} has no field {name!r}. It has {list(row.names())}."
+        ) from None
     except (TypeError, IndexError):
-        kind = type(record).__name__
+        kind = type(row.value()).__name__
         raise InvalidTypeError(f"Record {number} is {kind}, not a dict with the field {name!r}.") from None
 
 
@@ -72,38 +79,3 @@ def seed_bytes(seed: int) -> bytes:
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
         raise InvalidTypeError(f"seed must be an integer, not {seed!r}.")
     return b"%d:" % operator.index(seed)
-
-
-class DigestSet:
-    """Digests packed end to end in buckets: about 25 bytes each, where a `set` takes about 100."""
-
-    def __init__(self) -> None:
-        self._buckets = [bytearray()]
-        self._room = _KEYS_IN_A_BUCKET
-
-    def __contains__(self, digest: bytes) -> bool:
-        # A match that straddles two digests is as unlikely as any other collision of 128 bits.
-        return digest in self._buckets[int.from_bytes(digest) % len(self._buckets)]
-
-    def add(self, digest: bytes) -> bool:
-        """Add a digest, and say whether it was new."""
-        bucket = self._buckets[int.from_bytes(digest) % len(self._buckets)]
-        if digest in bucket:
-            return False
-        bucket += digest
-        self._room -= 1
-        if not self._room:
-            self._double()
-        return True
-
-    def _double(self) -> None:
-        # One bucket at a time, so that growing never needs a second copy of the table.
-        count = len(self._buckets)
-        byte, bit = divmod(count.bit_length() - 1, 8)
-        for index in range(count):
-            old, halves = self._buckets[index], (bytearray(), bytearray())
-            for start in range(0, len(old), _SIZE):
-                halves[old[start + _SIZE - 1 - byte] >> bit & 1].extend(old[start : start + _SIZE])
-            self._buckets[index] = halves[0]
-            self._buckets.append(halves[1])
-        self._room = count * _KEYS_IN_A_BUCKET

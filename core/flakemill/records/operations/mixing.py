@@ -3,17 +3,19 @@
 import hashlib
 import math
 import numbers
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import count
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.counts import Tally
+from flakemill.records.loops import Rows
 from flakemill.records.operations.cleaning import exact
 from flakemill.records.operations.keys import seed_bytes
+from flakemill.records.rows import Row, Source
 from flakemill.records.spool import Spool
-from flakemill.records.stream import Stream, can_restart, check_records, restart
+from flakemill.records.stream import Stream, can_restart, check_records, restart, rows_of
 
 T = TypeVar("T")
 _Size = Callable[[Any], float] | None
@@ -43,17 +45,19 @@ def mix(
     shares = _whole_weights(list(named), weights)
     salt = b"mix:" + seed_bytes(seed)
 
-    def run(tally: Tally, *inputs: Iterable[T]) -> Generator[T, None, None]:
+    def run(tally: Tally, *inputs: Iterable[T]) -> Rows:
         with ExitStack() as spools:
             queues = []
             for name, records in zip(named, inputs, strict=True):
                 tally.add("parts", name, 0)
                 if shares[name]:
-                    passes = _passes(records, spools) if on_exhausted == "repeat" else iter([records])
+                    passes = (
+                        _passes(records, spools) if on_exhausted == "repeat" else iter([rows_of(records)])
+                    )
                     queues.append(_Queue(name, shares[name], passes, size))
             for turn in _jittered(_turns(queues, on_exhausted), _coins(salt)):
-                tally.add("parts", turn.queue.name)
-                yield turn.record
+                tally.meter("parts", turn.queue.name).add(turn.row)
+                yield turn.row
 
     return Stream(run, Tally("mix"), *named.values())
 
@@ -81,41 +85,43 @@ def _whole_weights(names: list[str], weights: Any) -> dict[str, int]:
     return {name: int(share * scale) for name, share in shares.items()}
 
 
-def _passes(records: Iterable[T], spools: ExitStack) -> Iterator[Iterable[T]]:
-    """The same records, again and again. What can be read only once is kept on disk."""
+def _passes(records: Iterable[Any], spools: ExitStack) -> Iterator[Iterable[Row]]:
+    """The same rows, again and again. What can be read only once is kept on disk."""
     if can_restart(records):
-        yield records
-    else:
-        spool = spools.enter_context(Spool())
-        yield _copying(records, spool)
-        records = spool
+        yield rows_of(records)
+        while True:
+            yield rows_of(restart(records))
+    spool = spools.enter_context(Spool())
+    sources: dict[int, Source] = {}
+
+    def copying() -> Rows:
+        for row in rows_of(records):
+            sources[row.source.identity] = row.source
+            spool.append((row.value(), row.source.identity, row.position))
+            yield row
+
+    yield copying()
     while True:
-        yield restart(records)
-
-
-def _copying(records: Iterable[T], spool: Spool) -> Iterator[T]:
-    for record in records:
-        spool.append(record)
-        yield record
+        yield (Row(value, sources[identity], position) for value, identity, position in spool)
 
 
 class _Queue:
     """A source, read one record ahead."""
 
-    def __init__(self, name: str, weight: int, passes: Iterator[Iterable[Any]], measure: _Size) -> None:
+    def __init__(self, name: str, weight: int, passes: Iterator[Iterable[Row]], measure: _Size) -> None:
         self.name, self.weight, self._passes, self._measure = name, weight, passes, measure
-        self.record: Any = None
+        self.row: Row
         self.given: float = 0
         self.size: float = 1
         self.seen_whole = self.empty = self._has_size = False
-        self._records = iter(next(passes))
+        self._rows = iter(next(passes))
         self.advance()
 
     def advance(self) -> None:
-        for record in self._records:
-            self.record = record
+        for row in self._rows:
+            self.row = row.held()
             if self._measure:
-                self.size = self._checked(self._measure(record))
+                self.size = self._checked(self._measure(self.row.value()))
             self._has_size |= self.size > 0
             return
         self.seen_whole = True
@@ -123,7 +129,7 @@ class _Queue:
         if again is None:
             self.empty = True
         elif self._has_size:
-            self._records, self._has_size = iter(again), False
+            self._rows, self._has_size = iter(again), False
             self.advance()
         else:
             raise InvalidValueError(
@@ -140,7 +146,7 @@ class _Queue:
 
 class _Turn(NamedTuple):
     queue: _Queue
-    record: Any
+    row: Row
     size: float
     round: list[_Queue]  # the sources that share the stream at this point
 
@@ -160,7 +166,7 @@ def _turns(queues: list[_Queue], on_exhausted: str) -> Iterator[_Turn]:
         )
         if due.empty:
             return
-        yield _Turn(due, due.record, due.size, queues)
+        yield _Turn(due, due.row, due.size, queues)
         due.given += due.size
         total += due.size
         due.advance()

@@ -1,0 +1,1 @@
+"""Arrow's types: values to and from Python, and one schema for many tables."""

@@ -1,0 +1,108 @@
+"""Rows in lists of a few megabytes, for work on many at once."""
+
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+from flakemill.records.rows import Chunk, Row
+
+_BATCH_ROWS = 8192
+_BATCH_BYTES = 1 << 22
+_WORTH_A_BATCH = 256
+
+
+def batches(rows: Iterator[Row]) -> Generator[list[Row], None, None]:
+    """A batch ends with its chunk, unless it is small or the rows of several chunks are mixed."""
+    batch: list[Row] = []
+    chunks: set[Chunk] = set()
+    last: Chunk | None = None
+    size = 0
+    row: Row
+    try:
+        for row in rows:
+            row = row.held()
+            if row.chunk is None:
+                size += size_of(row.made)
+            elif row.chunk is not last:
+                last = row.chunk
+                if last not in chunks:
+                    if len(chunks) == 1 and len(batch) >= _WORTH_A_BATCH:
+                        yield batch
+                        batch, chunks, size = [], set(), 0
+                    chunks.add(last)
+                    size += min(last.size, _BATCH_BYTES // 8)
+            batch.append(row)
+            if size >= _BATCH_BYTES or len(batch) >= _BATCH_ROWS:
+                yield batch
+                batch, chunks, size, last = [], set(), 0, None
+    except Exception:
+        if batch:  # the records before a bad one still go on
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def size_of(value: Any) -> int:
+    """Roughly the bytes that a value takes. In a long list, the first item stands for all."""
+    if isinstance(value, (str, bytes)):
+        return len(value)
+    if value is None or isinstance(value, (int, float)):
+        return 32
+    if isinstance(value, list) and len(value) > 64:
+        return len(value) * size_of(value[0])
+    if not isinstance(value, (dict, list)):
+        return getattr(value, "nbytes", 32)
+    size = 0
+    for item in value.values() if isinstance(value, dict) else value:
+        size += size_of(item)
+    return size
+
+
+class Group:
+    """The rows of a batch that have one chunk or, without a chunk, one schema or none."""
+
+    def __init__(self, first: Row) -> None:
+        self.chunk = first.chunk
+        self.schema = first.source.schema if first.chunk is None else first.chunk.table.schema
+        self.rows: list[Row] = []
+        self.places: list[int] = []  # in the batch
+        self.indices: list[int] = []  # in the chunk
+        self.in_order = True  # whether those are 0, 1, 2 and so on
+        self.changed: set[str] = set()  # the fields in which some row differs from the chunk
+
+
+def grouped(rows: list[Row]) -> list[Group]:
+    groups: dict[int, Group] = {}
+    last: object = groups
+    row: Row
+    for place, row in enumerate(rows):
+        owner = row.source.schema if row.chunk is None else row.chunk
+        if owner is not last:
+            group: Group = groups.get(id(owner)) or groups.setdefault(id(owner), Group(row))
+            last = owner
+        if row.chunk is not None:
+            if row.index != len(group.rows):
+                group.in_order = False
+            group.indices.append(row.index)
+            row.note_changes(group.changed)
+        group.rows.append(row)
+        group.places.append(place)
+    return list(groups.values())
+
+
+def first_non_record(rows: list[Row]) -> int:
+    """The place of the first row that is no mapping with strings for keys, or -1."""
+    row: Row
+    for place, row in enumerate(rows):
+        if row.is_made() and not is_record(row.made):
+            return place
+    return -1
+
+
+def is_record(value: Any) -> bool:
+    if type(value) is not dict and not isinstance(value, Mapping):
+        return False
+    for name in value:  # noqa: SIM110 (a plain loop compiles better)
+        if not isinstance(name, str):
+            return False
+    return True

@@ -1,0 +1,110 @@
+"""A batch of rows, column by column."""
+
+from array import array
+from collections.abc import Container, Iterable
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.records.arrow_types.from_python import array_of, inferred
+from flakemill.records.arrow_types.schemas import (
+    common_schema,
+    conform_table,
+    features_of,
+    table_from,
+    with_features,
+)
+from flakemill.records.batching import Group, grouped
+from flakemill.records.rows import Row
+
+
+def table_of(groups: list[Group], wanted: Container[str] | None = None, declared: Any = None) -> Any:
+    """A batch of mappings as an Arrow batch. Only changed values are converted. Raises Misfit.
+
+    It has the schema `declared`, or else the `wanted` fields or all.
+    """
+    tables = [_table(group, wanted, declared) for group in groups]
+    schema = declared if declared is not None else common_schema(table.schema for table in tables)
+    tables = [conform_table(table, schema, declared=declared is not None) for table in tables]
+    if len(tables) == 1:
+        return tables[0]
+    places = list(chain.from_iterable(group.places for group in groups))
+    order = _indices(sorted(range(len(places)), key=places.__getitem__))
+    columns = [
+        pa.concat_arrays([table.column(n) for table in tables]).take(order) for n in range(len(schema))
+    ]
+    return table_from(columns, schema, len(places))
+
+
+def _indices(numbers: Iterable[int]) -> Any:
+    packed = array("q", numbers)
+    return pa.Array.from_buffers(pa.int64(), len(packed), [None, pa.py_buffer(packed)])
+
+
+def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
+    rows, chunk, known = group.rows, group.chunk, group.schema
+    if chunk is not None:
+        kept = chunk.table if wanted is None else chunk.table.select([n for n in chunk.names if n in wanted])
+        if not kept.num_columns:
+            kept = table_from([], None, len(rows))
+        kept = (
+            kept.slice(0, len(rows))
+            if group.in_order or not kept.num_columns
+            else kept.take(_indices(group.indices))
+        )
+        if not any(wanted is None or name in wanted for name in group.changed):
+            return kept
+    fields, arrays = [], []
+    for name in dict.fromkeys(chain.from_iterable([row.names() for row in rows])):
+        if wanted is not None and name not in wanted:
+            continue
+        old = known.field(name) if known is not None and name in known.names else None
+        if chunk is not None and name not in group.changed:
+            column = kept.column(name)
+        elif declared is not None and name in declared.names:
+            column = inferred([row.get(name) for row in rows], declared.field(name).type, name)
+        else:
+            column = array_of([row.get(name) for row in rows], None if old is None else old.type, name)
+        is_as_before = old is not None and old.type == column.type and (old.nullable or not column.null_count)
+        fields.append(old if is_as_before else pa.field(name, column.type))
+        arrays.append(column)
+    schema = pa.schema(fields)
+    if known is not None and schema.equals(known):
+        schema = known
+    elif known is not None:
+        same = {field.name for field in known if field in fields}
+        schema = with_features(schema, {name: it for name, it in features_of(known).items() if name in same})
+    return table_from(arrays, schema, len(rows))
+
+
+def texts_of(rows: list[Row], key: str) -> Any:
+    """The rows' texts: a list of str or, where they are still Arrow's, an array of strings with no nulls."""
+    groups = grouped(rows)
+    if all(
+        group.chunk is not None
+        and key in group.chunk.names
+        and key not in group.changed
+        and group.schema.field(key).type in (pa.string(), pa.large_string())
+        for group in groups
+    ):
+        column = table_of(groups, [key]).column(key)
+        if not column.null_count:
+            return column
+    return [_text(row, key) for row in rows]
+
+
+def _text(row: Row, key: str) -> str:
+    try:
+        text = row.field(key)
+    except KeyError:
+        raise InvalidValueError(f"{row.place()} has no field {key!r}. It has {list(row.names())}.") from None
+    except (TypeError, IndexError):
+        kind = type(row.value()).__name__
+        raise InvalidTypeError(f"{row.place()} is {kind}, not a dict with the field {key!r}.") from None
+    if not isinstance(text, str):
+        raise InvalidTypeError(
+            f"{row.place()}: the field {key!r} is {text!r:.40}, not text. Leave such records out with keep()."
+        )
+    return text
