@@ -123,3 +123,31 @@ def test_what_cannot_be_read_is_noted_without_its_path(tmp_path):
     missing, refused = gather(Located(tmp_path), 3)["notes"]
     assert missing.endswith("gone.txt")
     assert refused.startswith("a.pkl holds os.system")
+
+
+def test_the_funnel_runs_from_the_source_to_the_splits(tmp_path, capsys):
+    def entry(operation, came, went, **more):
+        return {"operation": operation, "in": came, "out": went, "dropped": {}, **more}
+
+    upstream = {
+        "a-last": {"uses": ["z-first"], "cleaning": [entry("dedup", 8, 4, dropped={"duplicate": 4})]},
+        "raw": {"source": {"form": "local"}, "uses": []},
+        "z-first": {"uses": ["raw"], "cleaning": [entry("keep", 10, 8, dropped={"short": 2})]},
+    }
+    files = {"train-0.jsonl": "{}\n{}\n", "train-1.jsonl": "{}\n", "test.jsonl": "{}\n"}
+    facts = report(tmp_path, files, uses=["a-last"], upstream=upstream)
+    assert [step["name"] for step in facts["funnel"]] == ["z-first", "a-last", "test"]
+    assert facts["funnel"][-1]["splits"] == {"train": 3, "test": 1}
+    terminal.print_report(facts, "")
+    order = r"z-first.*short.*2 dropped \(20\.0%\).*a-last.*duplicate.*train.*3 \(75\.0%\)"
+    assert re.search(order, capsys.readouterr().out.partition("\nRows\n")[2], re.DOTALL)
+    assert re.search(order, page.render(facts).partition('id="rows"')[2], re.DOTALL)
+    bars = {stage.label: bars for stage, bars in charts.funnel(wording.stages(facts["funnel"]))}
+    assert bars["dedup"] == [("kept", 0, 40), ("lost", 40, 40)]
+    assert bars["test"] == [("kept", 30, 10)]
+
+
+def test_a_long_chain_is_drawn(tmp_path):
+    upstream = {f"d{n}": {"uses": [f"d{n - 1}"] if n else [], "counts": {"rows": 1}} for n in range(1500)}
+    facts = report(tmp_path, uses=["d1499"], upstream=upstream)
+    assert len(facts["funnel"]) == len(wording.graph(facts)) == 1501

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import flakemill
 from flakemill._pickling import Versioned
 from flakemill.artifacts import pickles
-from flakemill.records.formats.names import format_of
+from flakemill.records.formats.names import Options, format_of
 from flakemill.records.reading import read_file
 from flakemill.tokenizers import BaseTokenizer, Tokenizer
 from flakemill.tokens import TokenArray, files
@@ -25,6 +26,7 @@ _ID_FIELDS = {"ids", "input_ids", "token_ids", "tokens"}
 # A container with more items than this is a table, and not a bundle of tables.
 _BUNDLE_SIZE = 64
 _BUNDLE_DEPTH = 3
+_MOST_TABLES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class Table:
             return ((None, self.row(index)) for index in range(self.length or 0))
         if self.unit == "record" and format_of(self.path) != "json":
             return read_file(self.path)
-        return ((None, record) for _, record in read_file(self.path))
+        return ((None, record) for _, record in read_file(self.path, Options(records_at="")))
 
 
 @dataclass
@@ -123,7 +125,8 @@ def ragged(column: object) -> TokenArray | None:
 
 def pickled_content(value: object) -> Content:
     content = Content()
-    for name, part in parts(value):
+    found = list(islice(parts(value), _MOST_TABLES + 1))
+    for name, part in found if len(found) <= _MOST_TABLES else [("", value)]:
         if isinstance(part, BaseTokenizer):
             content.tokenizers[name] = part
         else:

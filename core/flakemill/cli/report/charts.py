@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from flakemill.cli.report.lengths import round_step
-from flakemill.cli.report.wording import Node, bin_label
+from flakemill.cli.report.wording import Node, Stage, bin_label
 
 PLOT_HEIGHT = 120
 NODE_HEIGHT = 46
@@ -53,6 +53,20 @@ def histogram(facts: dict[str, Any]) -> dict[str, Any]:
         ],
         "levels": [(round(PLOT_HEIGHT * (1 - at / top)), compact(at)) for at in range(0, top + 1, step)],
     }
+
+
+def funnel(stages: list[Stage]) -> list[tuple[Stage, list[tuple[str, float, float]]]]:
+    """Each stage with its bars, as class, place and width, all on one scale. The least loss stays visible."""
+    most = max(stage.start + stage.kept + stage.lost for stage in stages) or 1
+
+    def bar(kind: str, start: int, rows: int) -> tuple[str, float, float]:
+        width = max(0.3, round(100 * rows / most, 2))
+        return kind, round(min(100 * start / most, 100 - width), 2), width
+
+    spans = [(("kept", it.start, it.kept), ("lost", it.start + it.kept, it.lost)) for it in stages]
+    return [
+        (stage, [bar(*span) for span in both if span[2]]) for stage, both in zip(stages, spans, strict=True)
+    ]
 
 
 def edges(nodes: list[Node]) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import io
 import json
 import sys
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich.text import Text
@@ -11,6 +13,7 @@ from rich.text import Text
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
 from flakemill.host.compare import value_text
+from flakemill.host.compare.keyed import CHANGES
 
 _LISTED = 20
 _SIGNS = {"a": ("-", "red"), "b": ("+", "green")}
@@ -24,6 +27,15 @@ def escape_unencodable() -> None:
     """Data may hold any character, and the terminal's encoding may not."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def warnings_as_lines() -> Iterator[None]:
+    """The readers' warnings, each once and without the place in our code."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        output.warning(message)
 
 
 def print_differences(found: dict[str, Any], labels: tuple[str, str] = ("a", "b")) -> None:
@@ -43,6 +55,8 @@ def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str
             yield Text(f"{sign} {labels[side]}", colour)
         yield ""
         yield from _counts(found["counts"]["a"], found["counts"]["b"])
+    if files and "by_key" in found:
+        yield from _by_key(found["by_key"])
     for file in files[:_LISTED]:
         yield ""
         yield from _file(file, labels)
@@ -95,15 +109,8 @@ def _file(file: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str]:
     for vocabulary in file["vocabularies"]:
         yield from _vocabulary(vocabulary)
     for record in file["records"]:
-        place = record["unit"] + ("" if record["unit"] == "value" else f" {record['number']}")
-        place += f" of {one_line(record['table'])}" if record["table"] else ""
-        place += f", in line {record['line']}" if record["line"] not in (None, record["number"]) else ""
-        yield f"  {place}" + (f", only in {labels[record['only_in']]}" if record["only_in"] else "")
-        for field in record["fields"]:
-            if field["differs"]:
-                yield from _both(f"{one_line(field['name'])}: ", field["a"], field["b"])
-            else:
-                yield Text(f"      {one_line(field['name'])}: {one_line(field['a'])}", "dim")
+        yield f"  {_place(record)}" + (f", only in {labels[record['only_in']]}" if record["only_in"] else "")
+        yield from _fields(record["fields"])
     if file["more_records"]:
         yield "  and more"
     for note in file["notes"]:
@@ -113,6 +120,39 @@ def _file(file: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str]:
         excerpts = [first[side] or "(the end of the file)" for side in "ab"]
         ends = "\n" if all(text.endswith("\n") for text in excerpts) else ""
         yield from _both("", *(text.removesuffix(ends) for text in excerpts))
+
+
+def _by_key(found: dict[str, Any]) -> Iterator[Text | str]:
+    counts = ", ".join(
+        f"{found[change]:,} {change}" for change in CHANGES if found[change] or change != "moved"
+    )
+    yield Text(f"\nRecords by {one_line(', '.join(found['key']))}: {counts}", "bold")
+    if not found["records"]:
+        yield "  Both hold the same records, in another order or other bytes."
+    if repeated := found["repeated_keys"]:
+        yield f"  {repeated:,} records share their key with another. Equal ones were paired first."
+    for change in CHANGES:
+        listed = [record for record in found["records"] if record["change"] == change]
+        for record in listed:
+            places = [f"{one_line(at['file'])}, {_place(at)}" for side in "ab" if (at := record[side])]
+            yield f"  {change} {one_line(', '.join(record['key']))} ({' -> '.join(dict.fromkeys(places))})"
+            yield from _fields([field for field in record["fields"] if field["differs"]])
+        if more := found[change] - len(listed):
+            yield f"  and {more:,} more {change}; --records N lists more"
+
+
+def _place(record: dict[str, Any]) -> str:
+    place: str = record["unit"] + ("" if record["unit"] == "value" else f" {record['number']}")
+    place += f" of {one_line(record['table'])}" if record["table"] else ""
+    return place + (f", in line {record['line']}" if record["line"] not in (None, record["number"]) else "")
+
+
+def _fields(fields: list[dict[str, Any]]) -> Iterator[Text]:
+    for field in fields:
+        if field["differs"]:
+            yield from _both(f"{one_line(field['name'])}: ", field["a"], field["b"])
+        else:
+            yield Text(f"      {one_line(field['name'])}: {one_line(field['a'])}", "dim")
 
 
 def _vocabulary(found: dict[str, Any]) -> Iterator[Text | str]:

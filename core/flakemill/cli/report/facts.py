@@ -14,6 +14,7 @@ from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
 from flakemill.host.build.result_lookup import Located
 from flakemill.host.compare import value_text
+from flakemill.host.compare.funnel import funnel
 from flakemill.host.compare.result import Result, content_of, counts_of
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
@@ -27,18 +28,22 @@ _COUNTS = ("tokens", "rows")
 
 # The parts of a manifest that the report relies on. Any may be absent, unless its name ends in "!".
 _PIN = {"rev": str, "hash": str, "include": [str], "files": {"*": str}}
+_CLEANING = [{"operation!": str, "in!": int, "out!": int, "dropped!": {"*": int}, "parts": {"*": int}}]
 _SHAPES: dict[str, Any] = {
     "name": str,
     "source": _PIN,
     "uses": [str],
-    "upstream": {"*": {"source": _PIN, "uses": [str], "content": str, "counts": {"*": int}}},
+    "upstream": {
+        "*": {"source": _PIN, "uses": [str], "content": str, "counts": {"*": int}, "cleaning": _CLEANING}
+    },
+    "counts": {"*": int},
     "shards": [str],
     "scripts": {"*": str},
     "commands": str,
     "env": {"*": str},
     "toolchain": {"name!": str, "versions!": {"*": str}},
     "files": {"*": {"rows": int, "tokens": int}},
-    "cleaning": [{"operation!": str, "in!": int, "out!": int, "dropped!": {"*": int}, "parts": {"*": int}}],
+    "cleaning": _CLEANING,
 }
 
 
@@ -98,6 +103,7 @@ def gather(located: Located, sample_count: int) -> Facts:
         **{key: manifest.get(key) or [] for key in ("uses", "shards", "cleaning", "drop")},
         **{key: manifest.get(key) or {} for key in ("upstream", "scripts", "env")},
         **{key: manifest.get(key) for key in ("toolchain", "commands", "configuration", "gpu", "sandboxed")},
+        "funnel": funnel(manifest) if manifest else [],
         "files": files,
         "counts": {"files": len(files), "bytes": sum(it["size"] for it in files.values())}
         | total_counts(files),

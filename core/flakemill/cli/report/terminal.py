@@ -1,6 +1,7 @@
 """The report as text."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from rich.text import Text
@@ -16,6 +17,7 @@ from flakemill.host.compare.value_text import clipped
 _LISTED = 12
 _BAR = 40
 _BARS = 12
+_FUNNEL = 24
 
 
 def print_report(facts: Facts, path: str) -> None:
@@ -24,7 +26,7 @@ def print_report(facts: Facts, path: str) -> None:
     sections = {
         "Origin": _origin(facts),
         "Files": _files(facts),
-        "Rows": _cleaning(facts["cleaning"]),
+        "Rows": _funnel(wording.stages(facts["funnel"])),
         "Lengths": (line for histogram in facts["lengths"] for line in _histogram(histogram)),
         "Samples": (line for sample in facts["samples"] for line in _sample(sample)),
     }
@@ -78,14 +80,23 @@ def _files(facts: Facts) -> Iterator[str]:
         yield f"{it['class']} of {counted(it['vocab_size'], 'token')}, fingerprint {it['fingerprint'][:12]}"
 
 
-def _cleaning(entries: list[dict[str, Any]]) -> Iterator[str]:
+def _funnel(stages: list[wording.Stage]) -> Iterator[str]:
+    most = max((stage.start + stage.kept + stage.lost for stage in stages), default=0) or 1
+    kept, lost = ("█", "░") if output.stdout.encoding.startswith("utf") else ("#", ".")
+    indents = {"step": "", "operation": "  ", "dropped": "    ", "part": "    "}
     rows = []
-    for entry in entries:
-        lines = [f"{entry['in']:,} in, {entry['out']:,} out"]
-        for reason, count in entry["dropped"].items():
-            lines.append(f"  {count:,} dropped ({wording.share(count, entry['in'])}): {one_line(reason)}")
-        lines += [f"  {count:,} {one_line(name)}" for name, count in entry.get("parts", {}).items()]
-        rows.append((entry["operation"], "\n".join(lines)))
+    for stage in stages:
+        start, middle, end = (
+            round(_FUNNEL * count / most) for count in accumulate((stage.start, stage.kept, stage.lost))
+        )
+        bar = " " * start + kept * (middle - start) + lost * (end - middle)
+        figure = one_line(stage.figure)
+        rows.append(
+            (
+                indents[stage.kind] + one_line(stage.label),
+                figure if stage.kind == "step" else f"{bar:{_FUNNEL}}  {figure}",
+            )
+        )
     return _labelled(rows)
 
 

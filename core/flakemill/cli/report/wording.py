@@ -1,9 +1,11 @@
 """Phrases that the terminal and the page share."""
 
 import json
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from flakemill.cli.report.summary import counted
+from flakemill.host.compare.funnel import Step, in_order_of_use
 
 Pin = dict[str, Any]
 
@@ -118,18 +120,58 @@ def share(part: int, whole: int) -> str:
     return "<0.1%" if 0 < fraction < 0.0005 else ">99.9%" if 0.9995 <= fraction < 1 else f"{fraction:.1%}"
 
 
+class Stage(NamedTuple):
+    """A row of the funnel. Its bar is `start` rows from the left, and `kept` and then `lost` rows long."""
+
+    kind: str  # "step", "operation", "dropped" or "part"
+    label: str
+    figure: str
+    start: int = 0
+    kept: int = 0
+    lost: int = 0
+
+
+def stages(funnel: list[Step]) -> list[Stage]:
+    """Empty if no step counted anything."""
+    if not any(step["cleaning"] or step["splits"] for step in funnel):
+        return []
+    rows = []
+    for step in funnel:
+        rows.append(Stage("step", step["name"], f"from {', '.join(step['uses'])}" if step["uses"] else ""))
+        for entry in step["cleaning"]:
+            came, went = entry["in"], entry["out"]
+            rows.append(
+                Stage("operation", entry["operation"], f"{came:,} in, {went:,} out", 0, went, came - went)
+            )
+            start = went
+            for reason, count in sorted(entry["dropped"].items(), key=lambda item: -item[1]):
+                rows.append(
+                    Stage("dropped", reason, f"{count:,} dropped ({share(count, came)})", start, 0, count)
+                )
+                start += count
+            rows += _parts(entry.get("parts") or {}, went)
+        if (total := step["counts"].get("rows")) is not None:
+            rows.append(Stage("operation", "in its files", totals(step["counts"]), 0, total))
+            rows += _parts(step["splits"], total)
+    return rows
+
+
+def _parts(parts: dict[str, int], total: int) -> list[Stage]:
+    sizes = sorted(parts.items(), key=lambda item: -item[1])
+    starts = accumulate((count for _, count in sizes), initial=0)
+    return [
+        Stage("part", name, f"{count:,} ({share(count, total)})", start, count)
+        for (name, count), start in zip(sizes, starts, strict=False)
+    ]
+
+
 def graph(facts: dict[str, Any]) -> list[Node]:
     """Every node comes after those that it was made from, and the result is the last."""
     nodes: list[Node] = []
     places: dict[str, int] = {}
 
     def add(kind: str, title: str, entry: dict[str, Any]) -> int:
-        inputs = []
-        for name in entry.get("uses") or []:
-            if name not in places:
-                places[name] = -1  # a damaged manifest may hold a cycle
-                places[name] = add("dataset", name, facts["upstream"].get(name, {}))
-            inputs += [places[name]] if places[name] >= 0 else []
+        inputs = [places[name] for name in entry.get("uses") or [] if name in places]
         if (pin := entry.get("source")) and pin.get("form") != "from":
             detail = f"revision {pin['rev'][:12]}" if pin.get("rev") else pin.get("hash") or ""
             nodes.append(Node("source", source_name(pin), detail, []))
@@ -138,5 +180,7 @@ def graph(facts: dict[str, Any]) -> list[Node]:
         nodes.append(Node(kind, title, totals(entry.get("counts") or {}) or content or "", inputs))
         return len(nodes) - 1
 
+    for name in in_order_of_use(facts):
+        places[name] = add("dataset", name, facts["upstream"][name])
     add("result", facts["name"].removeprefix("datasets."), facts)
     return nodes

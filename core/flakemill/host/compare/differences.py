@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from flakemill._files import sha256_of
 from flakemill.errors import FlakemillError, InvalidValueError
 from flakemill.host.compare import value_text
+from flakemill.host.compare.keyed import pair_by_key
 from flakemill.host.compare.result import Result, content_of, counts_of
 from flakemill.host.compare.rows import Side, differing_rows
 from flakemill.host.compare.vocabulary import compare_tokenizers
@@ -42,13 +43,18 @@ class _File(NamedTuple):
 
 
 def compare(
-    a: Path, b: Path, *, limit: int = 3, inputs: tuple[Sequence[Path], Sequence[Path]] = ((), ())
+    a: Path,
+    b: Path,
+    *,
+    limit: int = 3,
+    inputs: tuple[Sequence[Path], Sequence[Path]] = ((), ()),
+    keys: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Compare two folders, or two files, by their bytes, with up to `limit` differing records of a table.
 
     `same` is about the files alone, and is false if some could not be read or are damaged.
     `manifest` lists what else differs. `inputs` are the results that each
-    was made from, where its tokenizer may lie.
+    was made from, where its tokenizer may lie. With `keys`, records are paired by those fields.
     """
     results = Result(a, inputs[0]), Result(b, inputs[1])
     if results[0].is_folder != results[1].is_folder:
@@ -59,13 +65,17 @@ def compare(
         stems = [Path(token_prefix(result.path) or result.path).name for result in results]
         right = {stems[0] + name.removeprefix(stems[1]): file for name, file in right.items()}
 
-    files, identical = [], 0
+    hashes = [{name: file.sha256 for name, file in side.items()} for side in (left, right)]
+    differing = {name for name in left | right if hashes[0].get(name) != hashes[1].get(name)}
+    by_key, paired = None, set[str]()
+    if keys:
+        names = {side[name].name for side in (left, right) for name in differing & side.keys()}
+        by_key, paired = pair_by_key(results, names, keys, limit)
+
+    files = []
     opened: set[str] = set()
-    for name in sorted(left | right):
+    for name in sorted(differing):
         one, other = left.get(name), right.get(name)
-        if one and other and one.sha256 == other.sha256:
-            identical += 1
-            continue
         entry: dict[str, Any] = {
             "name": name,
             "change": "changed" if one and other else "removed" if one else "added",
@@ -79,6 +89,7 @@ def compare(
         if (
             one
             and other
+            and one.name not in paired
             and len(opened) < OPENED_FILES
             and (key := token_prefix(one.path) or name) not in opened
         ):
@@ -88,8 +99,9 @@ def compare(
     damaged = {"a": _damaged(results[0], left), "b": _damaged(results[1], right)}
     return {
         "same": not files and not any(map(_is_incomplete, results, damaged.values())),
-        "identical_files": identical,
+        "identical_files": len((left | right).keys() - differing),
         "files": files,
+        **({"by_key": by_key} if keys else {}),
         "counts": {"a": _counts(left), "b": _counts(right)},
         "damaged": damaged,
         "unreadable": {"a": results[0].unreadable, "b": results[1].unreadable},

@@ -63,10 +63,8 @@ def _pairs(a: Table, b: Table) -> Iterator[Pair]:
 
 def _streamed_pairs(a: Table, b: Table) -> Iterator[Pair]:
     both = zip_longest(a.records(), b.records(), fillvalue=(None, None))
-    streams = a.length is b.length is None
     for index, ((line, left), (other_line, right)) in enumerate(both):
-        # Python's own comparison is several times quicker, where there are no arrays.
-        if not (streams and left == right) and not value_text.same(left, right):
+        if value_text.exact(left) != value_text.exact(right):
             yield Pair(index, left and with_ids(left), right and with_ids(right), line or other_line)
 
 
@@ -110,14 +108,15 @@ def _same_text(pair: Pair, a: Side, b: Side) -> bool:
     return value_text.same(readable(pair.a, a), readable(pair.b, b))
 
 
-def _describe(pair: Pair, a: Side, b: Side) -> dict[str, Any]:
-    index, left, right, line = pair
+def field_differences(
+    left: Record | None, right: Record | None, a: BaseTokenizer | None = None, b: BaseTokenizer | None = None
+) -> list[dict[str, Any]]:
     fields = []
     for name in (left or {}) | (right or {}):
         values = [record[name] for record in (left, right) if record and name in record]
         shown = [
-            value_text.as_text(record[name], side.tokenizer) if record and name in record else None
-            for record, side in ((left, a), (right, b))
+            value_text.as_text(record[name], tokenizer) if record and name in record else None
+            for record, tokenizer in ((left, a), (right, b))
         ]
         differs = len(values) < 2 or not value_text.same(*values)
         label = str(name)
@@ -128,13 +127,18 @@ def _describe(pair: Pair, a: Side, b: Side) -> dict[str, Any]:
             else:
                 shown = [repr(value) for value in values]
         fields.append(_field(label, shown, differs=differs))
+    return fields
+
+
+def _describe(pair: Pair, a: Side, b: Side) -> dict[str, Any]:
+    index, left, right, line = pair
     return {
         "table": a.table.name,
         "unit": a.table.unit,
         "number": a.table.number(index),
         "line": line,
         "only_in": "b" if left is None else "a" if right is None else None,
-        "fields": fields,
+        "fields": field_differences(left, right, a.tokenizer, b.tokenizer),
     }
 
 

@@ -51,6 +51,32 @@ def _for_json(value: Any) -> Any:
     return repr(bytes(value)) if isinstance(value, memoryview) else str(value)
 
 
+def exact(value: Any) -> bytes:
+    """Bytes that are equal only for values that are the `same`, whatever the order of their keys."""
+    try:
+        return _EXACT.encode(value).encode()
+    except TypeError:  # a pickle's keys may be of any kind
+        return repr(_tagged(value)).encode("unicode_escape")
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, Ids):
+        value = value.array
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.dtype.kind not in "Mm" else {"\0": str(value.astype(str).tolist())}
+    if isinstance(value, dict | set | frozenset):
+        members = value.items() if isinstance(value, dict) else value
+        return {"\0": sorted(exact(member).decode() for member in members)}
+    if isinstance(value, list | tuple | deque):
+        return [exact(member).decode() for member in value]
+    if isinstance(value, Versioned):
+        return value._state()
+    return {"\0": repr(bytes(value) if isinstance(value, _BYTES) else value)}
+
+
+_EXACT = json.JSONEncoder(sort_keys=True, check_circular=False, default=_tagged)
+
+
 def clipped(text: str, start: int = 0, width: int = WIDTH) -> str:
     return ("…" if start else "") + text[start : start + width] + ("…" if len(text) > start + width else "")
 
