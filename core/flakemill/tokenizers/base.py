@@ -8,6 +8,8 @@ from typing import Any, Literal, overload
 from flakemill._arguments import checked_ids, checked_text, thread_count
 from flakemill._files import StrPath
 from flakemill._pickling import Versioned
+from flakemill.errors import InvalidValueError
+from flakemill.tokenizers.chat.template_files import DEFAULT, all_templates
 from flakemill.tokenizers.engines.backend import compiled_encode
 from flakemill.tokenizers.engines.interface import Batch, Engine, Frame
 from flakemill.tokenizers.files import config
@@ -56,6 +58,15 @@ class BaseTokenizer(Versioned):
         return self._settings.unk
 
     @property
+    def chat_template(self) -> str | None:
+        """The text of the model's default template."""
+        return all_templates(self._settings).get(DEFAULT)
+
+    @chat_template.setter
+    def chat_template(self, _: object) -> None:
+        raise InvalidValueError("a tokenizer keeps its template; pass chat_template= to apply_chat_template")
+
+    @property
     def backend(self) -> str:
         """What runs: "core", "reference" (its stand-in), "tokenizers" (the library) or "words"."""
         return self._engine.name
@@ -64,7 +75,8 @@ class BaseTokenizer(Versioned):
     def fingerprint(self) -> str:
         """A SHA-256 of everything that decides ids. Saving, loading and pickling leave it the same."""
         if self._fingerprint is None:
-            canonical = json.dumps([self._spec(), self._settings], sort_keys=True, separators=(",", ":"))
+            *settings, _ = self._settings  # stored fingerprints do not cover the named templates
+            canonical = json.dumps([self._spec(), settings], sort_keys=True, separators=(",", ":"))
             self._fingerprint = hashlib.sha256(canonical.encode()).hexdigest()
         return self._fingerprint
 
@@ -158,26 +170,25 @@ class BaseTokenizer(Versioned):
         return_assistant_tokens_mask: bool = False,
         allow_special: bool = False,
         template_variables: Mapping[str, Any] | None = None,
+        chat_template: str | None = None,
+        train_on: Literal["all", "last"] = "all",
     ) -> str | list[int] | dict[str, list[int]]:
         """The prompt for a list of messages, each a dict with a "role" and a "content".
 
         `tokenize` gives its ids instead, and `return_assistant_tokens_mask` a dict of "input_ids" and
-        "assistant_masks". A message that spells a special token is ordinary text unless `allow_special`.
-        `template_variables` are further values for the model's template, such as "tools".
+        "assistant_masks". The mask covers every answer or, with `train_on="last"`, only the last. A message
+        that spells a special token is ordinary text unless `allow_special`. `chat_template` is a Jinja
+        template, or the name of one of the model's, and `template_variables` are further values for it,
+        such as "tools".
         """
-        from flakemill.tokenizers.chat import conversation, masks
+        from flakemill.tokenizers.chat.apply import Options, Rendered
 
-        chat = conversation.conversation(
-            self._engine, self._settings, messages, template_variables or {}, add_generation_prompt
-        )
-        prompt = conversation.prompt(self._engine, chat, allow_special)
+        options = Options(chat_template, template_variables, add_generation_prompt, allow_special, train_on)
+        chat = Rendered(self._engine, self._settings, messages, options)
         if not (tokenize or return_assistant_tokens_mask):
-            return prompt
-        ids = self.encode(prompt)
-        if not return_assistant_tokens_mask:
-            return ids
-        mask = masks.token_mask(self._engine, prompt, ids, masks.assistant_spans(chat, prompt))
-        return {"input_ids": ids, "assistant_masks": mask}
+            return chat.prompt
+        ids = self.encode(chat.prompt)
+        return {"input_ids": ids, "assistant_masks": chat.mask(ids)} if return_assistant_tokens_mask else ids
 
     def save(self, path: StrPath) -> None:
         """Write Hugging Face's tokenizer.json. Given a folder, write it there, with tokenizer_config.json."""

@@ -10,6 +10,7 @@ from flakemill._files import StrPath
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError, MissingFileError
 from flakemill.tokenizers.base import BaseTokenizer
+from flakemill.tokenizers.chat.template_files import with_named
 from flakemill.tokenizers.files import common_parts, config, engine_choice
 from flakemill.tokenizers.files.spec import Settings, Spec, blaming, read_file
 from flakemill.tokenizers.simple import SimpleTokenizer
@@ -62,7 +63,10 @@ class Tokenizer(BaseTokenizer):
 
     def _state(self) -> dict[str, Any]:
         if isinstance(self._source, bytes):
-            return {"file": self._source, "settings": self._settings._asdict()}
+            settings = self._settings._asdict()
+            if named := settings.pop("named_templates"):
+                settings["named_templates"] = dict(named)
+            return {"file": self._source, "settings": settings}
         return self._source._state()
 
     def _restore(self, state: dict[str, Any], version: int) -> None:
@@ -74,7 +78,8 @@ class Tokenizer(BaseTokenizer):
         self._source = field(state, "file", bytes)
         _, engine, frame = engine_choice.load(self._source)
         stored = field(state, "settings", dict)
-        settings = Settings(*(stored[name] for name in Settings._fields))
+        settings = Settings(*(stored[name] for name in (*config.USUAL_NAMES, "chat_template")))
+        settings = with_named(settings, stored.get("named_templates"))
         for role in config.USUAL_NAMES:
             if stored[role] is not None and common_parts.checked_id(stored[role], role) >= engine.id_limit:
                 raise FormatError(f"{role} has the id {stored[role]}, which is not in the vocabulary")

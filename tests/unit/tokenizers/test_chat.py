@@ -2,13 +2,13 @@
 
 import pickle
 from datetime import date
-from itertools import groupby
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, Tokenizer
+from support.chat_formats import learnt
 from support.models import SAMPLE, small_spec, write_model
 from support.tricky_text import text_with
 
@@ -24,14 +24,6 @@ def each(body):
 
 def chat(*contents):
     return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
-
-
-def said(tok, messages, **options):
-    """The text of each run of ones in the mask."""
-    found = tok.apply_chat_template(messages, return_assistant_tokens_mask=True, **options)
-    assert found["input_ids"] == tok.apply_chat_template(messages, tokenize=True, **options)
-    pairs = zip(found["input_ids"], found["assistant_masks"], strict=True)
-    return [tok.decode(id_ for id_, _ in run) for bit, run in groupby(pairs, lambda pair: pair[1]) if bit]
 
 
 @pytest.fixture(scope="module", params=["core", "tokenizers"])
@@ -52,15 +44,15 @@ def test_the_format_without_a_template():
     assert tok.apply_chat_template(messages[:3], add_generation_prompt=True) == (
         "<|system|>\nBe kind.\n<|user|>\nHi\n<|assistant|>\nHello\n<|assistant|>\n"
     )
-    assert said(tok, messages, add_generation_prompt=True) == ["Hello\n", "\n"]
-    assert said(tok, messages[:2]) == []
+    assert learnt(tok, messages, add_generation_prompt=True) == ["Hello\n", "\n"]
+    assert learnt(tok, messages[:2]) == []
     words = SimpleTokenizer()
     words.train(SAMPLE)
-    assert said(words, chat("the cat", "sat on", "the", "mat")) == ["sat on", "mat"]
+    assert learnt(words, chat("the cat", "sat on", "the", "mat")) == ["sat on", "mat"]
 
 
 def test_a_header_that_is_a_special_token_is_not_the_end_of_a_turn(model):
-    assert said(model(None), chat("a", "b", "c", "d")) == ["b\n", "d\n"]
+    assert learnt(model(None), chat("a", "b", "c", "d")) == ["b\n", "d\n"]
 
 
 @pytest.mark.parametrize(
@@ -75,14 +67,14 @@ def test_a_header_that_is_a_special_token_is_not_the_end_of_a_turn(model):
     ],
 )
 def test_masks_cover_the_content_and_the_end_of_the_turn(model, template, expected):
-    assert said(model(template), chat("a", " b ", " b ", "<think>x</think>a")) == expected
+    assert learnt(model(template), chat("a", " b ", " b ", "<think>x</think>a")) == expected
 
 
 def test_tool_calls_are_the_assistant_s(model):
     tok = model(each(TURN % "m.content ~ (m.tool_calls | tojson if m.tool_calls else '')"))
     call = {"role": "assistant", "content": None, "tool_calls": [{"<|end|>": 1}]}
     messages = [*chat("a"), call, {"role": "tool", "content": "2"}, {"role": "assistant", "content": "b"}]
-    assert said(tok, messages) == ['[{"<|end|>": 1}]<|end|>', "b<|end|>"]
+    assert learnt(tok, messages) == ['[{"<|end|>": 1}]<|end|>', "b<|end|>"]
     assert tok.apply_chat_template(messages, tokenize=True).count(END) == 4
 
 
@@ -102,7 +94,7 @@ def test_any_message_stays_text(model):
         assert tok.decode(ids) == prompt
         # A token that joins the header's line end to the content counts as content.
         expected = [f"{text}<|end|>".lstrip("\n") for text in contents[1::2]]
-        assert [turn.lstrip("\n") for turn in said(tok, messages)] == expected
+        assert [turn.lstrip("\n") for turn in learnt(tok, messages)] == expected
 
     check()
 
@@ -169,7 +161,7 @@ def test_variables_are_text_too_and_the_date_is_the_caller_s(model):
         ("hello", "list of dicts"),
         ([], "empty"),
         ([chat("a")], r"messages\[0\] must be a dict"),
-        ([{"from": "human", "value": "a"}], r"messages\[0\] needs a 'role'"),
+        ([{"speaker": "human", "value": "a"}], r"messages\[0\] needs a 'role'"),
         (chat("a", None), r"messages\[1\] needs"),
         (chat("a", 5), r"messages\[1\]\['content'\]"),
         (chat("a", "\ud800"), r"messages\[1\]\['content'\].*surrogate"),

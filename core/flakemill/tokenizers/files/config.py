@@ -7,14 +7,14 @@ from typing import Any
 
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath, atomic_write
-from flakemill.errors import FormatError, InvalidValueError
+from flakemill.errors import FormatError
+from flakemill.tokenizers.chat import template_files
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files.spec import OUR_KEY, Settings, Spec, blaming, parse_json, read_file
 from flakemill.tokenizers.notices import warn
 
 Config = dict[str, Any]
 
-TEMPLATE_FILE = "chat_template.jinja"
 USUAL_NAMES = {
     "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[BOS]"),
     "eos": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>", "[EOS]"),
@@ -48,12 +48,7 @@ def updated(settings: Settings, config: Config, engine: Engine, source: object) 
             changes[role] = engine.token_id(checked_text(name, key)) if name else None
             if name and changes[role] is None:
                 warn(f"{source}: {key} is {name!r}, which is not in the vocabulary, so {key}_id is None")
-    template = config.get("chat_template")
-    if isinstance(template, list):
-        template = {entry["name"]: entry["template"] for entry in template}["default"]
-    if template:
-        changes["chat_template"] = checked_text(template, "chat_template")
-    return settings._replace(**changes)
+    return template_files.with_templates(settings._replace(**changes), config.get("chat_template"))
 
 
 def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
@@ -66,13 +61,12 @@ def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
             )
         settings = updated(inferred(spec, engine), spec.get("role_to_token") or {}, engine, file)
         settings = updated(settings, ours, engine, file)
-    for path in map(file.with_name, ("special_tokens_map.json", "tokenizer_config.json", TEMPLATE_FILE)):
+        settings = template_files.with_named(settings, ours.get("named_templates"))
+    for path in map(file.with_name, ("special_tokens_map.json", "tokenizer_config.json")):
         if path.is_file():
             with blaming(path):
-                data = read_file(path)
-                config = {"chat_template": data.decode()} if path.name == TEMPLATE_FILE else parse_json(data)
-                settings = updated(settings, config, engine, path)
-    return settings
+                settings = updated(settings, parse_json(read_file(path)), engine, path)
+    return template_files.with_template_files(settings, file.parent)
 
 
 def token_names(settings: Settings, engine: Engine) -> dict[str, str | None]:
@@ -86,16 +80,17 @@ def save(path: StrPath, spec: Spec, engine: Engine, settings: Settings) -> None:
         config["chat_template"] = settings.chat_template
     if settings != inferred(spec, engine):
         # So that the one file is enough. Hugging Face's libraries pass over unknown keys here, and only here.
-        spec = {**spec, "model": {**spec["model"], OUR_KEY: {"version": 1, **config}}}
+        named = {"named_templates": dict(settings.named_templates)} if settings.named_templates else {}
+        spec = {**spec, "model": {**spec["model"], OUR_KEY: {"version": 1, **config, **named}}}
 
     target = Path(path)
     named_like_a_folder = not target.suffix or os.fspath(path).endswith(os.sep)
     if not (target.is_dir() if target.exists() else named_like_a_folder):
         _write_json(target, spec)
         return
-    template = target / TEMPLATE_FILE
-    if template.exists() and template.read_bytes() != (settings.chat_template or "").encode():
-        raise InvalidValueError(f"{template} would overrule this tokenizer's chat format; remove it first")
+    if template_files.all_templates(settings):
+        config["chat_template"] = template_files.config_value(settings)
+    template_files.refuse_overruling_files(settings, target)
     _write_json(target / "tokenizer.json", spec)
     general = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
     _write_json(target / "tokenizer_config.json", general | config)

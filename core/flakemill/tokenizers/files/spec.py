@@ -15,13 +15,14 @@ MAX_FILE_BYTES = 1 << 30
 
 
 class Settings(NamedTuple):
-    """The ids of the tokens that have a role, and the model's own chat template."""
+    """The ids of the tokens that have a role, and the model's own chat templates."""
 
     bos: int | None = None
     eos: int | None = None
     pad: int | None = None
     unk: int | None = None
     chat_template: str | None = None
+    named_templates: tuple[tuple[str, str], ...] = ()  # any others, which the fingerprint leaves out
 
 
 # The first ids of every tokenizer that we train.

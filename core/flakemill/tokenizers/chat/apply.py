@@ -1,0 +1,49 @@
+"""From messages to a prompt and its loss mask."""
+
+from typing import Any, NamedTuple
+
+from flakemill._arguments import checked_text
+from flakemill.errors import InvalidValueError
+from flakemill.tokenizers.chat.conversation import Conversation
+from flakemill.tokenizers.chat.disguise import prompt_of
+from flakemill.tokenizers.chat.fitting import fitted
+from flakemill.tokenizers.chat.masks import token_mask
+from flakemill.tokenizers.chat.messages import checked_messages, checked_variables
+from flakemill.tokenizers.chat.targets import learnt_spans
+from flakemill.tokenizers.chat.template_files import chosen_template
+from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.files.config import token_names
+from flakemill.tokenizers.files.spec import Settings
+
+
+class Options(NamedTuple):
+    """The arguments of `apply_chat_template` that decide the prompt and the mask."""
+
+    chat_template: str | None
+    template_variables: Any
+    add_generation_prompt: bool
+    allow_special: bool
+    train_on: str
+
+
+class Rendered:
+    def __init__(self, engine: Engine, settings: Settings, messages: Any, options: Options) -> None:
+        if options.train_on not in ("all", "last"):
+            raise InvalidValueError(f'train_on must be "all" or "last", not {options.train_on!r}')
+        variables = checked_variables(options.template_variables or {})
+        template = chosen_template(settings, options.chat_template, "tools" in variables)
+        if variables and template is None:
+            raise InvalidValueError(
+                "template_variables would be ignored: this tokenizer has no chat template"
+            )
+        tokens = {key: name for key, name in token_names(settings, engine).items() if name is not None}
+        messages = checked_messages(messages, template or "")
+        chat = Conversation(template, messages, variables, tokens, bool(options.add_generation_prompt))
+        self._engine, self._train_on, self._layout = engine, options.train_on, fitted(chat)
+        text = checked_text(self._layout.text, "the prompt")
+        self.prompt = prompt_of(engine, self._layout.chat, text, options.allow_special)
+
+    def mask(self, ids: list[int]) -> list[int]:
+        """`ids` are those of the prompt."""
+        spans = learnt_spans(self._layout, self.prompt, self._engine.special, self._train_on)
+        return token_mask(self._engine, self.prompt, ids, spans)
