@@ -134,6 +134,18 @@
           prepare = {
             copyDatasets = [ "smollm2-tokenizer" ];
             directoryPath = ./datasets/chat/script;
+            env.SEQ_LEN = "1024";
+            drop = [ "." ];
+            commands = "python encode.py";
+          };
+        };
+
+        datasets.preferences = {
+          src = ./datasets/preferences/data;
+          prepare = {
+            copyDatasets = [ "smollm2-tokenizer" ];
+            directoryPath = ./datasets/preferences/script;
+            env.SEQ_LEN = "1024";
             drop = [ "." ];
             commands = "python encode.py";
           };

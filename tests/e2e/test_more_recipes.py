@@ -6,7 +6,15 @@ from itertools import islice
 
 import pytest
 
-from flakemill import MemoryMappedTextDataset, TokenArray, Tokenizer, load, read_records
+from flakemill import (
+    MemoryMappedTextDataset,
+    PackedDataset,
+    TokenArray,
+    Tokenizer,
+    load,
+    read_records,
+    write_records,
+)
 from support.project import CHECKOUT, manifest_of
 
 LOCKED = ("--toolchain", "locked")
@@ -57,15 +65,34 @@ def test_the_mix_keeps_its_proportions(checkout, shared_data, tmp_path):
     assert captions / sum(len(row["text"]) for row in rows) == pytest.approx(0.2, abs=0.02)
 
 
-def test_the_chat_mask_covers_what_the_assistant_said(checkout):
-    done = checkout.flakemill("build", "chat", *LOCKED, ok=None)
+def build_with_smollm2(checkout, *arguments):
+    done = checkout.flakemill("build", *arguments, *LOCKED, ok=None)
     if "cannot reach" in done.stderr:
         pytest.skip("needs SmolLM2's tokenizer from the Hub")
     assert done.returncode == 0, done.stderr
-    result = checkout.folder / "result"
-    tok = Tokenizer(result)
-    rows = zip(TokenArray.open(result / "tokens"), TokenArray.open(result / "tokens.mask"), strict=True)
-    assert [tok.decode(ids[mask == 1]) for ids, mask in rows] == [
+    return checkout.folder / "result"
+
+
+def learnt(prefix):
+    tok, tokens = Tokenizer(prefix.parent), TokenArray.open(prefix)
+    return [tok.decode(ids[mask == 1]) for ids, mask in zip(tokens, tokens.masks, strict=True)]
+
+
+def test_the_chats_that_fit_are_masked_and_packed(checkout, tmp_path):
+    records = list(read_records(CHECKOUT / "datasets/chat/data"))
+    write_records(tmp_path / "chats.jsonl", [*records, {"messages": records[0]["messages"] * 50}])
+    result = build_with_smollm2(checkout, "chat", "--src", tmp_path / "chats.jsonl")
+    assert learnt(result / "tokens") == [
         "".join(f"{turn['content']}<|im_end|>" for turn in record["messages"] if turn["role"] == "assistant")
-        for record in read_records(CHECKOUT / "datasets/chat/data")
+        for record in records
     ]
+    rows = PackedDataset(result, 1024)
+    assert json.loads((result / "packing.json").read_text()) == {"seq_len": 1024, "rows": 1, **rows.counts}
+
+
+def test_preference_pairs_stay_in_step_and_score_the_last_answer(checkout):
+    result = build_with_smollm2(checkout, "preferences")
+    pairs = read_records(CHECKOUT / "datasets/preferences/data")
+    pairs = [pair for pair in pairs if pair["chosen"] != pair["rejected"]]
+    for side in ("chosen", "rejected"):
+        assert learnt(result / side) == [f"{pair[side][0]['content']}<|im_end|>" for pair in pairs]
