@@ -1,0 +1,56 @@
+"""`flakemill export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flakemill.cli import options
+from flakemill.cli.report.summary import counted
+from flakemill.fetch import src_blocks
+from flakemill.host import nix, output
+from flakemill.host.handover import folder_check
+from flakemill.host.handover.one_result import build_one
+from flakemill.host.handover.story import story_of
+from flakemill.host.project import flake, source_overrides
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a training.")],
+    target: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier export.")],
+    repository: Annotated[
+        str | None, typer.Option("--push", metavar="OWNER/NAME", help="Also upload it to the Hub.")
+    ] = None,
+    public: Annotated[bool, typer.Option("--public", help="Let everyone read what is pushed.")] = False,
+    src: options.Sources = None,
+    toolchain: options.Toolchain = None,
+    folder: options.Flake = Path(),
+    verbose: options.Verbose = False,
+) -> None:
+    """Write a result as a Hub dataset: Parquet by split, with a card. The receiver needs no Nix.
+
+    Example: flakemill export sample sample-export
+    """
+    from flakemill.host.handover import export, push  # slow to import
+
+    if repository is not None:
+        push.check_name(repository)
+    elif public:
+        raise typer.BadParameter("it goes with --push.", param_hint="--public")
+    folder_check.require_replaceable(target, read=False)
+    root, sources = flake.find_root(folder), source_overrides.parse(src or [], [name])
+    plan = build_one(root, name, toolchain, sources, verbose=verbose)
+    story = story_of(root, plan, sorted(sources))
+    paths = {owner: nix.real_path(node["path"]) for owner, node in plan["nodes"].items()}
+    result = paths.pop(plan["targets"][0])
+    subsets = export.export(result, [path for path in paths.values() if path.exists()], story, target)
+
+    for subset, (_, splits) in subsets.items():
+        sizes = ", ".join(f"{split} ({counted(each.rows, 'row')})" for split, each in splits.items())
+        output.note(f"{target}{f', subset {subset}' if len(subsets) > 1 else ''}: {sizes}")
+    if not story.about.get("license"):
+        output.note(f"The card states no licence. Set `license` for {story.name} in the flake.")
+    if story.is_dirty or not story.commit:
+        output.warning("The project is not committed as it is, so the card cannot say how to rebuild this.")
+    if repository is not None:
+        print(src_blocks.block(push.push(target, repository, public=public)))

@@ -1,0 +1,176 @@
+"""The dataset card of an export. What comes from the data or the flake goes in as text, never as markup."""
+
+import html
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import DatasetCardData
+
+from flakemill.host import output
+from flakemill.host.handover.card_features import features
+from flakemill.host.handover.story import Story
+from flakemill.host.handover.subsets import DEFAULT, Subset
+
+_LISTED = 40
+# The Hub refuses a card whose `license` it does not know.
+_KNOWN_LICENSES = re.compile(
+    r"apache-2\.0|mit|bsd|bsd-[23]-clause|isc|unlicense|mpl-2\.0|gpl|gpl-[23]\.0|lgpl-(2\.1|3\.0)|agpl-3\.0|gfdl"
+    r"|cc|cc0-1\.0|cc-by-(2\.0|2\.5|3\.0|4\.0)|cc-by-(sa|nc-nd)-[34]\.0|cc-by-nc(-sa)?-[234]\.0|cc-by-nd-4\.0"
+    r"|odc-by|odbl|pddl|c-uda|cdla-sharing-1\.0|cdla-permissive-[12]\.0|openrail|unknown|other"
+)
+# An underscore inside a word does nothing, and a full stop starts a list only after a leading number.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|^[-+=]|(?<=\d)[.)](?= |$)")
+_SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T")
+
+
+def render(
+    story: Story, subsets: Mapping[str, Subset], others: Sequence[str], out: Path, *, is_listing: bool
+) -> str:
+    blocks = [
+        f"---\n{_metadata(story, subsets, out, is_listing)}\n---",
+        f"# {_text(story.name)}",
+        *_about(story.about),
+        *_contents(subsets, others, is_listing),
+        *_sources(story),
+        *_steps(story),
+        *_rebuilding(story),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(value: object) -> str:
+    """One line in which Markdown, HTML and mathematics have no effect."""
+    line = output.printable(" ".join(str(value).split()))
+    return _MARKUP.sub(r"\\\g<0>", html.escape(line, quote=False))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{output.printable(text.strip())}\n{fence}"
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else _text(cell) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *cells])
+
+
+def _metadata(story: Story, subsets: Mapping[str, Subset], out: Path, is_listing: bool) -> str:
+    fields: dict[str, Any] = {"pretty_name": story.name, "tags": ["flakemill"]}
+    if license := (story.about.get("license") or "").strip().lower():
+        slug = re.sub(r"[^a-z0-9.]+", "-", license).strip("-.") or "other"
+        fields |= (
+            {"license": slug}
+            if _KNOWN_LICENSES.fullmatch(slug)
+            else {"license": "other", "license_name": slug}
+        )
+    if not is_listing:
+        digits = len(str(sum(split.rows for subset in subsets.values() for split in subset.splits.values())))
+        bounds = _SIZES[max(digits - 4, 0) : digits - 2]
+        fields["size_categories"] = [
+            "<n<".join(bounds) if len(bounds) == 2 else "n<1K" if digits < 4 else "n>1T"
+        ]
+    fields["configs"], fields["dataset_info"] = [], []
+    for name, (schema, splits) in subsets.items():
+        patterns = [
+            {"split": split, "path": f"{files[0].parent.relative_to(out).as_posix()}/{split}-*"}
+            for split, (files, _, _) in splits.items()
+        ]
+        fields["configs"].append({"config_name": name, "data_files": patterns})
+        sizes = [
+            {"name": split, "num_bytes": size, "num_examples": rows}
+            for split, (_, rows, size) in splits.items()
+        ]
+        described = features(schema)
+        fields["dataset_info"].append(
+            {"config_name": name, **({"features": described} if described else {}), "splits": sizes}
+        )
+    return DatasetCardData(**fields).to_yaml()
+
+
+def _about(about: Mapping[str, Any]) -> Iterator[str]:
+    yield from map(_text, filter(str.strip, re.split(r"\n\s*\n", about.get("description") or "")))
+    yield f"Licence: {_text(about.get('license') or 'not stated')}"
+
+
+def _contents(subsets: Mapping[str, Subset], others: Sequence[str], is_listing: bool) -> Iterator[str]:
+    yield "## Contents"
+    if is_listing:
+        yield "The data is in the files below. The one table only lists them."
+    for name, (schema, splits) in {} if is_listing else subsets.items():
+        if list(subsets) != [DEFAULT]:
+            yield f"### {_text(name)}"
+        yield _table(["Split", "Rows"], [(split, each.rows) for split, each in splits.items()])
+        yield _table(["Column", "Type"], [(column.name, column.type) for column in schema])
+    if others:
+        more = [(f"and {len(others) - _LISTED:,} more",)] if others[_LISTED:] else []
+        yield _table(["File" if is_listing else "Other file"], [(name,) for name in others[:_LISTED]] + more)
+    if any(name.endswith(".idx") for name in others):
+        yield "Each pair of `.bin` and `.idx` holds token ids, as one of Megatron's indexed datasets."
+
+
+def _sources(story: Story) -> Iterator[str]:
+    if story.sources:
+        yield "## Sources"
+    for name, source in story.sources.items():
+        pin = {key: value for key, value in source["pin"].items() if value}
+        if len(pin.get("files", ())) > _LISTED:
+            pin["files"] = f"{len(pin['files']):,} files, which .flakemill.json lists with their hashes"
+        yield f"### {_text(name)}"
+        yield from _about(source if name != story.name else {"license": source.get("license")})
+        yield _fenced(json.dumps(pin, indent=2, ensure_ascii=False, sort_keys=True), "json")
+
+
+def _steps(story: Story) -> Iterator[str]:
+    steps = dict(sorted(story.manifest["upstream"].items()))
+    order = TopologicalSorter({name: step["uses"] for name, step in steps.items()}).static_order()
+    ordered = [(name, steps[name]) for name in order if "counts" in steps.get(name, {})]
+    ordered += [(story.name, story.manifest)] if "commands" in story.manifest else []
+    if ordered:
+        yield "## How it was made"
+    for name, step in ordered:
+        yield f"### {_text(name)}"
+        reads = f"It reads {', '.join(map(_text, step['uses']))}. " if step["uses"] else ""
+        totals = " and ".join(f"{count:,} {unit}" for unit, count in step["counts"].items())
+        if reads or totals:
+            yield (reads + (f"Its result has {totals}." if totals else "")).strip()
+        if "commands" in step:
+            variables = [f"export {key}={shlex.quote(value)}\n" for key, value in step["env"].items()]
+            yield _fenced("".join(variables) + step["commands"], "sh")
+        if step.get("cleaning"):
+            yield _table(
+                ["Operation", "In", "Out", "Dropped"],
+                [
+                    (
+                        entry["operation"],
+                        entry["in"],
+                        entry["out"],
+                        ", ".join(f"{n:,} {why}" for why, n in entry["dropped"].items()),
+                    )
+                    for entry in step["cleaning"]
+                ],
+            )
+
+
+def _rebuilding(story: Story) -> Iterator[str]:
+    yield "## Checking and rebuilding"
+    yield "`flakemill verify FOLDER` checks a copy of this dataset against the hashes in `.flakemill.json`."
+    version = story.manifest.get("flakemill")
+    tool = f"flakemill {_text(version)}" if version else "flakemill"
+    if story.is_dirty or not story.commit:
+        state = "had changes that were not committed" if story.commit else "had no Git commit"
+        yield f"It was built with {tool}, in a project that {state}. These commands may give other data."
+    else:
+        yield f"It was built with {tool}. To build it again, run this in a clone of its project."
+    options = ["--toolchain", story.toolchain]
+    options += [word for name in story.replaced for word in ("--src", f"{name}=PATH")]
+    commands = [
+        *([["git", "checkout", story.commit]] if story.commit else []),
+        ["flakemill", "build", story.name, *options],
+        ["flakemill", "export", story.name, "export", *options],
+    ]
+    yield _fenced("\n".join(map(shlex.join, commands)), "sh")

@@ -1,0 +1,132 @@
+"""Sorting a result's tables into the Hub's subsets and splits, and writing those."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from flakemill.errors import FormatError
+from flakemill.host import output
+from flakemill.host.handover.parquet_files import batches_of, write_split
+from flakemill.records.formats.splits import USUAL_SPLITS
+
+DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows from the result, as a Parquet file."""
+
+    origin: str  # where they lie in the result
+    path: Path
+    split: str | None
+    topic: str  # what is left of the name without the split and the numbers
+    constants: Mapping[str, object] = field(default_factory=dict)  # columns that only folder names hold
+
+    @property
+    def schema(self) -> Any:
+        schema = pq.read_schema(self.path)
+        for name, value in self.constants.items():
+            if name not in schema.names:
+                schema = schema.append(pa.field(name, pa.scalar(value).type))
+        return schema
+
+
+class Split(NamedTuple):
+    files: list[Path]
+    rows: int
+    size: int
+
+
+class Subset(NamedTuple):
+    schema: Any
+    splits: dict[str, Split]
+
+
+def topic_of(stem: str, split: str | None) -> str:
+    words = re.findall(r"[a-z]+", stem.lower().replace(split or "\0", " "))
+    return "_".join(word for word in words if word not in ("of", "part", "shard", "data"))
+
+
+def _grouped(tables: Sequence[Table]) -> dict[str, list[Table]]:
+    """Tables belong together if they are named alike or have the same columns. The largest group leads."""
+    by_topic = defaultdict(list)
+    for table in tables:
+        by_topic[table.topic].append(table)
+    by_columns: dict[frozenset[str], list[Table]] = defaultdict(list)
+    for alike in by_topic.values():
+        by_columns[frozenset(name for table in alike for name in table.schema.names)] += alike
+
+    def importance(group: list[Table]) -> tuple[bool, int]:
+        return any(table.split for table in group), sum(
+            pq.read_metadata(each.path).num_rows for each in group
+        )
+
+    first, *rest = sorted(by_columns.values(), key=importance, reverse=True)
+    others = {group[0].topic or "data": group for group in rest}
+    return {DEFAULT: first} | {
+        f"{name}_data" if name == DEFAULT else name: group for name, group in others.items()
+    }
+
+
+def _by_split(tables: Sequence[Table]) -> dict[str, list[Table]]:
+    """Beside named splits, a file such as rejected.jsonl is a split of its own, not more training data."""
+    has_splits = any(table.split for table in tables)
+    splits = defaultdict(list)
+    for table in tables:
+        name = table.split or ((table.topic or "other") if has_splits else "train")
+        splits["all_data" if name == "all" else re.sub(r"\W", "_", name)].append(table)  # "all" is reserved
+    usual = list(dict.fromkeys(USUAL_SPLITS.values()))
+
+    def position(name: str) -> tuple[int, str]:
+        return usual.index(USUAL_SPLITS[name]) if name in USUAL_SPLITS else len(usual), name
+
+    return {name: splits[name] for name in sorted(splits, key=position)}
+
+
+def _common_schema(tables: Sequence[Table]) -> Any:
+    schema = tables[0].schema
+    for table in tables[1:]:
+        try:
+            schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise FormatError(
+                f"{table.origin} does not have the types of {tables[0].origin} ({error}). "
+                "Have the step write both with one schema."
+            ) from None
+    return schema
+
+
+def _rows(tables: Sequence[Table], schema: Any) -> Iterator[Any]:
+    for table in tables:
+        try:
+            for batch in batches_of(table.path):
+                columns = [
+                    batch[name]
+                    if name in batch.schema.names
+                    else pa.repeat(table.constants.get(name), len(batch))
+                    for name in schema.names
+                ]
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)
+        except (pa.ArrowException, OSError) as error:
+            raise FormatError(f"{table.origin} cannot be exported exactly: {error}") from None
+
+
+def write_subsets(tables: Sequence[Table], folder: Path) -> dict[str, Subset]:
+    filled = [table for table in tables if pq.read_metadata(table.path).num_rows]
+    for split in sorted({each.split for each in tables if each.split} - {each.split for each in filled}):
+        output.warning(f"The split `{split}` has no rows, so it is left out: `datasets` cannot open one.")
+    subsets = {}
+    for name, group in (_grouped(filled) if filled else {}).items():
+        schema, splits = _common_schema(group), {}
+        place = folder / "data" if name == DEFAULT else folder / "data" / name
+        for split, members in _by_split(group).items():
+            files, size = write_split(place, split, schema, _rows(members, schema))
+            splits[split] = Split(files, sum(pq.read_metadata(file).num_rows for file in files), size)
+        subsets[name] = Subset(schema, splits)
+    return subsets
