@@ -47,11 +47,11 @@ def made_once(folder: Path, name: str, key: bytes, make: Callable[[Path], object
     return target
 
 
-def peer_python(name: str, requirements: Sequence[str], folder: Path) -> Path:
+def peer_python(name: str, requirements: Sequence[str], folder: Path, base: str = sys.executable) -> Path:
     """The Python of an environment that has `requirements`, each written as `package==version`."""
 
     def install(target: Path) -> None:
-        run_pinned([sys.executable, "-m", "venv", target])
+        run_pinned([base, "-m", "venv", target])
         run_pinned([target / "bin/python", "-Im", "pip", "install", "--only-binary=:all:", *requirements])
 
     return made_once(folder, name, " ".join(sorted(requirements)).encode(), install) / "bin/python"
