@@ -1,4 +1,4 @@
-"""A seeded fuzzer for the splitter, the encoder, the trainer, and our parsers of files and pickles.
+"""A seeded fuzzer for the splitter, the encoder, the trainer, curation, and our parsers of files and pickles.
 
 python -m tools.fuzz [--seconds 60] [--seed 0] [TARGET ...]
 

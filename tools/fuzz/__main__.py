@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from tools import fuzz
-from tools.fuzz import parsers, text
+from tools.fuzz import curation, parsers, text
 
 TARGETS = {
     "splitter": text.splitter,
@@ -18,6 +18,10 @@ TARGETS = {
     "tokenizer-file": parsers.tokenizer_file,
     "json-line": parsers.json_line,
     "pickle": parsers.pickled,
+    "quality": curation.measures,
+    "redaction": curation.redaction,
+    "signatures": curation.signatures,
+    "overlap": curation.overlap,
 }
 HANG_SECONDS = 60
 LAST_CASE = Path(__file__).absolute().parents[2] / "build" / "last-fuzz-case"

@@ -1,0 +1,1 @@
+"""Curating text: quality, language, personal data, near duplicates and contamination."""

@@ -1,0 +1,1 @@
+"""The compiled loops of curation, and the Unicode tables that they read."""

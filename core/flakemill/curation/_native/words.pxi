@@ -1,0 +1,138 @@
+# Part of kernels.pyx: kinds of characters, and the words by which texts are compared.
+
+cdef enum:
+    BLANK = 1
+    ALPHA = 2
+    ALNUM = 4
+    ALONE = 8  # a word by itself: a letter of a script without spaces, or an emoji
+    MARK = 16
+    SILENT = 32
+    STOP = 64
+    FOLDS = 128
+
+cdef uint8_t* kind_of = <uint8_t*>zeroed(0x110000, 1)  # by code point
+cdef uint32_t* fold_of = <uint32_t*>calloc(0x110000, 4)  # where it FOLDS, the UTF-8 that it folds to
+
+
+cdef int fill_tables() except -1:
+    cdef uint32_t point, first, last
+    cdef uint8_t bit
+    if fold_of == NULL:
+        raise MemoryError
+    for point in range(0x40000):  # the planes above hold no letter
+        bit = class_of[point]
+        if bit & (WHITE | LETTER | NUMBER):
+            kind_of[point] = BLANK if bit & WHITE else ALPHA | ALNUM if bit & LETTER else ALNUM
+    for ranges, bit in [
+        (tables.UNSPACED + tables.EMOJI, ALONE), (tables.MARKS, MARK), (tables.SILENT, SILENT),
+        (tables.STOPS, STOP),
+    ]:
+        for first, last in ranges:
+            for point in range(first, last + 1):
+                kind_of[point] |= bit
+    for target, sources in tables.folds():
+        for source in sources:
+            kind_of[ord(source)] |= FOLDS
+            fold_of[ord(source)] = int.from_bytes(target.encode(), "little")
+    return 0
+
+
+fill_tables()
+
+
+cdef inline uint32_t next_point(const uint8_t* data, size_t* at) noexcept nogil:
+    """The character at `at` in valid UTF-8, which moves past it."""
+    cdef const uint8_t* here = data + at[0]
+    if here[0] < 0x80:
+        at[0] += 1
+        return here[0]
+    if here[0] < 0xE0:
+        at[0] += 2
+        return (here[0] & 0x1F) << 6 | here[1] & 0x3F
+    if here[0] < 0xF0:
+        at[0] += 3
+        return (here[0] & 0xF) << 12 | (here[1] & 0x3F) << 6 | here[2] & 0x3F
+    at[0] += 4
+    return (here[0] & 7) << 18 | (here[1] & 0x3F) << 12 | (here[2] & 0x3F) << 6 | here[3] & 0x3F
+
+
+cdef inline uint32_t point_at(const uint8_t* data) noexcept nogil:
+    cdef size_t at = 0
+    return next_point(data, &at)
+
+
+cdef inline const uint8_t* step_back(const uint8_t* data) noexcept nogil:
+    data -= 1
+    while data[0] & 0xC0 == 0x80:
+        data -= 1
+    return data
+
+
+cdef inline uint32_t point_before(const uint8_t* data) noexcept nogil:
+    return point_at(step_back(data))
+
+
+cdef inline bint is_digit(uint8_t byte) noexcept nogil:
+    return <uint8_t>(byte - c'0') < 10
+
+
+cdef inline bint is_letter(uint8_t byte) noexcept nogil:
+    return <uint8_t>((byte | 0x20) - c'a') < 26
+
+
+cdef bint has_prefix(const uint8_t* data, const char* lower) noexcept nogil:
+    """In any case of ASCII."""
+    while lower[0] and data[0] | 0x20 * is_letter(data[0]) == <uint8_t>lower[0]:
+        data += 1
+        lower += 1
+    return lower[0] == 0
+
+
+cdef extern from "flakemill/curation/_native/loops.h" nogil:
+    ctypedef struct Words "fm_words":
+        uint8_t* letters
+        uint32_t* starts
+        size_t size, count, inside
+
+    void init_vectors "fm_init_vectors" ()
+    size_t fold_ascii "fm_fold_ascii" (bint avx2, const uint8_t* data, size_t left, Words* words)
+
+
+init_vectors()
+
+
+cdef int fold_words(Scratch* scratch, Text text, Words* words) noexcept nogil:
+    cdef uint8_t* letters = padded_room(scratch, LETTERS, 2 * text.size)
+    cdef uint32_t* starts = <uint32_t*>room(scratch, STARTS, 4 * (text.size + 16))
+    if letters == NULL or starts == NULL:
+        return NO_MEMORY
+    cdef const uint8_t* kinds = kind_of
+    cdef size_t at = 0, size = 0, count = 0, inside = 0, before, kind, taken
+    cdef size_t joins = 0  # whether a mark would belong to the last word
+    cdef uint32_t point, folded
+    while at < text.size:
+        if not load32(text.data + at) & 0x80808080U:
+            words[0] = Words(letters, starts, size, count, inside)
+            at += fold_ascii(vectors_in_use(), text.data + at, text.size - at, words)
+            size, count, inside, joins = words.size, words.count, words.inside, words.inside
+            continue
+        before = at
+        point = next_point(text.data, &at)
+        kind = kinds[point]
+        if unlikely(kind & SILENT):
+            continue
+        # Without further branches, as letters, marks and spaces follow in no order.
+        taken = (kind & (ALNUM | ALONE) != 0) | (kind // MARK & joins)
+        store32(letters + size, load32(text.data + before))
+        starts[count] = size
+        count += (kind // ALONE | kind // ALNUM & ~inside) & 1
+        inside = (kind & (ALNUM | ALONE) == ALNUM) | (kind // MARK & inside)
+        joins = taken
+        if unlikely(kind & FOLDS):
+            folded = fold_of[point]
+            store32(letters + size, folded)
+            before = at - 1 - (folded >> 8 > 0) - (folded >> 16 > 0) - (folded >> 24 > 0)
+        size += at - before & -taken
+    starts[count] = size
+    words[0] = Words(ended(letters, size).data, starts, size, count, inside)
+    return OK
