@@ -5,7 +5,8 @@ import json
 import pytest
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from flakemill import BPETokenizer, SimpleTokenizer, Tokenizer
+from flakemill import BPETokenizer, PackedDataset, SimpleTokenizer, TokenArray, Tokenizer
+from support.chat_formats import SPECIAL, TEMPLATES, call, learnt, say
 from support.models import REPOSITORIES, SAMPLE, model_folder, small_spec, write_model
 
 ROLES = ["bos_token_id", "eos_token_id", "pad_token_id", "unk_token_id"]
@@ -41,7 +42,7 @@ def test_prompts_and_ids_of_smollm2(smollm2, conversations):
 
 def test_masks_need_no_generation_tags(smollm2, conversations):
     ours, theirs = smollm2
-    for messages in conversations[::20]:
+    for messages in conversations[::3]:
         messages = [{"role": "system", "content": "Be brief."}, *messages]
         expected = theirs.apply_chat_template(
             messages, chat_template=TAGGED, return_assistant_tokens_mask=True
@@ -50,6 +51,48 @@ def test_masks_need_no_generation_tags(smollm2, conversations):
         assert found == {key: expected[key] for key in ("input_ids", "assistant_masks")}
 
 
+@pytest.mark.filterwarnings("ignore:.*not taught to stop")
+@pytest.mark.parametrize("family", TEMPLATES)
+def test_the_last_answer_is_all_that_follows_the_generation_prompt(tmp_path, family):
+    spec, template = small_spec(special_tokens=SPECIAL), TEMPLATES[family]
+    folder = write_model(tmp_path, spec, chat_template=template, bos_token="<s>", eos_token="</s>")
+    ours, theirs = Tokenizer(folder), PreTrainedTokenizerFast.from_pretrained(folder)
+    chat = [say("user", "Tide?"), say("assistant", "Six.", reasoning_content="Look."), say("user", "Next?")]
+    if family != "deepseek":  # it needs a content of None, which transformers removes
+        chat += [say("assistant", "", tool_calls=[call()]), say("tool", "12:20")]
+    chat += [say("assistant", " Noon.\n", thinking="Round it.")]
+    for count, message in enumerate(chat, 1):
+        messages = chat[:count]
+        assert (
+            ours.apply_chat_template(messages, tokenize=True)
+            == theirs.apply_chat_template(messages)["input_ids"]
+        )
+        if message["role"] == "assistant":
+            whole = theirs.apply_chat_template(messages, tokenize=False)
+            asked = theirs.apply_chat_template(messages[:-1], tokenize=False, add_generation_prompt=True)
+            asked = asked.removesuffix("<think>\n")  # which no finished turn has
+            assert whole.startswith(asked)
+            assert learnt(ours, messages, train_on="last") == [whole[len(asked) :].removesuffix("\n")]
+
+
+def test_named_templates_go_both_ways(tmp_path):
+    theirs = PreTrainedTokenizerFast.from_pretrained(write_model(tmp_path / "bare", small_spec()))
+    theirs.chat_template = {"default": "{{ 1 }}", "tool_use": "{{ 2 }}", "rag": "{{ 3 }}"}
+    theirs.save_pretrained(tmp_path / "theirs")
+    Tokenizer(tmp_path / "theirs").save(tmp_path / "ours")
+    assert AutoTokenizer.from_pretrained(tmp_path / "ours").chat_template == theirs.chat_template
+
+
+def test_real_chats_fill_packed_rows(smollm2, conversations):
+    chats = TokenArray.from_lists(
+        smollm2[0].apply_chat_template(each, tokenize=True) for each in conversations
+    )
+    for overflow in ("drop", "truncate"):
+        rows = PackedDataset(chats, 1024, overflow)
+        assert rows.counts["tokens"] >= 0.99 * 1024 * len(rows)
+
+
+@pytest.mark.filterwarnings("ignore:.*leaves the text of a 'system' message out")
 def test_the_template_language(tmp_path):
     template = """{{ bos_token }}{% set seen = namespace(count=0) %}
   {% for m in messages %}
