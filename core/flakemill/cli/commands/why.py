@@ -1,5 +1,7 @@
 """`flakemill why`."""
 
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,60 +12,124 @@ from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build
 from flakemill.host.build.last_build import Snapshot
-from flakemill.host.compare.rebuild_reasons import reasons
+from flakemill.host.compare.root_causes import Cause, Tracer, merged
 from flakemill.host.project import flake, git_files, source_overrides
+from flakemill.host.project.plan import Plan
+
+Report = dict[str, Any]
+
+_NAMED = 6
 
 
-def _at_revision(root: Path, revision: str, owners: list[str], toolchain: str | None) -> Snapshot:
+def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str | None) -> Snapshot:
+    """Only the targets are evaluated, so nothing else has to have worked then."""
     commit = git_files.commit_of(root, revision)
+    name = targets[0] if len(targets) == 1 else targets[0].rpartition(".")[0]
     try:
-        known = flake.ask(root, "list", revision=commit)["nodes"]
-        names = [owner for owner in owners if owner in known]
-        return last_build.snapshot(flake.plan(root, names, toolchain, revision=commit))
+        return last_build.snapshot(flake.plan(root, [name], toolchain, revision=commit, allow_stale=True))
     except nix.NixError as error:
+        if ": there is no such name." in error.summary():
+            return {}
         raise BuildError(
             f"--since: the flake cannot be evaluated at {revision}: {error.summary()}"
         ) from error
 
 
-def _report(owner: str, old: Snapshot, new: Snapshot, since: str | None) -> dict[str, Any]:
-    node = new[owner]
-    shards = list((node["shards"] or {}).values())
-    absent = nix.missing([node["path"], *shards])
-    return {
-        "name": owner.removeprefix("datasets."),
-        "path": node["path"],
-        "since": since,
-        "built": node["path"] not in absent,
-        "reasons": reasons(owner, old, new) if owner in old else None,
-        "shards": {"total": len(shards), "unbuilt": len(absent - {node["path"]})} if shards else None,
-    }
-
-
-def _print(report: dict[str, Any]) -> None:
-    name, found, built = report["name"], report["reasons"], report["built"]
-    since = f"since {report['since'] or 'its last build'}"
-    if found:
-        lines = [f"{name} has changed {since}, {'and is built' if built else 'so it will be rebuilt'}:"]
-        lines += [f"  - {reason}" for reason in found]
-    elif found is not None:
-        lines = [f"{name}: nothing has changed {since}."]
-        if not built:
-            lines.append("The store does not hold its result, so it will be built all the same.")
-    elif report["since"]:
-        lines = [f"{name} is new {since}."]
-    elif built:
-        lines = [f"{name}: nothing will be rebuilt, as the store holds its result."]
+def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:
+    nodes, targets = plan["nodes"], plan["targets"]
+    stale = [owner for owner, node in nodes.items() if (frozen := node.get("frozen")) and frozen["stale"]]
+    if since:
+        past = dict.fromkeys(nodes, _at_revision(root, since, targets, toolchain))
     else:
-        lines = [
-            f"{name} will be built, and `flakemill build` has made no earlier one here to compare with. "
-            "To compare with a commit, use --since HEAD."
-        ]
-    if report["shards"] and not built:
-        lines.append(
-            f"{report['shards']['unbuilt']:,} of {report['shards']['total']:,} shards will be built."
+        past = {owner: it["nodes"] for owner, it in last_build.recall_each(root, [*targets, *stale]).items()}
+    new, project = last_build.snapshot(plan), os.path.relpath(root, git_files.repository(root) or root)
+
+    def causes(tracer: Tracer, owner: str, even_if_same: bool) -> list[Cause] | None:
+        old = past.get(owner, {})
+        return tracer.causes(owner, old, even_if_same=even_if_same) if owner in old else None
+
+    to_freeze = [
+        {"name": owner.removeprefix("datasets."), "causes": causes(Tracer(new, project), owner, True)}
+        for owner in stale
+    ]
+    shards = {owner: [part["path"] for part in (nodes[owner]["shards"] or {}).values()] for owner in targets}
+    absent = nix.missing(path for owner in targets for path in (nodes[owner]["path"], *shards[owner]))
+    reports: list[Report] = []
+    tracer = Tracer(new, project)
+    for owner in targets:
+        found = causes(tracer, owner, False)
+        unbuilt = len(absent.intersection(shards[owner]))
+        reports.append(
+            {
+                "name": owner.removeprefix("datasets."),
+                "path": nodes[owner]["path"],
+                "since": since,
+                "built": nodes[owner]["path"] not in absent,
+                "reasons": found and [cause["reason"] for cause in found],
+                "causes": found,
+                "shards": {"total": len(shards[owner]), "unbuilt": unbuilt} if shards[owner] else None,
+                "frozen": bool(nodes[owner].get("frozen")),
+                "to_freeze_again": to_freeze,
+            }
         )
-    print(output.printable("\n".join(lines)))
+    return reports
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+
+
+def _cause_lines(causes: list[Cause], subjects: list[str]) -> Iterator[str]:
+    for cause in causes:
+        onward = f", and so {_listed(cause['downstream'])}" if cause["downstream"] else ""
+        is_plain = cause["origins"] == subjects and not onward
+        yield f"  - {cause['reason']}" + (
+            "" if is_plain else f" (affects {_listed(cause['origins'])}{onward})"
+        )
+
+
+def _lines(reports: list[Report]) -> Iterator[str]:
+    since = f"since {reports[0]['since'] or 'its last build'}"
+    stale = {item["name"]: item["causes"] for item in reports[0]["to_freeze_again"]}
+    for name, causes in stale.items():
+        unknown = "To see how, compare with the commit that froze it: --since REV."
+        yield f"{name} is frozen, and its inputs have changed{':' if causes else f'. {unknown}'}"
+        yield from _cause_lines(causes or [], [name])
+        yield (
+            f"Nothing that needs it builds until you run `flakemill freeze {name}`. "
+            "If that gives the same bytes, it rebuilds nothing else."
+        )
+    for built, outcome in ((False, "so it will be rebuilt"), (True, "and is built")):
+        if changed := [report for report in reports if report["causes"] and report["built"] == built]:
+            names = [report["name"] for report in changed]
+            subject = names[0] if len(names) == 1 else f"Each of {_listed(names)}"
+            yield f"{subject} has changed {since}, {outcome}:"
+            yield from _cause_lines(merged(cause for it in changed for cause in it["causes"]), names)
+    for report in reports:
+        if report["name"] in stale:
+            continue
+        if not report["causes"]:
+            yield _without_cause(report, f"nothing {'else ' if stale else ''}has changed {since}")
+        if report["frozen"]:
+            yield f"{report['name']} is frozen, so what reads it depends on its content alone."
+        if (shards := report["shards"]) and not report["built"]:
+            of = f" of {report['name']}" if len(reports) > 1 else ""
+            yield f"{shards['unbuilt']:,} of {shards['total']:,} shards{of} will be built."
+
+
+def _without_cause(report: Report, unchanged: str) -> str:
+    name, built = report["name"], report["built"]
+    if report["causes"] is not None:
+        absent = "\nThe store does not hold its result, so it will be built all the same."
+        return f"{name}: {unchanged}.{'' if built else absent}"
+    if report["since"]:
+        return f"{name} is new since {report['since']}."
+    if built:
+        return f"{name}: nothing will be rebuilt, as the store holds its result."
+    return (
+        f"{name} will be built, and `flakemill build` has made no earlier one here to compare with. "
+        "To compare with a commit, use --since HEAD."
+    )
 
 
 def command(
@@ -82,15 +148,9 @@ def command(
     Example: flakemill why snli --since main
     """
     root = flake.find_root(folder)
-    plan = flake.plan(root, [name], toolchain, source_overrides.parse(src or [], [name]))
-    new = last_build.snapshot(plan)
-    past = _at_revision(root, since, plan["targets"], toolchain) if since else None
-    reports = []
-    for owner in plan["targets"]:
-        old = past if past is not None else (last_build.recall(root, owner) or {}).get("nodes", {})
-        reports.append(_report(owner, old, new, since))
+    plan = flake.plan(root, [name], toolchain, source_overrides.parse(src or [], [name]), allow_stale=True)
+    reports = _reports(root, plan, since, toolchain)
     if as_json:
         output.print_json(reports)
-        return
-    for report in reports:
-        _print(report)
+    else:
+        print(output.printable("\n".join(_lines(reports))))

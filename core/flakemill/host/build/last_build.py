@@ -1,17 +1,27 @@
-"""What this user last built in a project, for `why`, `verify`, `show` and `diff`."""
+"""The note of what this user last built in a project, for `why`, `verify`, `show` and `diff`.
+
+It holds each state of a node once, under its owner and store path, so it grows with the graph and no faster.
+"""
 
 import hashlib
 import json
 import os
+import time
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from flakemill._files import atomic_write, cache_folder, sha256_of
 from flakemill.builder.workspace import entries
-from flakemill.host import nix
-from flakemill.host.project.plan import Plan
+from flakemill.host import nix, output
+from flakemill.host.project.plan import Node, Plan
 
-Snapshot = dict[str, Any]
+State = dict[str, Any]
+Snapshot = dict[str, State]
+
+_NOTE = "last-build.json"
+_TOOLS = ("toolchain", "core", "versions")  # which most nodes share
 
 
 def project_state(root: Path) -> Path:
@@ -20,36 +30,83 @@ def project_state(root: Path) -> Path:
 
 
 def snapshot(plan: Plan) -> Snapshot:
-    """What decides each node's address, in a form that outlives the garbage collector."""
-    return {
-        owner: {key: node[key] for key in ("path", "needs", "src", "step", "configuration", "versions")}
-        | {
-            "toolchain": plan["toolchain"]["name"],
-            "core": plan["toolchain"]["core"],
-            "localSource": node["localSource"],
-            "shards": {name: shard["path"] for name, shard in (node["shards"] or {}).items()} or None,
-            "scripts": _hashes(nix.real_path(node["scripts"])) if node["scripts"] else {},
-        }
-        for owner, node in plan["nodes"].items()
+    """What decides each node's store path, in a form that outlives the garbage collector."""
+    return {owner: _state(node, plan) for owner, node in plan["nodes"].items()}
+
+
+def _state(node: Node, plan: Plan) -> State:
+    frozen = node.get("frozen")
+    return {key: node[key] for key in ("path", "needs", "src", "step", "configuration", "versions")} | {
+        "toolchain": plan["toolchain"]["name"],
+        "core": plan["toolchain"]["core"],
+        "localSource": node["localSource"],
+        "scripts": _hashes(node["scripts"]) if node["scripts"] else {},
+        "modules": [_hashes(folder) for folder in node.get("modules", [])],
+        "frozen": frozen["content"] if frozen else None,
     }
 
 
-def _hashes(folder: Path) -> dict[str, str]:
-    return {str(file.relative_to(folder)): sha256_of(file) for file in entries(folder) if file.is_file()}
+@cache
+def _hashes(stored: str) -> dict[str, str]:
+    folder = nix.real_path(stored)
+    return {str(file.relative_to(folder)): _identity(file) for file in entries(folder)}
 
 
-def _file(root: Path, owner: str) -> Path:
+def _identity(file: Path) -> str:
+    if file.is_symlink():
+        return f"-> {file.readlink()}"
+    return sha256_of(file) + ("*" if file.stat().st_mode & 0o100 else "") if file.is_file() else "folder"
+
+
+def _read(root: Path) -> dict[str, Any]:
+    """`last`: each owner's `state`, `cores` and `time`. `states` name their `inputs` and their `tools`."""
+    try:
+        note = json.loads((project_state(root) / _NOTE).read_bytes())
+        return {part: dict(note[part]) for part in ("last", "states", "tools")}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {"last": {}, "states": {}, "tools": {}}
+
+
+def _with_inputs(keys: Iterable[str], states: dict[str, State]) -> list[str]:
+    """These states and all that they were made from, the nearest first."""
+    reached = list(keys)
+    seen = set(reached)
+    for key in reached:
+        fresh = [other for other in dict.fromkeys(states[key]["inputs"]) if other not in seen]
+        seen.update(fresh)
+        reached += fresh
+    return reached
+
+
+def _first_release_note(root: Path, owner: str) -> Path:
     return project_state(root) / "builds" / f"{owner}.json"
 
 
-def recall(root: Path, owner: str) -> dict[str, Any] | None:
-    """`nodes` (a snapshot that covers `owner` and its inputs), `cores` and `time`, or None."""
-    try:
-        file = _file(root, owner)
+def _recalled(root: Path, note: dict[str, Any], owner: str) -> dict[str, Any]:
+    if owner not in note["last"]:
+        file = _first_release_note(root, owner)
         record: dict[str, Any] = json.loads(file.read_bytes())
-        return record | {"time": file.stat().st_mtime} if owner in record["nodes"] else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+        return record | {"time": file.stat().st_mtime}
+    last = note["last"][owner]
+    states = [note["states"][key] for key in _with_inputs([last["state"]], note["states"])]
+    nodes = {state["owner"]: state | note["tools"][state["tools"]] for state in reversed(states)}
+    return {"nodes": nodes, "cores": last["cores"], "time": last["time"]}
+
+
+def recall_each(root: Path, owners: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """For those that were built: `nodes` (a snapshot of it and its inputs), `cores` and `time`."""
+    note, records = _read(root), {}
+    for owner in owners:
+        try:
+            if owner in (record := _recalled(root, note, owner))["nodes"]:
+                records[owner] = record
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+    return records
+
+
+def recall(root: Path, owner: str) -> dict[str, Any] | None:
+    return recall_each(root, [owner]).get(owner)
 
 
 def result_of(root: Path, owner: str) -> str | None:
@@ -60,15 +117,43 @@ def result_of(root: Path, owner: str) -> str | None:
 
 
 def remember(root: Path, plan: Plan, cores: int | None) -> None:
-    changed = [
-        owner
-        for owner, node in plan["nodes"].items()
-        if (record := recall(root, owner)) is None or record["nodes"][owner]["path"] != node["path"]
-    ]
-    if not changed:
-        return
-    content = json.dumps({"nodes": snapshot(plan), "cores": cores}).encode()
-    for owner in changed:
-        _file(root, owner).parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(_file(root, owner)) as file:
-            file.write(content)
+    """Note a build. The build stands even if that fails."""
+    try:
+        if _update(_read(root), plan, cores):
+            _save(root, plan, cores)
+    except OSError as error:
+        output.warning(f"this build could not be noted, so `flakemill why` will not know of it: {error}")
+
+
+def _update(note: dict[str, Any], plan: Plan, cores: int | None) -> bool:
+    keys = {owner: f"{owner} {node['path']}" for owner, node in plan["nodes"].items()}
+    is_changed = False
+    for owner, state in snapshot(plan).items():
+        tools = {name: state.pop(name) for name in _TOOLS}
+        digest = hashlib.sha256(repr(tools).encode()).hexdigest()[:16]
+        note["tools"][digest] = tools
+        state |= {"owner": owner, "tools": digest, "inputs": [keys[other] for other in state["needs"]]}
+        if note["states"].get(keys[owner]) != state:
+            note["states"][keys[owner]], is_changed = state, True
+        if note["last"].get(owner, {}).get("state") != keys[owner]:
+            note["last"][owner], is_changed = (
+                {"state": keys[owner], "cores": cores, "time": time.time()},
+                True,
+            )
+    return is_changed
+
+
+def _save(root: Path, plan: Plan, cores: int | None) -> None:
+    from filelock import FileLock  # slow to import
+
+    path = project_state(root) / _NOTE
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        _update(note := _read(root), plan, cores)
+        kept = _with_inputs((last["state"] for last in note["last"].values()), note["states"])
+        states = {key: note["states"][key] for key in kept}
+        tools = {state["tools"]: note["tools"][state["tools"]] for state in states.values()}
+        with atomic_write(path) as file:
+            file.write(json.dumps({"last": note["last"], "states": states, "tools": tools}).encode())
+    for owner in plan["nodes"]:
+        _first_release_note(root, owner).unlink(missing_ok=True)

@@ -1,18 +1,19 @@
-"""Why a node's address differs between two snapshots (see last_build.py)."""
+"""What differs between two states of one node (see last_build.py), in words."""
 
 import filecmp
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from flakemill.builder.workspace import entries
 from flakemill.host import nix
-from flakemill.host.build.last_build import Snapshot
-
-Node = dict[str, Any]
+from flakemill.host.build.last_build import State
+from flakemill.host.project.plan import Source
 
 _LISTED = 10
+# The options of a step that are told apart, or by their effects. Any other is compared as a whole.
+_TOLD_APART = {"directoryPath", "pythonPath", "commands", "env", "copyDatasets", "pythonPackages"}
 _SOURCE_FIELDS = {
     "repo": "repository",
     "repoType": "repository type",
@@ -24,18 +25,26 @@ _SOURCE_FIELDS = {
 }
 
 
-def reasons(owner: str, old: Snapshot, new: Snapshot) -> list[str]:
-    """Empty if the address is the same. Otherwise there is always at least one."""
-    before, after = old[owner], new[owner]
-    if before["path"] == after["path"]:
-        return []
-    own = [*_source(before, after), *_step(before, after), *_tools(before, after)]
-    found = own + list(_inputs(owner, old, new, own))
-    return found or ["flakemill's Nix library, or a program of the toolchain, changed"]
+def own_reasons(before: State, after: State, project: str, *, tools_only: bool = False) -> list[str]:
+    """What changed in the node itself. Paths start at `project`, the flake's folder in its repository."""
+    if tools_only:
+        return list(_tools(before, after))
+    return [
+        *_source(before, after, project),
+        *_step(before, after, project),
+        *_tools(before, after),
+        *_freeze(before, after),
+    ]
+
+
+def _folder(path: str, project: str) -> str:
+    """What goes before the name of a file in the folder `path`."""
+    shown = path if os.path.isabs(path) else os.path.relpath(path, project)  # noqa: PTH117
+    return "" if shown == "." else f"{shown}/"
 
 
 def _shown(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def _changed_files(old: Mapping[str, object], new: Mapping[str, object], prefix: str) -> list[str]:
@@ -45,7 +54,7 @@ def _changed_files(old: Mapping[str, object], new: Mapping[str, object], prefix:
         if old.get(name) != new.get(name)
     ]
     more = len(changes) - _LISTED
-    return changes if more <= 0 else [*changes[:_LISTED], f"{more:,} more files changed there"]
+    return changes if more <= 0 else [*changes[:_LISTED], f"{prefix}… ({more:,} more files) changed"]
 
 
 def _changed_values(old: Mapping[str, object], new: Mapping[str, object], prefix: str) -> Iterator[str]:
@@ -54,26 +63,26 @@ def _changed_values(old: Mapping[str, object], new: Mapping[str, object], prefix
             yield f"{prefix}{name} was set to {_shown(new[name])}"
         elif name not in new:
             yield f"{prefix}{name} was removed"
-        elif old[name] != new[name]:
+        elif _shown(old[name]) != _shown(new[name]):  # 1 is not 1.0
             yield f"{prefix}{name} went from {_shown(old[name])} to {_shown(new[name])}"
 
 
-def _source(before: Node, after: Node) -> Iterator[str]:
+def _source(before: State, after: State, project: str) -> Iterator[str]:
     old, new = before["src"] or {}, after["src"] or {}
     if old.get("form") != new.get("form"):
-        yield f"the source went from {_kind(old)} to {_kind(new)}"
+        yield f"the source went from {_kind(old, project)} to {_kind(new, project)}"
     elif new.get("form") == "local":
-        yield from _local_source(before, after)
+        yield from _local_source(before, after, project)
     else:
         for field, label in _SOURCE_FIELDS.items():
             if old.get(field) != new.get(field):
                 yield f"the source's {label} went from {_shown(old.get(field))} to {_shown(new.get(field))}"
-        if old.get("hash") != new.get("hash"):
+        if old.get("hash") != new.get("hash") and "files" not in new:
             yield "the source's hash changed"
         yield from _changed_files(old.get("files", {}), new.get("files", {}), "the source's file ")
 
 
-def _kind(src: Node) -> str:
+def _kind(src: Source, project: str) -> str:
     kinds = {
         "hub": "a Hub repository",
         "files": "files from the Hub",
@@ -81,30 +90,26 @@ def _kind(src: Node) -> str:
         "location": "files outside Git",
         "from": "a dataset",
     }
-    return (
-        f"the local {src['path']}" if src.get("form") == "local" else kinds.get(src.get("form", ""), "none")
-    )
+    if src.get("form") == "local":
+        return f"the local {Path(_folder(src['path'], project))}"
+    return kinds.get(src.get("form", ""), "none")
 
 
-def _local_source(before: Node, after: Node) -> list[str]:
-    name = after["src"]["path"]
+def _local_source(before: State, after: State, project: str) -> list[str]:
+    name = Path(_folder(after["src"]["path"], project))
     old, new = before["localSource"], after["localSource"]
     if old == new:
         return []
-    if isinstance(old, dict) and isinstance(new, dict):
-        return _changed_files(old, new, f"{name}/")
-    if isinstance(old, dict) or isinstance(new, dict):
+    if isinstance(old, dict) != isinstance(new, dict):
         return []  # `shards` changed, which is a reason of its own
-    changes = []
-    if old and not nix.missing([old, new]):
-        files, current = (_files(nix.real_path(path)) for path in (old, new))
+    if not isinstance(new, dict):
+        if not old or nix.missing([old, new]):
+            return [f"the source {name} changed"]
+        old, new = (_files(nix.real_path(path)) for path in (old, new))
         # A file that has the same bytes gets the same value on both sides.
-        same = {key: files[key] for key in files.keys() & current.keys() if _same(files[key], current[key])}
-        is_one_file = list(current) == [Path(name).name]
-        changes = _changed_files(
-            files, current | same, name.removesuffix(Path(name).name) if is_one_file else f"{name}/"
-        )
-    return changes or [f"the source {name} changed"]
+        new |= {key: old[key] for key in old.keys() & new.keys() if _same(old[key], new[key])}
+    folder = name.parent if list(new) == [name.name] else name
+    return _changed_files(old, new, _folder(str(folder), ".")) or [f"the source {name} changed"]
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -112,28 +117,38 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _same(a: Path, b: Path) -> bool:
-    return filecmp.cmp(a, b, shallow=False)
+    return a.stat().st_mode == b.stat().st_mode and filecmp.cmp(a, b, shallow=False)
 
 
-def _step(before: Node, after: Node) -> Iterator[str]:
+def _step(before: State, after: State, project: str) -> Iterator[str]:
     old, new = before["step"], after["step"]
     if old is None or new is None:
         if old != new:
             yield f"`prepare` was {'added' if new else 'removed'}"
         return
-    yield from _changed_files(
-        before["scripts"], after["scripts"], f"{new['directoryPath'] or old['directoryPath']}/"
-    )
+    folder = _folder(new["directoryPath"] or old["directoryPath"] or ".", project)
+    yield from _changed_files(before["scripts"], after["scripts"], folder)
+    paths = [step.get("pythonPath", []) for step in (old, new)]
+    modules = [state.get("modules", []) for state in (before, after)]
+    if paths[0] == paths[1]:
+        for path, earlier, now in zip(paths[1], *modules, strict=True):
+            yield from _changed_files(earlier, now, _folder(path, project))
+    elif modules[0] != modules[1]:
+        shown = [_shown([str(Path(_folder(path, project))) for path in each]) for each in paths]
+        yield f"`pythonPath` went from {shown[0]} to {shown[1]}"
     if old["commands"] != new["commands"]:
         yield "`commands` changed"
-    for option, label in (("drop", "drop"), ("gpu", "GPU"), ("shards", "shards")):
+    for name in sorted({*old["copyDatasets"]} ^ {*new["copyDatasets"]}):
+        yield f"input `{name}` was {'added' if name in new['copyDatasets'] else 'removed'}"
+    for option in sorted(old.keys() & new.keys() - _TOLD_APART):
         if old[option] != new[option]:
+            label = "GPU" if option == "gpu" else option
             yield f"`{label}` went from {_shown(old[option])} to {_shown(new[option])}"
     yield from _changed_values(old["env"], new["env"], "env.")
     yield from _changed_values(before["configuration"] or {}, after["configuration"] or {}, "the setting ")
 
 
-def _tools(before: Node, after: Node) -> Iterator[str]:
+def _tools(before: State, after: State) -> Iterator[str]:
     if before["toolchain"] != after["toolchain"]:
         yield f"the toolchain went from {before['toolchain']} to {after['toolchain']}"
         return
@@ -148,11 +163,7 @@ def _tools(before: Node, after: Node) -> Iterator[str]:
         yield "flakemill's own code, or the toolchain that builds it, changed"
 
 
-def _inputs(owner: str, old: Snapshot, new: Snapshot, said: list[str]) -> Iterator[str]:
-    before, after = old[owner]["needs"], new[owner]["needs"]
-    for other in dict.fromkeys([*after, *before]):
-        name = other.removeprefix("datasets.")
-        if other not in before or other not in after:
-            yield f"input `{name}` was {'added' if other in after else 'removed'}"
-        elif causes := [cause for cause in reasons(other, old, new) if cause not in said]:
-            yield f"input `{name}` changed, because {' and '.join(causes)}"
+def _freeze(before: State, after: State) -> Iterator[str]:
+    old, new = before.get("frozen"), after["frozen"]
+    if old != new:
+        yield "the frozen content changed" if old and new else "a freeze began" if new else "a freeze ended"
