@@ -10,6 +10,15 @@ let
     ;
   config = (import ./options).check arguments;
   inherit (import ./lib/nesting.nix) nest;
+  inherit (import ./lib/text.nix) fail;
+  named =
+    valueOf: names:
+    listToAttrs (
+      map (name: {
+        inherit name;
+        value = valueOf name;
+      }) names
+    );
   supported = import ./toolchains/systems.nix;
 
   # Current nixpkgs refuses to evaluate on an older Nix.
@@ -25,26 +34,67 @@ let
     else
       rootAbove (dirOf folder);
   position = builtins.unsafeGetAttrPos (builtins.head (builtins.attrNames arguments)) arguments;
+  root = if position == null then null else rootAbove (dirOf (/. + position.file));
   packageLock =
-    if position == null then
-      (import ./lib/text.nix).fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
+    if root == null then
+      fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
     else
-      rootAbove (dirOf (/. + position.file)) + "/flakemill.lock.json";
+      root + "/flakemill.lock.json";
   stored = builtins.match "(${builtins.storeDir}/[^/]+).*" (position.file or "");
+
+  frozenRecords =
+    let
+      file = root + "/flakemill.frozen.json";
+      content = builtins.fromJSON (builtins.readFile file);
+    in
+    if root == null || !builtins.pathExists file then
+      { }
+    else if content.version == 1 then
+      content.datasets
+    else
+      fail "flakemill.frozen.json" "has format version ${toString content.version}. Run `nix flake update` for a flakemill that reads it.";
+
+  # A function from a system and a toolchain to their graph, which makes each graph once.
+  graphsWith =
+    {
+      localSources ? { },
+      allowStale ? false,
+    }:
+    let
+      graphs = mapAttrs (toolchain: systems: named (graph toolchain) systems) supported;
+      graphOn =
+        system: toolchain:
+        graphs.${toolchain}.${system}
+          or (fail "toolchain" "\"${toolchain}\" is not available on ${system}. Use the other one.");
+      graph =
+        toolchain: system:
+        import ./steps/graph.nix {
+          inherit
+            config
+            localSources
+            packageLock
+            graphOn
+            ;
+          environment = import ./toolchains/environment.nix { inherit system toolchain nixpkgs; };
+          frozen = {
+            records = frozenRecords;
+            # A trial on other data says nothing of the frozen content, and just runs the step.
+            whenStale =
+              if localSources != { } then
+                "thaw"
+              else if allowStale then
+                "keep"
+              else
+                "fail";
+          };
+        };
+    in
+    graphOn;
 
   forSystem =
     system:
     let
-      buildWith =
-        toolchain: localSources:
-        import ./steps/graph.nix {
-          inherit config localSources packageLock;
-          environment =
-            if elem system supported.${toolchain} then
-              import ./toolchains/environment.nix { inherit system toolchain nixpkgs; }
-            else
-              (import ./lib/text.nix).fail "toolchain" "\"${toolchain}\" is not available on ${system}. Use the other one.";
-        };
+      buildWith = toolchain: settings: graphsWith settings system toolchain;
       default = buildWith chosen { };
       locked = buildWith "locked" { };
     in
@@ -52,7 +102,12 @@ let
       legacyPackages = default.results // {
         locked = locked.results;
         _flakemill = import ./plan.nix {
-          inherit config resolve buildWith;
+          inherit
+            config
+            system
+            resolve
+            buildWith
+            ;
           flake = if stored == null then null else builtins.unsafeDiscardStringContext (builtins.head stored);
         };
       };
@@ -62,12 +117,7 @@ let
       checks.evaluation = default.evaluation;
     };
 
-  systems = listToAttrs (
-    map (system: {
-      name = system;
-      value = forSystem system;
-    }) (filter (system: elem system supported.${chosen}) config.systems)
-  );
+  systems = named forSystem (filter (system: elem system supported.${chosen}) config.systems);
   output = name: mapAttrs (_: outputs: outputs.${name}) systems;
 in
 {

@@ -1,6 +1,7 @@
 # What the command line asks of a flake, as data. Private: it changes with `protocol`.
 {
   config,
+  system,
   resolve,
   buildWith,
   flake,
@@ -39,16 +40,6 @@ let
     in
     if entry == null then graph.runsOf node else [ (pick node.owner node.entries entry) ];
 
-  withUpstream =
-    nodes:
-    let
-      keyed = map (node: node // { key = node.owner; });
-    in
-    builtins.genericClosure {
-      startSet = keyed nodes;
-      operator = node: keyed node.needs;
-    };
-
   isReplaceable =
     options: name:
     options.src != null
@@ -86,16 +77,22 @@ let
     path = drv.outPath;
   };
 
+  derivations =
+    node: located node.result // { shards = if node.shards == null then null else mapAttrs (_: located) node.shards; };
+
+  # Most nodes have the same toolchain, whose description is long, so each is given once under this key.
+  toolsOf = node: with node.environment.shell { }; builtins.hashString "md5" "${PATH} ${PYTHONPATH}";
+
   planned =
     node:
     declaration node
-    // located node.result
+    // derivations node
     // {
       inherit (node) scripts modules;
-      inherit (node.environment) versions;
-      shards = if node.shards == null then null else mapAttrs (_: located) node.shards;
+      tools = toolsOf node;
+      origin = if node.origin or null == null then null else located node.origin;
+      frozen = if node.frozen or null == null then null else node.frozen // { step = derivations node.frozen.step; };
       downloads = node.source.downloads or [ ];
-      toolchainDownloads = node.environment.downloads;
       # A store path stands for a local source's content. Split by file, it is never copied whole.
       localSource =
         if node.src.form or null != "local" then
@@ -116,7 +113,7 @@ let
     );
 in
 {
-  protocol = 1;
+  protocol = 2;
 
   inherit (declared) environment;
 
@@ -151,22 +148,27 @@ in
       names,
       toolchain,
       sources,
+      allowStale ? false,
     }:
     let
-      graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) sources;
+      graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) {
+        inherit allowStale;
+        localSources = sources;
+      };
       targets = concatMap (find graph) names;
+      nodes = graph.withUpstream targets;
     in
     builtins.deepSeq (map (name: isReplaceable (pick "datasets" config.datasets name) name) (attrNames sources)) {
       inherit flake;
       targets = map (node: node.owner) targets;
-      nodes = byOwner planned (
-        import ./sources/read-by-file.nix {
-          inherit targets;
-          nodes = withUpstream targets;
-        }
-      );
+      nodes = byOwner planned (import ./sources/read-by-file.nix { inherit targets nodes; });
+      tools = mapAttrs (_: alike: {
+        inherit ((builtins.head alike).environment) versions;
+        toolchainDownloads = (builtins.head alike).environment.downloads;
+      }) (builtins.groupBy toolsOf nodes);
       toolchain = {
-        inherit (graph.environment) name downloads;
+        inherit system;
+        inherit (graph.environment) name;
         core = graph.environment.core.outPath;
         declared = config.toolchain;
       };

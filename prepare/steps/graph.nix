@@ -5,6 +5,10 @@
   packageLock,
   # Local copies to build on in place of declared sources, by dataset.
   localSources,
+  # The `records` of flakemill.frozen.json, and `whenStale`, as frozen.nix takes them.
+  frozen,
+  # This graph for any system and toolchain.
+  graphOn,
 }:
 let
   inherit (builtins)
@@ -60,28 +64,19 @@ let
     (if (srcOf name).form or null == "from" then [ (known "datasets.${name}.src.from" (srcOf name).from) ] else [ ])
     ++ copied "datasets.${name}.prepare" config.datasets.${name}.prepare;
 
-  requireNoCycle =
-    name: value:
-    let
-      onward =
-        { key, route }:
-        map (next: {
-          key = next;
-          route = "${route} -> ${next}";
-        }) (namesUsedBy key);
-      reached = builtins.genericClosure {
-        startSet = onward {
-          key = name;
-          route = name;
-        };
-        operator = onward;
-      };
-      cycles = filter (item: item.key == name) reached;
-    in
-    if cycles == [ ] then
-      value
-    else
-      text.fail "datasets.${name}" "depends on itself (${(builtins.head cycles).route}). Remove one of these from `src.from` or `copyDatasets`.";
+  walk =
+    visit:
+    import ../lib/walk.nix {
+      inherit visit;
+      onCycle =
+        route:
+        text.fail (builtins.head route).owner "depends on itself (${
+          builtins.concatStringsSep " -> " (map (node: node.name) route)
+        }). Remove one of these from `src.from` or `copyDatasets`.";
+    };
+
+  # These nodes and all that they need. Call it before asking for a node's result, which may be in a cycle.
+  withUpstream = walk (node: builtins.all (need: need.options == null || need.result.drvPath != "") node.needs);
 
   # A dataset as another step reads it. `declared` is the pin of one that has no manifest to tell it.
   asInput =
@@ -141,25 +136,35 @@ let
       owner = "datasets.${name}";
       src = srcOf name;
     in
-    requireNoCycle name (
-      nodeOf {
-        inherit name owner;
-        option = "${owner}.prepare";
-        options = declared.prepare;
-        source =
-          if src == null then
-            null
-          else if src.form == "from" then
-            asSource src.from
-          else
-            sourceOf { inherit owner src; };
+    nodeOf {
+      inherit name owner;
+      option = "${owner}.prepare";
+      options = declared.prepare;
+      source =
+        if src == null then
+          null
+        else if src.form == "from" then
+          asSource src.from
+        else
+          sourceOf { inherit owner src; };
+    }
+    // {
+      inherit name src;
+      needs = map (other: datasets.${other}) (namesUsedBy name);
+      entries = { };
+    };
+
+  withFreeze =
+    name: node:
+    if frozen.records ? ${name} then
+      import ./frozen.nix rec {
+        inherit name node;
+        inherit (frozen) whenStale;
+        record = frozen.records.${name};
+        original = (graphOn record.system record.toolchain).thawed.${name};
       }
-      // {
-        inherit src;
-        needs = map (other: datasets.${other}) (namesUsedBy name);
-        entries = { };
-      }
-    );
+    else
+      node;
 
   training =
     name: declared:
@@ -205,28 +210,34 @@ let
         };
       };
 
-  datasets = mapAttrs dataset config.datasets;
+  thawed = mapAttrs dataset config.datasets;
+  datasets = mapAttrs withFreeze thawed;
   trainings = mapAttrs training config.trainings;
 
   output =
     attribute:
     mapAttrs (
       _: node:
-      if node.entries == { } then node.${attribute} else nest node.${attribute} (output attribute node.entries)
+      let
+        value = builtins.seq (withUpstream (runsOf node)) node.${attribute};
+      in
+      if node.entries == { } then value else nest value (output attribute node.entries)
     );
 
   shell = (withPackages "pythonPackages" config.pythonPackages).shell { name = "flakemill-shell"; };
   runsOf = node: if node.entries == { } then [ node ] else attrValues node.entries;
-  nodes = concatMap runsOf (attrValues datasets ++ attrValues trainings);
+  nodes = walk (_: null) (concatMap runsOf (attrValues datasets ++ attrValues trainings));
 in
 {
   inherit
     datasets
+    thawed
     trainings
     nodes
     runsOf
     environment
     withPackages
+    withUpstream
     ;
 
   results = {
@@ -246,7 +257,7 @@ in
     name = "flakemill-evaluation";
     module = "flakemill.fetch.linked_folder";
     evaluated = builtins.hashString "sha256" (
-      builtins.unsafeDiscardStringContext (toString (map (node: node.result.drvPath) nodes))
+      builtins.unsafeDiscardStringContext (toString (map (node: node.result.drvPath) (withUpstream nodes)))
     );
   };
 }

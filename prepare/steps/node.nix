@@ -38,26 +38,32 @@ let
   );
   shards = mapAttrs (_: step.derivationOf) shardRuns;
 
-  gathered = environment.run (
-    import ./provenance.nix {
-      inherit inputs;
-      # A source that is split by file is never needed whole, which for a local one would be a second copy.
-      source =
-        if source != null && source.parts != null && options.shards == "files" then
-          {
-            inherit (source) pin;
-            folder = null;
-          }
-        else
-          whole.source;
-    }
-    // {
-      inherit name shards;
-      module = "flakemill.builder.gather";
-      checks = source.checks or [ ];
-      preferLocalBuild = true;
-    }
-  );
+  withOrigin =
+    attributes:
+    environment.run (
+      import ./provenance.nix {
+        inherit inputs;
+        # A source that is split by file is never needed whole, which for a local one would be a second copy.
+        source =
+          if source != null && source.parts != null && options.shards == "files" then
+            {
+              inherit (source) pin;
+              folder = null;
+            }
+          else
+            whole.source;
+      }
+      // {
+        checks = source.checks or [ ];
+        preferLocalBuild = true;
+      }
+      // attributes
+    );
+
+  gathered = withOrigin {
+    inherit name shards;
+    module = "flakemill.builder.gather";
+  };
 
   plainSource =
     if source.folder ? drvPath then
@@ -81,6 +87,14 @@ in
   scripts = if options == null then null else step.scripts;
   modules = if options == null then [ ] else step.pythonPath;
   shards = if isSharded then shards else null;
+  origin =
+    if isSharded then
+      withOrigin {
+        name = "${name}-origin";
+        module = "flakemill.builder.provenance";
+      }
+    else
+      null;
 
   result =
     if options == null then

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from flakemill._files import StrPath
@@ -14,13 +14,14 @@ _CHUNK = 1 << 20
 _BASE32 = "0123456789abcdfghijklmnpqrsvwxyz"
 
 
-def nar_hash(path: StrPath, *, follow_links: bool = False) -> str:
+def nar_hash(path: StrPath, *, follow_links: bool = False, replaced: Mapping[Path, bytes] = {}) -> str:
     """What `nix hash path` prints. Files are read in pieces.
 
     With `follow_links`, a link counts as a plain copy of what it names, not executable.
+    The files in `replaced` count as holding those bytes.
     """
     digest = hashlib.sha256(_fields(b"nix-archive-1"))
-    for piece in _node(Path(path), follow_links):
+    for piece in _node(Path(path), follow_links, replaced):
         digest.update(piece)
     return sri(digest.hexdigest())
 
@@ -42,18 +43,20 @@ def _fields(*values: bytes) -> bytes:
     return b"".join(len(value).to_bytes(8, "little") + value + bytes(-len(value) % 8) for value in values)
 
 
-def _node(path: Path, follow_links: bool) -> Iterator[bytes]:
+def _node(path: Path, follow_links: bool, replaced: Mapping[Path, bytes]) -> Iterator[bytes]:
     status = path.stat(follow_symlinks=follow_links)
     yield _fields(b"(", b"type")
     if stat.S_ISDIR(status.st_mode):
         yield _fields(b"directory")
         for name in sorted(os.fsencode(child.name) for child in path.iterdir()):
             yield _fields(b"entry", b"(", b"name", name, b"node")
-            yield from _node(path / os.fsdecode(name), follow_links)
+            yield from _node(path / os.fsdecode(name), follow_links, replaced)
             yield _fields(b")")
     elif stat.S_ISLNK(status.st_mode):
         # Path.readlink would tidy the target, and so change the hash.
         yield _fields(b"symlink", b"target", os.readlink(os.fsencode(path)))  # noqa: PTH115
+    elif path in replaced:
+        yield _fields(b"regular", b"contents", replaced[path])
     elif stat.S_ISREG(status.st_mode):
         yield _fields(b"regular")
         if status.st_mode & stat.S_IXUSR and not path.is_symlink():

@@ -5,7 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import Manifest, read_manifest
+from flakemill.artifacts.manifest import Manifest, read_manifest, write_manifest
+from flakemill.builder import log
+from flakemill.builder.attributes import read_attributes
+from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash, sri
 
 # What a result repeats of each step before it. A manifest of an earlier release may lack some.
@@ -14,6 +17,8 @@ _STORY = ("flakemill", "uses", "commands", "env", "scripts", "pythonPath", "coun
 
 def provenance(attributes: dict[str, Any]) -> Manifest:
     """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/steps/provenance.nix."""
+    if "origin" in attributes:  # on record, since a frozen dataset depends on nothing but its content
+        return dict(with_floats(attributes["origin"]))
     source, used = attributes["source"], dict(attributes["inputs"])
     stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None
@@ -55,3 +60,14 @@ def _digest(value: object) -> str:
 def _brief(pin: dict[str, Any] | None) -> dict[str, Any] | None:
     """A pin without its list of files, which every shard downstream would otherwise repeat."""
     return pin and {key: value for key, value in pin.items() if key not in ("files", "declared")}
+
+
+def main() -> None:
+    """A result that holds only the origin of a sharded dataset, for `flakemill freeze` to record."""
+    attributes, out = read_attributes()
+    out.mkdir()
+    write_manifest(out, {"origin": provenance(attributes), "files": {}})
+
+
+if __name__ == "__main__":
+    log.run_main(main)

@@ -22,6 +22,7 @@ COMMANDS = (
     "verify",
     "diff",
     "why",
+    "freeze",
     "gc",
     "doctor",
 )

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -28,4 +29,27 @@ Sources = Annotated[
 Mirrors = Annotated[
     list[str] | None,
     typer.Option("--mirror", metavar="NAME=LOCATION", help="Take a dataset's pinned files from elsewhere."),
+]
+
+
+def _job_count(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[0-9]{1,6}|auto", value):
+        raise typer.BadParameter("give a number, or auto.", param_hint="--max-jobs")
+    return value
+
+
+Cores = Annotated[int | None, typer.Option(min=0, help="Cores for each step; 0 means all.")]
+MaxJobs = Annotated[
+    str | None,
+    typer.Option(
+        "--max-jobs",
+        "-j",
+        metavar="N|auto",
+        callback=_job_count,
+        help="Steps to run at once on this machine.",
+    ),
+]
+Builders = Annotated[
+    str | None,
+    typer.Option(metavar="SPEC", help="Remote builders, as Nix's setting of that name lists them."),
 ]

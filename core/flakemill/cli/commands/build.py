@@ -1,6 +1,5 @@
 """`flakemill build`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -35,15 +34,9 @@ def command(
         Path, typer.Option("--out-link", "-o", metavar="PATH", help="The link to the result.")
     ] = Path("result"),
     no_link: Annotated[bool, typer.Option("--no-link", help="Make no link.")] = False,
-    cores: Annotated[int | None, typer.Option(min=0, help="Cores for each step; 0 means all.")] = None,
-    max_jobs: Annotated[
-        str | None,
-        typer.Option("--max-jobs", "-j", metavar="N|auto", help="Steps to run at once on this machine."),
-    ] = None,
-    builders: Annotated[
-        str | None,
-        typer.Option(metavar="SPEC", help="Remote builders, as Nix's setting of that name lists them."),
-    ] = None,
+    cores: options.Cores = None,
+    max_jobs: options.MaxJobs = None,
+    builders: options.Builders = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also copy the result to this folder.")
     ] = None,
@@ -55,8 +48,6 @@ def command(
 
     Example: flakemill build snli --src ~/data/snli
     """
-    if max_jobs is not None and not re.fullmatch(r"[0-9]{1,6}|auto", max_jobs):
-        raise typer.BadParameter("give a number, or auto.", param_hint="--max-jobs")
     root = flake.find_root(folder)
     sources = source_overrides.parse(src or [], names)
     installation.ensure_nix()

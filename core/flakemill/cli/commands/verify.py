@@ -12,11 +12,12 @@ from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.folder import report_on
 from flakemill.cli.report.summary import counted
 from flakemill.host import nix, output
-from flakemill.host.build import last_build, result_lookup, stages
+from flakemill.host.build import freezing, last_build, result_lookup, stages
 from flakemill.host.compare import second_build
+from flakemill.host.compare.differences import compare
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Node, Plan
+from flakemill.host.project.plan import Node, Plan, step_of
 from flakemill.host.sources import mirrors
 
 USUAL_CAUSES = """The usual causes:
@@ -56,6 +57,7 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
     report: dict[str, Any] = {
         "name": owner.removeprefix("datasets."),
         "path": node["path"],
+        "frozen": bool(node.get("frozen")),
         "cores": None,
         "shards": len(jobs) - 1,
         "damaged": second_build.damaged([job.path for job in jobs.values()]),
@@ -70,6 +72,14 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
     if obstacle := second_build.obstacle(node["step"]):
         return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
 
+    if node.get("frozen"):
+        # The frozen copy would pass whatever the step makes now, so the step is what has to run.
+        if unlike := freezing.unlike_its_step(root, plan, owner, stages.Settings(verbose=verbose)):
+            paths = [freezing.parts_of(made)[unlike[0]]["path"] for made in (node, step_of(node))]
+            comparison = compare(*map(nix.real_path, paths))
+            changed = {"shard": unlike[0] or None, "path": paths[0], "comparison": comparison}
+            return report | {"verdict": "differs", "difference": changed}
+        jobs = stages.jobs_of(owner, step_of(node))
     stages.provide_inputs(root, [node, *(other for other in plan["nodes"].values() if not other["step"])])
     cores = _other_cores(root, owner, node["path"])
     difference = second_build.rebuild(plan, jobs, cores, verbose=verbose)
@@ -93,9 +103,12 @@ def _print(report: dict[str, Any]) -> None:
         print(f"To mend it, as the store's owner: nix-store --repair-path {report['damaged'][0]['path']}")
     elif verdict in ("intact", "unchecked"):
         print(f"{name} is intact in the store, but was not built again.")
+    elif report["cores"] is None:
+        print(f"{name} is frozen, and its step does not give the frozen bytes.")
     else:
         shards = f", with its {counted(report['shards'], 'shard')}," if report["shards"] else ""
         outcome = "gave the same bytes" if verdict == "reproduced" else "gave different bytes"
+        outcome += " as were frozen" if report["frozen"] and verdict == "reproduced" else ""
         print(f"{name}{shards} was built again on {counted(report['cores'], 'core')}, and {outcome}.")
     if difference := report["difference"]:
         if difference["shard"]:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Set
 from pathlib import Path
 
 from flakemill._files import atomic_write, cache_folder
@@ -118,13 +119,12 @@ def _no_builder(option: str, gpu: str) -> BuildError:
     )
 
 
-def build_flags(plan: Plan, builders: str | None = None) -> list[str]:
+def build_flags(plan: Plan, unbuilt: Set[str], builders: str | None = None) -> list[str]:
     """Flags for nix-store. Fails, before anything is built, if a step's GPU is nowhere to be had."""
     nodes = plan["nodes"]
     wanted = {node["option"]: gpu for node in nodes.values() if node["step"] and (gpu := node["step"]["gpu"])}
     if not wanted:
         return []
-    unbuilt = stores.unbuilt(*(nodes[owner]["derivation"] for owner in plan["targets"]))
     needed = {gpu for gpu in set(wanted.values()) if any(name.startswith(f"gpu+{gpu}-") for name in unbuilt)}
     lacking = needed - {"any", *offered_features(builders)}
     for option, gpu in wanted.items():

@@ -15,7 +15,7 @@ from flakemill._files import atomic_write
 from flakemill.host import nix, output
 from flakemill.host.build.last_build import project_state
 from flakemill.host.nix import derivations
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Plan, step_of
 from flakemill.host.toolchain.locked import Downloads
 
 # What paths are listed under when they belong to no dataset.
@@ -45,6 +45,11 @@ class Holdings:
                 earlier = sorted({*entry["paths"], *entry["earlier"]})
                 layers = node["toolchainDownloads"]["built"] if node["toolchainDownloads"] else []
                 paths = sorted(self._walk(owner, own[owner], steps) | {built["path"] for built in layers})
+                if node.get("frozen"):  # its copy has the same bytes as what the step made
+                    made = {
+                        each["path"] for each in (step_of(node), *(step_of(node)["shards"] or {}).values())
+                    }
+                    paths = [path for path in paths if path not in made]
                 entry = {"derivation": node["derivation"], "paths": paths, "earlier": earlier}
             self.last[owner] = entry if node["path"] in unbuilt else entry | {"earlier": []}
         if copy := plan.get("flake"):

@@ -67,7 +67,7 @@ def _at_path(argument: str) -> Located:
 def _built(
     name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
 ) -> Located:
-    plan = flake.plan(root, [name], toolchain, sources)
+    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
     if len(plan["targets"]) != 1:
         raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(plan['targets'])}.")
     (owner,) = plan["targets"]
@@ -75,6 +75,13 @@ def _built(
     absent = nix.missing(paths.values())
     build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
     source = plan["nodes"][owner]["src"]
+    for other, node in plan["nodes"].items():
+        if (frozen := node.get("frozen")) and frozen["stale"]:
+            output.warning(
+                f"{other} is frozen, and its inputs have changed since. See `flakemill why {name}`."
+            )
+        elif frozen and other == owner:
+            output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
     if paths[owner] in absent:
         # With --src or --toolchain, one particular result is meant.
         last = None if sources or toolchain else last_build.result_of(root, owner)

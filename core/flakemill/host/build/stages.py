@@ -9,7 +9,7 @@ from flakemill.host.build import empty_results, gpu, holdings, last_build
 from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import git_files
-from flakemill.host.project.plan import Node, Plan
+from flakemill.host.project.plan import Buildable, Derivations, Node, Plan, step_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Settings:
         return flags + (nix.substituter_flags() if plan["toolchain"]["name"] == "locked" else [])
 
 
-def jobs_of(owner: str, node: Node) -> dict[str, Job]:
+def jobs_of(owner: str, node: Derivations) -> dict[str, Job]:
     """A node's derivations: its shards, and the one that makes its result."""
     shards = {
         shard["derivation"]: Job(owner, shard["path"], name) for name, shard in (node["shards"] or {}).items()
@@ -41,7 +41,7 @@ def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = No
     from flakemill.host.build.missing_sources import fetch_missing
     from flakemill.host.toolchain.locked import ensure_locked
 
-    toolchains = {repr(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
+    toolchains = {id(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
     for downloads in filter(None, toolchains.values()):
         ensure_locked(downloads)
     sources = [item for node in nodes for item in node["downloads"]]
@@ -49,36 +49,36 @@ def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = No
 
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:
-    nodes = plan["nodes"]
-    for warning in git_files.check(root, nodes):
-        output.warning(warning)
-    targets = [nodes[owner] for owner in plan["targets"]]
-    news = list(plan["targets"])
-    if nix.missing(target["path"] for target in targets):
-        try:
-            news += _build_missing(root, plan, settings)
-        finally:
-            holdings.remember(root, plan, has_built=True)
-    else:
-        holdings.remember(root, plan, has_built=False)
-    empty_results.warn(plan, news)
+    """Build the plan's targets, and note that for `why`."""
+    built = make(root, plan, [plan["nodes"][owner] for owner in plan["targets"]], settings)
+    empty_results.warn(plan, [*plan["targets"], *built])
     last_build.remember(root, plan, settings.cores)
 
 
-def _build_missing(root: Path, plan: Plan, settings: Settings) -> list[str]:
-    """Returns the owners that were built."""
+def make(root: Path, plan: Plan, wanted: Sequence[Buildable], settings: Settings) -> list[str]:
+    """Build some of the plan's derivations. Returns the owners whose results that took."""
+    for warning in git_files.check(root, plan["nodes"]):
+        output.warning(warning)
+    is_missing = bool(nix.missing(each["path"] for each in wanted))
+    try:
+        return _realise(root, plan, [each["derivation"] for each in wanted], settings) if is_missing else []
+    finally:
+        holdings.remember(root, plan, has_built=is_missing)
+
+
+def _realise(root: Path, plan: Plan, derivations: list[str], settings: Settings) -> list[str]:
     nodes = plan["nodes"]
     stores.warn_of_ignored_builders(settings.builders)
-    derivations = [nodes[owner]["derivation"] for owner in plan["targets"]]
     stores.take_from_caches(derivations, verbose=settings.verbose)
-    flags = settings.flags(plan) + gpu.build_flags(plan, settings.builders)
+    unbuilt = stores.unbuilt(*derivations)
+    flags = settings.flags(plan) + gpu.build_flags(plan, unbuilt, settings.builders)
+    jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, step_of(node)).items()}
+    done = {drv for drv in jobs if nix.name_of(drv) not in unbuilt}
+    built = [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]
     # What a binary cache holds needs neither its source nor a toolchain.
-    if unbuilt := stores.unbuilt(*derivations):
-        needed = [
-            node for node in nodes.values() if nix.name_of(node["derivation"]) in unbuilt or not node["step"]
-        ]
-        provide_inputs(root, needed, only=unbuilt)
-    jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, node).items()}
-    done = [drv for drv in jobs if nix.name_of(drv) not in unbuilt]
+    if unbuilt:
+        busy = {*built, *(job.owner for drv, job in jobs.items() if drv not in done)}
+        needed = [node for owner, node in nodes.items() if owner in busy or not node["step"]]
+        provide_inputs(root, needed or list(nodes.values()), only=unbuilt)
     realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
-    return [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]
+    return built

@@ -12,10 +12,15 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
 from flakemill.host.nix import evaluation
-from flakemill.host.project import flake_size, git_files
+from flakemill.host.project import flake_size, frozen_file, git_files, local_inputs
 from flakemill.host.project.plan import Listing, Plan
 
-_PROTOCOL = 1
+_PROTOCOL = 2
+# How to ask what `it.QUESTION request` would not answer, or not under every protocol.
+_SPELLINGS = {
+    "plan": "it.plan (builtins.intersectAttrs (builtins.functionArgs it.plan) request)",
+    "toolchain": "(it.list request).toolchain",  # which evaluates no dataset
+}
 _NIXPKGS_UNREACHABLE = re.compile(r"unable to download '[^']*nixpkgs", re.IGNORECASE)
 
 
@@ -60,7 +65,8 @@ def ask(
     root: Path, question: str, request: object = None, *, impure: bool = False, revision: str | None = None
 ) -> Any:
     argument = f"builtins.fromJSON {nix_string(json.dumps(request, ensure_ascii=False))}"
-    function = f"it: if it.protocol == {_PROTOCOL} then it.{question} ({argument}) else null"
+    call = _SPELLINGS.get(question, f"it.{question} request")
+    function = f"it: let request = {argument}; in if it.protocol <= {_PROTOCOL} then {call} else null"
     cwd, reference = _reference(root, revision)
     try:
         attribute = f"{reference}#_flakemill"
@@ -71,13 +77,15 @@ def ask(
                 f"{root / 'flake.nix'} declares nothing for this machine. Its outputs must come from "
                 "`flakemill.lib.mkFlake`, with this system in `systems` and a `toolchain` that supports it."
             ) from error
+        local_inputs.explain(root, error.summary(), revision)
         if not revision:
+            frozen_file.read(root)  # which says what is wrong with that file, if anything is
             git_files.explain_evaluation(root, error.summary())
         raise
     if answer is None:
         raise BuildError(
-            "This flake uses a flakemill library that does not match this command line. "
-            "Upgrade the older one (`nix flake update`, or pip), or build with plain `nix build`."
+            "This flake pins a flakemill that is newer than this command line. "
+            "Upgrade the command line, or build with plain `nix build`."
         )
     return answer
 
@@ -88,8 +96,8 @@ def metadata(root: Path) -> dict[str, Any]:
     return evaluation.flake_metadata(reference, cwd=cwd)
 
 
-def listing(root: Path, *, revision: str | None = None) -> Listing:
-    answer: Listing = ask(root, "list", revision=revision)
+def listing(root: Path) -> Listing:
+    answer: Listing = ask(root, "list")
     return answer
 
 
@@ -100,23 +108,33 @@ def plan(
     sources: Mapping[str, Path] | None = None,
     *,
     revision: str | None = None,
+    allow_stale: bool = False,
 ) -> Plan:
-    """The derivations behind `names`. Under "auto", falls back to the locked toolchain."""
+    """The derivations behind `names`. Under "auto", falls back to the locked toolchain.
+
+    With `allow_stale`, a frozen dataset whose inputs have changed stays as it was frozen, and is no error.
+    """
     if revision is None:
         flake_size.warn_if_large(root)
+        frozen_file.require_tracked(root)
     request = {
         "names": [name.removeprefix(".#") for name in names],
         "sources": {name: str(path) for name, path in (sources or {}).items()},
+        "allowStale": allow_stale,
     }
-    try:
-        return _checked(
-            ask(root, "plan", request | {"toolchain": toolchain}, impure=bool(sources), revision=revision),
-            sources,
+
+    def planned(toolchain: str | None) -> Plan:
+        answer = ask(
+            root, "plan", request | {"toolchain": toolchain}, impure=bool(sources), revision=revision
         )
+        return _checked(_completed(answer), sources)
+
+    try:
+        return planned(toolchain)
     except nix.NixError as error:
         if not _NIXPKGS_UNREACHABLE.search(str(error)):
             raise
-        if (toolchain or listing(root)["toolchain"]) != "auto":
+        if (toolchain or ask(root, "toolchain", revision=revision)) != "auto":
             raise BuildError(
                 f"toolchain: nixpkgs cannot be fetched ({error.summary()}). "
                 "Check the network, or use `--toolchain locked`."
@@ -124,9 +142,16 @@ def plan(
     output.warning(
         "nixpkgs cannot be fetched, so this uses the locked toolchain, which gives other store paths."
     )
-    return _checked(
-        ask(root, "plan", request | {"toolchain": "locked"}, impure=bool(sources), revision=revision), sources
-    )
+    return planned("locked")
+
+
+def _completed(answer: Any) -> Plan:
+    """Protocol 1 repeats the toolchain in each node. Protocol 2 gives a key to `tools`, and exact floats."""
+    for node in answer["nodes"].values():
+        if "tools" in node:
+            node |= answer["tools"][node["tools"]] | {"configuration": with_floats(node["configuration"])}
+    plan: Plan = answer | {"targets": list(dict.fromkeys(answer["targets"]))}
+    return plan
 
 
 def _checked(plan: Plan, sources: Mapping[str, Path] | None) -> Plan:
@@ -136,7 +161,4 @@ def _checked(plan: Plan, sources: Mapping[str, Path] | None) -> Plan:
                 f"--src: {', '.join(plan['targets'])} does not use `{name}`. "
                 f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in plan['nodes'])}."
             )
-    for node in plan["nodes"].values():
-        node["configuration"] = with_floats(node["configuration"])
-    plan["targets"] = list(dict.fromkeys(plan["targets"]))
     return plan

@@ -42,6 +42,14 @@ def commit_of(root: Path, revision: str) -> str:
     return commit.strip()
 
 
+def has_commit(folder: Path, commit: str) -> bool:
+    return _git(folder, "cat-file", "-e", "--end-of-options", commit) is not None
+
+
+def text_at(root: Path, commit: str, name: str) -> str:
+    return _git(root, "show", f"{commit}:./{name}") or ""
+
+
 def tracked(top: Path) -> list[str]:
     return (_git(top, "ls-files", "-z") or "").split("\0")[:-1]
 

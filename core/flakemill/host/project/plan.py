@@ -41,11 +41,23 @@ class Buildable(TypedDict):
     path: str
 
 
-class Node(Declaration, Buildable):
+class Derivations(Buildable):
+    shards: dict[str, Buildable] | None
+
+
+class Frozen(TypedDict):
+    step: Derivations  # what the node would be if it were not frozen
+    content: str  # changes exactly when the frozen bytes do
+    stale: bool  # the step's inputs have changed since
+    current: list[str]  # the shards whose inputs have not; "" stands for a result without shards
+
+
+class Node(Declaration, Derivations):
+    frozen: NotRequired[Frozen | None]
+    origin: NotRequired[Buildable | None]  # tells where a sharded node's data came from, and needs no shard
     scripts: str | None  # directoryPath, in the store
     modules: NotRequired[list[str]]  # pythonPath, in the store
     versions: dict[str, str]
-    shards: dict[str, Buildable] | None
     downloads: list[dict[str, Any]]  # as flakemill.fetch describes them
     toolchainDownloads: Any  # flakemill.host.toolchain.locked.Downloads, or None
     localSource: str | dict[str, str] | None  # its copy in the store, or that of each file
@@ -53,6 +65,7 @@ class Node(Declaration, Buildable):
 
 class Toolchain(TypedDict):
     name: str
+    system: NotRequired[str]
     declared: str
     core: str
 
@@ -64,3 +77,8 @@ class Plan(TypedDict):
     nodes: dict[str, Node]  # the targets and all that they need, by owner
     toolchain: Toolchain
     flake: NotRequired[str | None]  # Nix's copy of the repository
+
+
+def step_of(node: Node) -> Derivations:
+    """What the node would be if it were not frozen."""
+    return frozen["step"] if (frozen := node.get("frozen")) else node

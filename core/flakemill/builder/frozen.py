@@ -1,0 +1,50 @@
+"""The builder of a frozen result: a copy of what the step made, with the manifest that was recorded."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from flakemill.artifacts import manifest
+from flakemill.builder import log
+from flakemill.builder.attributes import read_attributes
+from flakemill.builder.exact import with_floats
+from flakemill.builder.narhash import nar_hash
+from flakemill.errors import BuildError
+
+_LISTED = 8
+
+
+def _spelt(recorded: manifest.Manifest) -> bytes:
+    """Recorded hashes cover these bytes, so they must stay as they are, whatever becomes of manifests."""
+    return (json.dumps(recorded, indent=2, sort_keys=True, ensure_ascii=False) + "\n").encode()
+
+
+def frozen_hash(made: Path, recorded: manifest.Manifest) -> str:
+    """The hash that a copy of the result `made` would have with the manifest `recorded`."""
+    return nar_hash(made, replaced={made / manifest.NAME: _spelt(recorded)})
+
+
+def differing_files(a: manifest.Manifest, b: manifest.Manifest) -> list[str]:
+    hashes = [{(name, entry["sha256"]) for name, entry in each["files"].items()} for each in (a, b)]
+    return sorted({name for name, _ in hashes[0] ^ hashes[1]})
+
+
+def copy(attributes: dict[str, Any], out: Path) -> None:
+    made, recorded = Path(attributes["step"]), with_floats(attributes["manifest"])
+    if frozen_hash(made, recorded) != attributes["hash"]:
+        owner = attributes["owner"]
+        files = differing_files(manifest.read_manifest(made), recorded)
+        where = ", ".join(files[:_LISTED]) or "its record of what was dropped, or a file's mode"
+        raise BuildError(
+            f"{owner}: it is frozen, but its step now gives other bytes, in {where}. Get the frozen result "
+            "from a binary cache or an archive, or accept the new bytes with "
+            f"`flakemill freeze {owner.removeprefix('datasets.')}`."
+        )
+    shutil.copytree(made, out, symlinks=True)
+    (out / manifest.NAME).chmod(0o644)
+    (out / manifest.NAME).write_bytes(_spelt(recorded))
+
+
+if __name__ == "__main__":
+    log.run_main(lambda: copy(*read_attributes()))
