@@ -19,6 +19,7 @@ COMMANDS = (
     "list",
     "build",
     "show",
+    "dropped",
     "verify",
     "diff",
     "why",

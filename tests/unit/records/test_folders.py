@@ -51,7 +51,7 @@ def test_splits(folder, train, validation, test):
     path = folder(train, validation, test)
     for split, name in ("train", train), ("validation", validation), ("test", test):
         assert texts(path, split=split) == texts(path / "**" / "*", split=split) == [name]
-    with pytest.warns(UserWarning, match="holds the splits test, train"):
+    with pytest.warns(UserWarning, match="holds the splits .*test, train"):
         assert texts(path) == texts(path, split="all")
     with pytest.raises(MissingFileError, match=r"no split 'tarin'\. Its splits are .*train"):
         texts(path, split="tarin")

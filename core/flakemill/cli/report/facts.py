@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import NAME, Manifest, total_counts
@@ -72,13 +73,17 @@ class _Group:
     samples: list[dict[str, Any]] = field(default_factory=list)
 
 
+def require_readable(manifest: Manifest, folder: Path) -> None:
+    if wrong := [key for key, shape in _SHAPES.items() if not _fits(manifest.get(key), shape)]:
+        raise FormatError(
+            f"{folder / NAME} is damaged: `{wrong[0]}` is malformed. Build or copy the result again."
+        )
+
+
 def gather(located: Located, sample_count: int) -> Facts:
     result = Result(located.path, located.inputs)
     manifest: Manifest = result.manifest or {}
-    if wrong := [key for key, shape in _SHAPES.items() if not _fits(manifest.get(key), shape)]:
-        raise FormatError(
-            f"{result.path / NAME} is damaged: `{wrong[0]}` is malformed. Build or copy the result again."
-        )
+    require_readable(manifest, result.path)
     listed = manifest.get("files") or {}
     files = {}
     for name, path in result.files.items():

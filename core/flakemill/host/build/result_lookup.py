@@ -29,6 +29,7 @@ class Located:
     owner: str | None = None
     source: Source | None = None  # as the flake declares it
     inputs: list[Path] = field(default_factory=list)
+    derivation: str | None = None  # if the flake still declares this result
 
 
 def _is_name(argument: str, folder: Path) -> bool:
@@ -94,7 +95,9 @@ def _built(
         paths = {other: node["path"] for other, node in record["nodes"].items()} | {owner: last}
         absent, source = nix.missing(paths.values()), None
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
-    return Located(nix.real_path(paths[owner]), owner, source, inputs)
+    node = plan["nodes"][owner]
+    derivation = node["derivation"] if node["path"] == paths[owner] else None
+    return Located(nix.real_path(paths[owner]), owner, source, inputs, derivation)
 
 
 def locate(

@@ -196,8 +196,13 @@ def _line_at(window: bytes, place: int) -> str | None:
 
 def _manifest_changes(a: Result, b: Result) -> Iterator[dict[str, Any]]:
     if a.manifest and b.manifest:
-        for key in sorted((a.manifest | b.manifest).keys() - {"files", "counts"}):
-            yield from _changes(key, a.manifest.get(key), b.manifest.get(key))
+        first, second = (it | {"ledger": _ledger_hash(it)} for it in (a.manifest, b.manifest))
+        for key in sorted((first | second).keys() - {"files", "counts", "passes"}):
+            yield from _changes(key, first.get(key), second.get(key))
+
+
+def _ledger_hash(manifest: dict[str, Any]) -> str | None:
+    return next((entry["sha256"] for entry in manifest.get("ledger", {}).values()), None)
 
 
 def _changes(name: str, a: object, b: object) -> Iterator[dict[str, Any]]:

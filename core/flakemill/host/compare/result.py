@@ -12,6 +12,7 @@ from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
 from flakemill.host.compare.pickle_trial import require_tame
 from flakemill.host.compare.value_text import shared_length
+from flakemill.records import ledger
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 
@@ -49,6 +50,7 @@ class Result:
             found = dict(_walk(self.path, "", ()))
             if self.manifest:
                 del found[manifest.NAME]
+                found.pop(ledger.NAME, None)
         elif prefix := token_prefix(self.path):
             found = {
                 path.name: path

@@ -38,12 +38,12 @@ def as_text(value: Any, tokenizer: BaseTokenizer | None = None) -> str:
     if isinstance(value, _BYTES):
         return repr(bytes(value))
     try:
-        return json.dumps(value, ensure_ascii=False, default=_for_json)
+        return json.dumps(value, ensure_ascii=False, default=for_json)
     except (TypeError, ValueError, RecursionError):
         return _BRIEF.repr(value)
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "Mm":
         return value.tolist()
     if isinstance(value, set | frozenset):

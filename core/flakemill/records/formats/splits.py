@@ -13,6 +13,7 @@ USUAL_SPLITS = {
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
 _WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(USUAL_SPLITS)})(?![^\W\d_])")
+_PIECES = ("data", "part", "shard", "chunk")  # which stand where a split would
 _PUSHED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}\b.*")
 
 
@@ -54,7 +55,11 @@ def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
 
 def _is_in(file: DataFile, split: str | None, wanted: str) -> bool:
     # A repository that was pushed to the Hub can have both "dev" and "validation", so its names are exact.
-    usual = None if _PUSHED.fullmatch(file.path.name) else USUAL_SPLITS.get(split or "")
+    usual = (
+        None
+        if file.path.name.lower().startswith(f"{split}-") and _PUSHED.match(file.path.name)
+        else USUAL_SPLITS.get(split or "")
+    )
     return wanted in (split, usual, plain_name(file.path).stem, *_folders(file))
 
 
@@ -64,10 +69,12 @@ def split_of(file: DataFile) -> str | None:
     pushed = match[1] if (match := _PUSHED.fullmatch(name)) else None
     if pushed == "data" and name.endswith(".arrow") and folders:  # DatasetDict.save_to_disk
         return folders[0]
-    if pushed and _WORD.match(pushed):
+    if pushed and _WORD.search(pushed):
         return pushed
     words = (word[0] for part in (name, *folders) if (word := _WORD.search(part)))
-    return next(filter(None, map(_exact, folders)), None) or next(words, pushed)
+    return next(filter(None, map(_exact, folders)), None) or next(
+        words, None if pushed in _PIECES else pushed
+    )
 
 
 def _folders(file: DataFile) -> list[str]:

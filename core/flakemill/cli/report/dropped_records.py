@@ -1,0 +1,62 @@
+"""Printing the records that a pipeline dropped. They are looked up as they are printed."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain, islice
+from typing import Any
+
+from rich.text import Text
+
+from flakemill.cli.report.comparison import escape_unencodable, one_line
+from flakemill.host import output
+from flakemill.host.compare import value_text
+from flakemill.host.compare.dropped import Dropped
+
+_FIELDS = 12
+
+
+def print_dropped(dropped: Dropped) -> None:
+    escape_unencodable()
+    if not dropped.groups:
+        output.stdout.print("No record was dropped.")
+    for place, group in enumerate(dropped.groups):
+        title = f"{group.step}: {group.operation} dropped {group.count:,} as {group.reason}"
+        output.stdout.print(Text("\n" * bool(place) + one_line(title), "bold"))
+        for record in dropped.records(group):
+            value = "" if record["value"] is None else f" ({record['value']})"
+            lines = [f"  {_place(record, record['shard'])}{value}", *_content(record)]
+            if other := record["other"]:
+                role = "kept" if "duplicate" in group.reason else "matches"
+                lines += [f"    {role}: {_place(other, None)}"]
+                if value_text.exact(other["record"]) != value_text.exact(record["record"]):
+                    lines += [f"  {line}" for line in _content(other)]
+            print("\n".join(map(one_line, lines)))
+        if group.shown and group.count > group.shown:
+            output.stdout.print(f"  and {group.count - group.shown:,} more")
+
+
+def _place(found: dict[str, Any], shard: str | None) -> str:
+    if found["file"]:
+        place = f"{found['file']}, {found['unit']} {found['line']}"
+    else:
+        place = f"record {found['line']} of those that a script made"
+    return place + (f", id {found['id']}" if found["id"] else "") + (f", in shard {shard}" if shard else "")
+
+
+def _content(found: dict[str, Any]) -> Iterator[str]:
+    if "unreadable" in found:
+        yield f"    {value_text.clipped(found['unreadable'])}"
+    # Long values first, as the text matters more than the twelfth piece of metadata.
+    fields = {name: value_text.as_text(value) for name, value in (found["record"] or {}).items()}
+    shown = set(islice(sorted(fields, key=lambda name: -len(fields[name])), _FIELDS))
+    yield from (f"    {name}: {value_text.clipped(text)}" for name, text in fields.items() if name in shown)
+
+
+def print_dropped_as_json(dropped: Dropped) -> None:
+    """One object, with each record on a line of its own."""
+    sys.stdout.write(f'{{"counts": {json.dumps(list(map(asdict, dropped.groups)))},\n"records": [')
+    for place, record in enumerate(chain.from_iterable(map(dropped.records, dropped.groups))):
+        sys.stdout.write(f"{',' * bool(place)}\n{json.dumps(record, default=value_text.for_json)}")
+    print(f'\n],\n"notes": {json.dumps(list(dropped.notes))}}}')

@@ -1,0 +1,67 @@
+"""`flakemill dropped`, on a chain of a sharded step and a plain one."""
+
+import json
+
+CHAIN = """
+datasets.raw.src = ./data;
+datasets.clean = {
+  src.from = "raw";
+  prepare = { shards = "files"; directoryPath = ./clean; commands = "python run.py"; drop = [ "r.jsonl" ]; };
+};
+datasets.unique = {
+  src.from = "clean";
+  prepare = {
+    copyDatasets = [ "raw" ]; directoryPath = ./unique; commands = "python run.py"; drop = [ "rows.parquet" ];
+  };
+};
+"""
+START = "import os\nfrom flakemill import *\nrecords = read_records(os.environ['dataset'], on_error='skip')\n"
+
+
+def test_every_step_shows_what_it_dropped(project, nonce):
+    lines = [json.dumps({"text": text}) for text in ("x", "twice over", "y\x1b[2J", f"kept {nonce}")]
+    project.write("data/a é.jsonl", "\n".join(lines) + "\n\n{broken\n")
+    project.write("data/b.csv", "text,n\ntwice over,1\nin the benchmark,2\n")
+    project.write("data/logo.png", "no records")
+    project.write(
+        "clean/run.py",
+        START + "write_records('r.jsonl', keep(records, lambda r: len(r['text']) > 6, 'short'))",
+    )
+    project.write("unique/held.txt", "in the benchmark\n")
+    project.write(
+        "unique/run.py",
+        START + "write_records('rows.parquet', dedup(records, 'text', read_records('held.txt')))",
+    )
+    project.declare(CHAIN)
+    assert "is not built" in project.flakemill("dropped", "unique", ok=False).stderr
+    project.build("unique", "--out", "copy")
+
+    def dropped(*arguments):
+        return json.loads(project.flakemill("dropped", *arguments, "--json").stdout)
+
+    found = dropped("unique")
+    assert found["notes"] == []
+    bad, first, second, twin, excluded = found["records"]
+    assert (bad["step"], bad["file"], bad["line"], bad["unreadable"]) == ("clean", "a é.jsonl", 6, "{broken")
+    assert [(it["line"], it["record"]["text"]) for it in (first, second)] == [(1, "x"), (3, "y\x1b[2J")]
+    assert (twin["record"], twin["other"]["record"]) == (
+        {"text": "twice over", "n": "1"},
+        {"text": "twice over"},
+    )
+    assert (excluded["other"]["file"], excluded["other"]["record"]) == (
+        "work/held.txt",
+        {"text": "in the benchmark"},
+    )
+    assert dropped("./result") == found
+    assert dropped("unique", "--reason", "short", "--limit", "1")["records"] == [first]
+    assert len({record["reason"] for record in dropped("unique", "--limit", "4")["records"]}) == 4
+
+    text = project.flakemill("dropped", "unique").stdout
+    assert "clean: keep dropped 2 as short\n  a é.jsonl, line 1, in shard a_" in text
+    assert "\x1b" not in text
+    assert "kept: shards/a_" in text
+    assert "'short'" in project.flakemill("dropped", "unique", "--reason", "shrot", ok=False).stderr
+
+    copied = dropped("./copy")
+    assert [(it["line"], it["record"]) for it in copied["records"]] == [(1, None), (2, None)]
+    assert len(copied["notes"]) == 2

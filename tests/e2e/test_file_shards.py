@@ -1,0 +1,33 @@
+"""Shards of one file each, beside the reader of the whole folder."""
+
+import json
+
+import pytest
+
+from flakemill import read_records
+from support.project import manifest_of
+
+
+def test_shards_by_file_agree_with_the_reader(project, nonce):
+    asides = ["dataset_info.json", "state.json", "_SUCCESS", "_temporary/0/a.jsonl", "LICENSE-MIT", "load.py"]
+    for name in asides:
+        project.write(f"raw/{name}", "{}")
+    for name in "zip=01234/n=1/train.jsonl", "zip=12345/n=2/train.jsonl", "zip=12345/n=2/test.jsonl":
+        project.write(f"raw/{name}", json.dumps({"text": name + nonce}))
+    read = "f.read_records(os.environ['dataset'], split='train')"
+    script = f"import os, flakemill as f; f.write_records('r.jsonl', {read})"
+    project.declare(
+        f"""datasets.d = {{
+          src = ./raw;
+          prepare = {{ shards = "files"; commands = ''python -c "{script}" ''; drop = [ "r.jsonl" ]; }};
+        }};"""
+    )
+    result = project.build("d")
+    assert len(manifest_of(result)["shards"]) == 4  # a script may want load.py
+    records = list(read_records(result, split="all"))
+    assert [(record["zip"], record["n"]) for record in records] == [("01234", 1), ("12345", 2)]
+    with pytest.warns(UserWarning, match="_temporary"):
+        assert records == list(read_records(project.folder / "raw", split="train"))
+
+    project.write(f"raw/_delta_log/{0:020}.json", "{}")
+    assert "Delta Lake" in project.flakemill("build", "d", ok=False).stderr
