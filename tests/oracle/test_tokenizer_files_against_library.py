@@ -15,75 +15,19 @@ import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, Tokenizer
-from flakemill.tokenizers.engines import nfc, patterns
-from flakemill.tokenizers.engines.nfc_tables import BASES, MARKS
+from flakemill.tokenizers.engines import patterns
 from support.models import REPOSITORIES, SAMPLE, added, model_folder, small_spec, write_model
+from support.stand_ins import STAND_INS, TRAINING_TEXT
 from support.tricky_text import FRAGMENTS, text_with
 from support.vocabularies import long_text
 
-OURS = ["gpt2", "roberta", "smollm2", "llama3", "qwen2", "odd"]
-THEIRS = ["bert", "t5", "llama2"]
+MODELS = [*REPOSITORIES, *STAND_INS]
 SPELLINGS = ["<|endoftext|>", "<s>", "</s>", "<mask>", "<|im_end|>", "<|eot_id|>", "[SEP]", "<tool_call>"]
 SPELLINGS += ["<|endoftext", "<extra_id_1>", "<é>", "<e\u0301>", "<left>", "<right>", "<left>x", "\t"]
-TRAINING_TEXT = SAMPLE * 5 + [long_text(seed, 200) for seed in range(40)]
 # The library needs minutes for every text of the shared corpora.
 WHOLE_CORPORA = os.environ.get("FLAKEMILL_WHOLE_CORPORA") == "1"
-
-
-def byte_level(pattern, prefix_space=False, **options):
-    tok = tokenizers.Tokenizer(models.BPE(**options))
-    step = pre_tokenizers.ByteLevel(add_prefix_space=prefix_space, use_regex=pattern is None)
-    split = pattern and pre_tokenizers.Split(Regex(patterns.REGEXES[pattern]), "isolated")
-    tok.pre_tokenizer = pre_tokenizers.Sequence([split, step]) if pattern else step
-    tok.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=1200, initial_alphabet=alphabet, show_progress=False)
-    tok.train_from_iterator(TRAINING_TEXT, trainer)
-    return tok
-
-
-def llama3():
-    spec = json.loads(byte_level("llama3", ignore_merges=True).to_str())
-    del spec["model"]["merges"][::7]  # as in the real file, some tokens can be had only as whole words
-    tok = tokenizers.Tokenizer.from_str(json.dumps(spec))
-    first = tok.get_vocab_size()
-    tok.add_special_tokens(["<|begin_of_text|>", "<|eot_id|>", *(f"<|reserved_{n}|>" for n in range(254))])
-    template = processors.TemplateProcessing("<|begin_of_text|> $A", None, [("<|begin_of_text|>", first)])
-    tok.post_processor = processors.Sequence([processors.ByteLevel(), template])
-    return tok
-
-
-def qwen2():
-    tok = byte_level("qwen2")
-    tok.normalizer = normalizers.NFC()
-    tok.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
-    tok.add_tokens([AddedToken("<tool_call>", normalized=False)])
-    return tok
-
-
-def odd():
-    """Every option of added tokens that the core takes, with a prefix space and NFC."""
-    tok = byte_level(None, prefix_space=True)
-    tok.normalizer = normalizers.Sequence([normalizers.NFC()])
-    tok.add_special_tokens([AddedToken("<left>", lstrip=True), AddedToken("<right>", rstrip=True)])
-    tok.add_special_tokens([AddedToken("<s>", normalized=True), AddedToken("</s>", lstrip=True, rstrip=True)])
-    tok.add_tokens(["<e\u0301>", "  ", "\t", "the", AddedToken("<left>x", normalized=False)])
-    return tok
-
-
-def llama2():
-    """BPE on characters, whose merges can spell a special token, and which marks only a text's start."""
-    tok = tokenizers.Tokenizer(models.BPE(unk_token="<unk>"))
-    tok.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
-    tok.decoder = decoders.Metaspace(prepend_scheme="first", split=False)
-    trainer = trainers.BpeTrainer(
-        vocab_size=150, special_tokens=["<unk>", "<s>", "</s>"], show_progress=False
-    )
-    tok.train_from_iterator([*SAMPLE, "<|assistant|> hi", *["a<s>b<s>c<s>d</s>e</s>"] * 9], trainer)
-    return tok
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +37,7 @@ def load(tmp_path_factory):
         if name in REPOSITORIES:
             folder = model_folder(name)
         else:
-            folder = write_model(tmp_path_factory.mktemp(name), json.loads(globals()[name]().to_str()))
+            folder = write_model(tmp_path_factory.mktemp(name), json.loads(STAND_INS[name]().to_str()))
         return folder, Tokenizer(folder), tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     return folder_and_both
@@ -123,10 +67,10 @@ def rows(batch):
     return [row.tolist() for row in batch]
 
 
-@pytest.mark.parametrize("name", OURS + THEIRS)
+@pytest.mark.parametrize("name", MODELS)
 def test_shared_corpora(load, corpora, name):
     _, ours, theirs = load(name)
-    assert ours.backend == ("core" if name in OURS else "tokenizers")
+    assert ours.backend == "core"
     assert ours.vocab_size == ours._id_limit == theirs.get_vocab_size()
     for start in range(0, len(corpora), 300):
         texts = corpora[start : start + 300]
@@ -134,10 +78,10 @@ def test_shared_corpora(load, corpora, name):
         assert rows(ours.encode_batch(texts, allow_special=True)) == expected
 
 
-@pytest.mark.parametrize("name", OURS + THEIRS)
+@pytest.mark.parametrize("name", MODELS)
 def test_generated_text(load, name):
     _, ours, theirs = load(name)
-    controls = ours._engine.special_ids - ({ours.unk_token_id} if name in THEIRS else set())
+    controls = ours._engine.special_ids - {theirs.token_to_id("<unk>"), theirs.token_to_id("[UNK]")}
 
     @settings(max_examples=40)
     @given(st.lists(text_with(*SPELLINGS), max_size=4), st.booleans())
@@ -243,19 +187,6 @@ def test_near_misses_are_never_approximated(tmp_path, change, backend):
     assert ours.encode("Hello there", allow_special=False) == theirs.encode("Hello there").ids
 
 
-def test_nfc_is_the_library_s():
-    everything = [chr(point) for point in range(0x30000) if not 0xD800 <= point < 0xE000]
-    marks, bases = ([chr(p) for a, b in table for p in range(a, b + 1)] for table in (MARKS, BASES))
-    rng = random.Random(0)
-    texts = [joint.join(everything) for joint in ("", "\u0323\u0307a\u0345")]
-    texts += [
-        "".join(rng.choices(marks + bases[::10] + FRAGMENTS, k=50_000)),
-        "a" + "\u0301\u0f73\u0323" * 999,
-    ]
-    for text in texts:
-        assert nfc.normalize(text).split("a") == normalizers.NFC().normalize_str(text).split("a")
-
-
 def test_with_tokenizers_1(load, tmp_path):
     folder = Path(os.environ.get("FLAKEMILL_TOKENIZERS_1", Path(sys.prefix, "tokenizers-1.0")))
     if not folder.is_dir():
@@ -269,6 +200,6 @@ def test_with_tokenizers_1(load, tmp_path):
     env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
     command = [sys.executable, "-P", script, tmp_path / "texts.json", *folders]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.stdout.split() == ["1.0.0", *["tokenizers"] * 2, *["core"] * 5, "tokenizers"], done.stderr
+    assert done.stdout.split() == ["1.0.0", *["core"] * 7, "tokenizers"], done.stderr
     with pytest.raises(FlakemillError, match=r"needs 1\.0"):
         Tokenizer(tmp_path / "newer")

@@ -14,6 +14,8 @@ REPOSITORIES = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "bert": "google-bert/bert-base-uncased",
     "t5": "google-t5/t5-small",
+    "mbert": "google-bert/bert-base-multilingual-cased",
+    "xlmr": "FacebookAI/xlm-roberta-base",
 }
 FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"]
 SAMPLE = ["the cat sat on the mat", "Hello there, it's 12345 o'clock!\n\n", "naïve café 猫猫 🙂"]

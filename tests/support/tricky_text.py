@@ -10,6 +10,25 @@ FRAGMENTS = [
     # What NFC composes, reorders or replaces, in old and in new versions of Unicode.
     *["e\u0301", "\u0323", "\u0301", "\u0338", "\u212b", "\u1112\u1161", "\u11ab", "\u0958", "\u1df9"],
     *["\U00011935\U00011930", "\U000105d2\u0307"],
+    # Where case, slashes, scripts and the metaspace decide.
+    *[
+        "AB",
+        "Ж",
+        "ǅ",
+        "İ",
+        "Σ",
+        "/",
+        "の",
+        "・",
+        "\u3040",
+        "“",
+        "▁",
+        "ﬁ",
+        "＜/s＞",
+        "\u0600",
+        "क\u094d",
+        "\U0001d165",
+    ],
 ]
 
 

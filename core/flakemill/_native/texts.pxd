@@ -21,7 +21,7 @@ cdef enum:
     UTF8  # from Arrow, and not yet checked
 
 
-# A text, or a part of a long one that starts and ends between words under every pattern.
+# A text, or a part of a long one that starts and ends between words.
 cdef struct Piece:
     const void* data
     uint32_t length  # in code units
@@ -48,6 +48,7 @@ cdef class TextBatch:
     cdef list owners  # whatever keeps the pieces' memory alive
     cdef dict subclassed  # the texts that are not exactly str, by index
     cdef list labels  # (index here, name of the collection, index there), for error messages
+    cdef bytes cut_after  # see read_batches()
 
     cdef int add(self, const void* data, Py_ssize_t length, int form) except -1
     cdef int add_piece(self, const void* data, Py_ssize_t length, int form, bint first, bint last) except -1

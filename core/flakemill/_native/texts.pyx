@@ -5,7 +5,7 @@ cimport cython
 from cpython.unicode cimport PyUnicode_Check, PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.stdint cimport int64_t, uint16_t
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from flakemill._native.characters cimport (
     LETTER, NUMBER, SPACE, WHITE, class_of, is_utf8, read_character, to_utf8
@@ -76,8 +76,8 @@ cdef inline uint32_t unit_at(const void* data, int form, Py_ssize_t at) noexcept
 cdef Py_ssize_t next_cut(const void* data, int form, Py_ssize_t at, Py_ssize_t length) noexcept nogil:
     """The first place after `at` where the two sides can be split apart with no effect on their words.
 
-    Under every pattern that is so where a visible character ends a run of letters, lies at either edge of a
-    run of digits, or comes before a space.
+    Under GPT-2's and Llama 3's patterns that is so where a visible character ends a run of letters, lies at
+    either edge of a run of digits, or comes before a space.
     """
     cdef uint8_t before = WHITE, here
     cdef uint32_t point = 0
@@ -97,6 +97,18 @@ cdef Py_ssize_t next_cut(const void* data, int form, Py_ssize_t at, Py_ssize_t l
         before = here
         at += step
     return length
+
+
+cdef Py_ssize_t next_space(const void* data, int form, Py_ssize_t at, Py_ssize_t length, bytes after):
+    """The first space from `at` on that follows one of the ASCII characters `after`."""
+    cdef uint32_t before
+    while at < length:
+        if unit_at(data, form, at) == c' ':
+            before = unit_at(data, form, at - 1)
+            if before < 0x80 and memchr(<const char*>after, before, len(after)) != NULL:
+                break
+        at += 1
+    return at
 
 
 cdef int refuse_text(object text, str name) except -1:
@@ -134,9 +146,13 @@ cdef class TextBatch:
 
     cdef int add(self, const void* data, Py_ssize_t length, int form) except -1:
         cdef const uint8_t* units = <const uint8_t*>data
-        cdef Py_ssize_t start = 0, stop
+        cdef Py_ssize_t start = 0, stop, limit
         while length - start > BLOCK_UNITS:
-            stop = next_cut(data, form, start + BLOCK_UNITS // 2, min(length, start + MAX_PIECE + 1))
+            limit = min(length, start + MAX_PIECE + 1)
+            if self.cut_after is None:
+                stop = next_cut(data, form, start + BLOCK_UNITS // 2, limit)
+            else:
+                stop = next_space(data, form, start + BLOCK_UNITS // 2, limit, self.cut_after)
             if stop - start > MAX_PIECE:
                 raise InvalidValueError(
                     f"{self.name(self.count)} has a stretch of over {MAX_PIECE:,} characters with no break "
@@ -234,6 +250,7 @@ cdef class Reader:
         cdef TextBatch batch = self.batch
         batch.seal()
         self.batch = TextBatch()
+        self.batch.cut_after = batch.cut_after
         return batch
 
     cdef int label(self, str name, Py_ssize_t index) except -1:
@@ -298,14 +315,16 @@ cdef str describe(object value):
     return "None" if value is None else f"{reprlib.repr(value)} ({type(value).__name__})"
 
 
-def read_batches(texts, *, bint nested=False, Py_ssize_t size=1 << 26):
+def read_batches(texts, *, bint nested=False, Py_ssize_t size=1 << 26, bytes cut_after=None):
     """Yield `texts` as batches of about `size` code units, reading no further ahead than that.
 
     `texts` is an iterable of str, or a column. With `nested` it may be one str, and its items may be
-    iterables or columns themselves.
+    iterables or columns themselves. With `cut_after`, a long text is cut into pieces only before a space
+    that follows one of those ASCII characters.
     """
     cdef Reader reader = Reader()
     reader.batch = TextBatch()
+    reader.batch.cut_after = cut_after
     reader.size = max(size, 1)
     if nested and isinstance(texts, str):
         texts = [texts]

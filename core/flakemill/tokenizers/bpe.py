@@ -24,7 +24,7 @@ class BPETokenizer(BaseTokenizer):
 
     Its ids are `<pad>`=0, `<unk>`=1, `<s>`=2 and `</s>`=3, then any further `special_tokens`, the 256 bytes,
     and one token for each merge. `vocab_size` is the size to train to. `pattern` is how text is cut into
-    words: "gpt2", "gpt2-digits" (SmolLM2's), "llama3" or "qwen2".
+    words: "gpt2", "gpt2-digits" (SmolLM2's), "llama3", "qwen2", "o200k", "tekken" or "deepseek".
     """
 
     __module__ = "flakemill"

@@ -108,7 +108,7 @@ def test_watched_texts_and_subclasses_go_to_the_caller():
     class Marked(str):
         pass
 
-    encoder = Encoder(BYTES, [], watch=[b"<s>", b"<s>x", b"[a b]"], watch_chars=[(0x300, 0x36F)])
+    encoder = Encoder(BYTES, [], watch=[b"<s>", b"<s>x", b"[a b]"], watch_normal=["\u0301".encode()])
     ordinary = ["", "<", "<s", "[a b", "é", "<t>[]"]
     watched = ["<s>", "x[a b]", "猫e\u0301", Marked("marked")]
     # Wherever a long text is cut, some of these have the cut inside their token.

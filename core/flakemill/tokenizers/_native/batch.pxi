@@ -10,7 +10,7 @@ cdef class Output:
     """The ids so far. It ends as the memory of a NumPy array."""
 
     cdef char* data
-    cdef size_t count, width
+    cdef size_t count, capacity, width
 
     def __dealloc__(self):
         free(self.data)
@@ -18,14 +18,13 @@ cdef class Output:
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.data, self.count * self.width, False, flags)
 
-    cdef int resize(self, size_t capacity) except -1:
-        """Pages that are never written take no memory, so room for the worst case costs nothing."""
+    cdef bint resize(self, size_t capacity) noexcept nogil:
+        """Pages that are never written take no memory, so room for a bad case costs nothing."""
         cdef char* data = <char*>realloc(self.data, capacity * self.width + 1)
-        if data == NULL:
-            raise MemoryError
-        self.data = data
-        prefer_huge_pages(data, capacity * self.width)
-        return 0
+        if data != NULL:
+            self.data, self.capacity = data, capacity
+            prefer_huge_pages(data, capacity * self.width)
+        return data != NULL
 
 
 # A block's ids, waiting for those of the blocks before it.
@@ -44,8 +43,7 @@ cdef class Job:
     cdef Cache cache
     cdef Output output
     cdef int64_t* ends  # by text
-    cdef const Watch* watch  # or NULL
-    cdef uint8_t* watched  # by text
+    cdef uint8_t* watched  # by text, or NULL
     cdef Parked* parked  # by block
     cdef object owners  # of what those point to: after Ctrl-C a thread may briefly outlive the call
     cdef size_t block_count
@@ -90,11 +88,11 @@ cdef class Job:
             return False
         cdef const Block* block = self.batch.blocks + index
         cdef Parked* parked = self.parked + index
-        cdef Py_ssize_t count = encode_block(worker, block, &self.frame, self.ends + block.first_text)
+        cdef uint8_t* watched = self.watched + block.first_text if self.watched != NULL else NULL
+        cdef int64_t* ends = self.ends + block.first_text
+        cdef Py_ssize_t count = encode_block(worker, block, &self.frame, ends, watched)
         if count < 0:
             return False
-        if self.watch != NULL:
-            flag_texts(self.watch, &worker.words, self.watched + block.first_text)
         parked.ids = malloc(count * self.output.width + 1)
         if parked.ids == NULL:
             claim(&self.status, NO_MEMORY)
@@ -106,11 +104,15 @@ cdef class Job:
 
     cdef void join_ready(self) noexcept nogil:
         """Move ids to the output, up to the first block that is not done. One thread does so at a time."""
-        cdef size_t width = self.output.width
+        cdef size_t width = self.output.width, needed
         cdef const Block* block
         cdef Parked* parked = self.parked + self.joined
         cdef Py_ssize_t text
         while acquire(&parked.ready):
+            needed = self.output.count + parked.count  # a normaliser can make text longer
+            if needed > self.output.capacity and not self.output.resize(2 * needed):
+                claim(&self.status, NO_MEMORY)
+                return
             block = self.batch.blocks + self.joined
             for text in range(block.first_text, block.first_text + block.text_ends):
                 self.ends[text] += self.output.count

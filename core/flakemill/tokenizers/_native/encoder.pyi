@@ -4,20 +4,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill.tokenizers._native.merges import Merges
+from flakemill.tokenizers._native.normalizer import Normalizer
+from flakemill.tokenizers._native.pieces import Pieces
+from flakemill.tokenizers.normalizing.spacing import Spacing
+
 class Encoder:
     def __init__(
         self,
         tokens: Sequence[bytes],
-        merges: Sequence[tuple[int, int, int]] | NDArray[Any],
+        model: Merges | Pieces | Sequence[tuple[int, int, int]] | NDArray[Any],
         *,
         pattern: str = "gpt2",
         special: Iterable[int] = (),
         prefix_space: bool = False,
         ignore_merges: bool = False,
+        added: dict[bytes, int] | None = None,
+        normalizer: Normalizer | None = None,
+        spacing: Spacing | None = None,
         watch: Iterable[bytes] = (),
-        watch_chars: Iterable[tuple[int, int]] = (),
+        watch_normal: Iterable[bytes] = (),
+        cut_after: bytes | None = None,
     ) -> None: ...
     def encode(self, text: str) -> list[int]: ...
+    def encode_normal(self, text: str, at_start: bool) -> list[int]: ...
     def encode_ordinary(self, text: object) -> list[int] | None: ...
     def encode_batch(
         self,

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
-"""Byte-level BPE, from texts to ids. docs/contributing/tokenizer-internals.md explains the design."""
+"""From texts to ids, for every model. docs/contributing/tokenizer-internals.md explains the design."""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
@@ -11,16 +11,21 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
-from flakemill._native.characters cimport read_character, vectors_in_use
+from flakemill._native.characters cimport vectors_in_use
 from flakemill.tokenizers._native.decoder cimport Decoder
 from flakemill._native.intrinsics cimport (
     acquire, claim, fetch_add, items_of, load64, lowest_bit, map_table, prefer_huge_pages,
-    prefetch, raise_pending, release, unlikely, unmap_table
+    prefetch, raise_pending, release, store32, unlikely, unmap_table
 )
 from flakemill.tokenizers._native.merges cimport (
     GROUP, NO_ID, SHORT_WORD, Alarm, Merges, MergeTable, ShortWord, merge_group, merge_long, should_stop
 )
-from flakemill.tokenizers._native.split cimport Words, free_words, pattern_named, split_block
+from flakemill.tokenizers._native.normalizer cimport Normalizer, Rules, Spacing, mark_spaces, normalize
+from flakemill.tokenizers._native.pieces cimport Pieces, PieceTable, encode_pieces, longest_token
+from flakemill.tokenizers._native.split cimport (
+    Words, cut_after as pattern_cuts, free_words, pattern_named, read_block, split_text
+)
+from flakemill.tokenizers._native.utf8 cimport Text, between, close_text, copy_over, free_text, make_room
 from flakemill._native.texts cimport (
     BLOCK_UNITS, NO_MEMORY, OK, STOPPED, TEXT_END, Block, Piece, TextBatch, form_of, max_bytes_of, refuse_text
 )
@@ -29,7 +34,7 @@ import reprlib
 
 import numpy as np
 
-from flakemill.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from flakemill.errors import InvalidTypeError, OutOfRangeError
 from flakemill.tokenizers._native.splice import splice
 from flakemill._native.texts import read_batches
 from flakemill._native.threads import run_threads
@@ -43,6 +48,7 @@ cdef extern from "Python.h":
 include "cache.pxi"
 include "lookup.pxi"
 include "watch.pxi"
+include "stages.pxi"
 include "batch.pxi"
 
 
@@ -61,39 +67,65 @@ cdef class Scratch:
 cdef class Encoder:
     """Encodes and decodes with one vocabulary. Any number of threads may share it.
 
-    `tokens` gives each id's bytes, and `merges` lists (left, right, result) ids by rank. No text yields a
-    `special` id. A text is watched if it holds one of the byte strings `watch`, or a character from one of
-    the (first, last) ranges `watch_chars`.
+    `tokens` gives each id's bytes. `model` is a `Merges` or a `Pieces`, or for byte-level BPE just the (left,
+    right, result) ids of each merge by rank, and then no text yields a `special` id. `added` maps byte
+    strings to ids that take their place before any other stage. A text is watched if it holds one of the byte
+    strings `watch`, or after the `normalizer` one of `watch_normal`. `cut_after` is for `read_batches`.
     """
 
     cdef Model model
-    cdef Watch watch
-    cdef object watch_memory
-    cdef Merges merges
+    cdef Model[2] after_normalizing  # for the rest of a text, and for its start
+    cdef Watch watch, added_watch, normal_watch
+    cdef list owners  # of what those point to
+    cdef bytes cut_after
     cdef Decoder decoder
     cdef Cache cache
     cdef Scratch scratch  # None while a call has it
     cdef list numbers  # each id as a Python int, once it has been needed
 
     def __cinit__(
-        self, tokens, merges, *, pattern="gpt2", special=(), bint prefix_space=False,
-        bint ignore_merges=False, watch=(), watch_chars=()
+        self, tokens, model, *, pattern="gpt2", special=(), bint prefix_space=False, bint ignore_merges=False,
+        dict added=None, Normalizer normalizer=None, spacing=None, watch=(), watch_normal=(), cut_after=None
     ):
         tokens, special = list(tokens), frozenset(special)
-        self.merges = Merges(tokens, merges, special)
+        if isinstance(model, Pieces):
+            self.model.pieces = &(<Pieces>model).table
+        else:
+            model = model if isinstance(model, Merges) else Merges(tokens, model, special)
+            self.model.merges = &(<Merges>model).table
         self.decoder = Decoder(tokens, special)
-        self.watch_memory = build_watch(&self.watch, watch, list(watch_chars))
+        self.owners = [model, normalizer, build_watch(&self.watch, watch)]
+        self.owners.append(build_watch(&self.normal_watch, watch_normal))
         self.cache = Cache(MIN_BITS)
         self.numbers = [None] * len(tokens)
-        self.model.merges = &self.merges.table
+        self.model.watch, self.model.normal_watch = &self.watch, &self.normal_watch
         self.model.pattern = pattern_named(pattern)
         self.model.prefix_space = prefix_space
         self.model.wide = len(tokens) > 1 << 16
+        self.cut_after = pattern_cuts(self.model.pattern) if cut_after is None else cut_after
+        if spacing is not None:
+            self.model.marks_spaces = True
+            self.model.spacing = {name: bool(on) for name, on in spacing._asdict().items()}
         if ignore_merges:
             self.index_whole_words()
+        for at_start in range(2):
+            self.after_normalizing[at_start] = past_normalizer(self.model, at_start)
+        if normalizer is not None:
+            self.model.normalizer = &normalizer.rules
+        if added:
+            self.index_added(added)
 
     def __dealloc__(self):
         free(self.model.whole.ids)
+
+    cdef int index_added(self, dict added) except -1:
+        spellings = [b""] * len(self.numbers)
+        for spelling, id in added.items():
+            spellings[id] = spelling
+        cdef Pieces trie = Pieces(spellings)
+        self.owners += [trie, build_watch(&self.added_watch, added)]
+        self.model.added, self.model.added_watch = &trie.table, &self.added_watch
+        return 0
 
     cdef int index_whole_words(self) except -1:
         cdef WholeWords* whole = &self.model.whole
@@ -113,16 +145,20 @@ cdef class Encoder:
     def encode(self, text):
         if not PyUnicode_Check(text):
             raise InvalidTypeError(f"text is {reprlib.repr(text)} ({type(text).__name__}), not a str")
-        return self.encode_one(text, False)
+        return self.encode_one(&self.model, text, False)
+
+    def encode_normal(self, text, bint at_start):
+        """As `encode`, for a part of a text that has no added token and has been normalised."""
+        return self.encode_one(&self.after_normalizing[at_start], str.__str__(text), False)
 
     def encode_ordinary(self, text):
         """As `encode`, but None for a text that is watched, or that is not exactly a str."""
-        return self.encode_one(text, True) if type(text) is str else None
+        return self.encode_one(&self.model, text, True) if type(text) is str else None
 
-    cdef list encode_one(self, text, bint watching):
+    cdef list encode_one(self, const Model* model, text, bint watching):
         cdef int form = form_of(text)
         if PyUnicode_GET_LENGTH(text) > BLOCK_UNITS:
-            return self.encode_long(text, watching)
+            return self.encode_long(model, text, watching)
 
         # So short that releasing the GIL would cost more than it gives.
         cdef Piece piece = Piece(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text), form, True, True)
@@ -134,24 +170,22 @@ cdef class Encoder:
             self.cache = self.cache.fit_for(0)
         cdef Scratch scratch = self.scratch if self.scratch is not None else Scratch()
         self.scratch = None
-        scratch.worker.model = &self.model
+        scratch.worker.model = model
         scratch.worker.cache = &self.cache.table
         scratch.worker.alarm = Alarm(&status, 0, False, False)
-        if encode_block(&scratch.worker, &block, &NO_FRAME, &end) < 0:
+        if encode_block(&scratch.worker, &block, &NO_FRAME, &end, &watched if watching else NULL) < 0:
             refuse_text(text, "text")
             raise MemoryError
-        if watching:
-            flag_texts(&self.watch, &scratch.worker.words, &watched)
         ids = None if watched else self.as_list(scratch.worker.ids, end)
         self.scratch = scratch
         return ids
 
-    cdef list encode_long(self, text, bint watching):
+    cdef list encode_long(self, const Model* model, text, bint watching):
         cdef Output output = self.new_output()
         watched = np.zeros(1, np.uint8)
         try:
-            for batch in read_batches((text,)):
-                self.encode_into(output, batch, NO_FRAME, 1, watched if watching else None)
+            for batch in read_batches((text,), cut_after=self.cut_after):
+                self.encode_into(model, output, batch, NO_FRAME, 1, watched if watching else None)
         except ValueError:
             refuse_text(text, "text")
             raise
@@ -185,9 +219,9 @@ cdef class Encoder:
         cdef TextBatch batch
         dtype = np.uint32 if self.model.wide else np.uint16
         offsets, redone, first = [np.zeros(1, np.int64)], {}, 0
-        for batch in read_batches(texts):
+        for batch in read_batches(texts, cut_after=self.cut_after):
             watched = None if careful is None else np.zeros(batch.count, np.uint8)
-            offsets.append(self.encode_into(output, batch, frame, threads, watched))
+            offsets.append(self.encode_into(&self.model, output, batch, frame, threads, watched))
             if careful is not None:
                 watched[list(batch.subclassed)] = True
                 for index, text in batch.select(watched.tobytes()):
@@ -195,7 +229,8 @@ cdef class Encoder:
                         redone[first + index] = self.as_array(ids, dtype)
             first += batch.count
             batch = None  # frees its texts before the next are read
-        output.resize(output.count)
+        if not output.resize(output.count):
+            raise MemoryError
         return splice(np.frombuffer(output, dtype), np.concatenate(offsets), redone)
 
     cdef object as_array(self, ids, dtype):
@@ -208,25 +243,28 @@ cdef class Encoder:
         output.width = 4 if self.model.wide else 2
         return output
 
-    cdef object encode_into(self, Output output, TextBatch batch, Frame frame, Py_ssize_t threads, watched):
+    cdef object encode_into(
+        self, const Model* model, Output output, TextBatch batch, Frame frame, Py_ssize_t threads, watched
+    ):
         """Append the batch's ids to `output`, and return where each text ends there."""
         ends = np.empty(batch.count, np.int64)
         cdef size_t room = (frame.before + frame.after) * batch.count, i
         cdef Job job = Job(batch)
         for i in range(job.block_count):
             room += batch.blocks[i].max_bytes
-        output.resize(output.count + room)
-        job.model, job.frame, job.output, job.ends = &self.model, frame, output, <int64_t*>items_of(ends)
+        if not output.resize(output.count + room):
+            raise MemoryError
+        job.model, job.frame, job.output, job.ends = model, frame, output, <int64_t*>items_of(ends)
         job.owners = self, ends, watched, <object>frame.owner
         if watched is not None:
-            job.watch, job.watched = &self.watch, <uint8_t*>items_of(watched)
+            job.watched = <uint8_t*>items_of(watched)
         while job.taken < job.block_count:
             job.cache = self.cache = self.cache.fit_for(batch.size)
             worth_starting = <Py_ssize_t>(job.block_count - job.taken) // BLOCKS_PER_THREAD
             run_threads(job.work, min(threads, worth_starting), job.stop)
+            job.join_ready()
             if job.status != OK:
                 batch.fail(job.status)
-        job.join_ready()
         return ends
 
     def decode(self, ids, bint skip_special=False):

@@ -46,6 +46,8 @@ cdef Py_ssize_t merge_long(
     const MergeTable* table, const uint8_t* word, size_t size, uint32_t* ids, Alarm* alarm
 ) noexcept nogil:
     cdef size_t count = 0, i
+    if table.character_ids != NULL:
+        count, size = read_characters(table, word, size, ids), 0
     for i in range(size):
         ids[count] = table.byte_ids[word[i]]
         count += ids[count] != NO_ID

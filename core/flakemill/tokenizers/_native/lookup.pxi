@@ -17,11 +17,19 @@ cdef struct WholeWords:
     const uint32_t* starts
 
 
+# The stages that a text goes through, in order. Those that are NULL are left out.
 cdef struct Model:
-    const MergeTable* merges
-    WholeWords whole
+    const Watch* watch
+    const Watch* added_watch  # says whether `added` has anything to find
+    const PieceTable* added
+    const Rules* normalizer
+    const Watch* normal_watch
+    bint prefix_space, marks_spaces
+    Spacing spacing
     int pattern
-    bint prefix_space
+    WholeWords whole
+    const MergeTable* merges
+    const PieceTable* pieces
     bint wide  # ids take 32 bits
 
 
@@ -49,6 +57,11 @@ cdef struct Worker:
     size_t inserted  # and not yet added to the cache's count
     Alarm alarm
     Words words
+    Text spare  # the output of a stage, before it changes places with words.text
+    # If the block holds added tokens, each is now a TEXT_END too. Then this has an entry for every TEXT_END:
+    # the token's id plus one, or 0 where a text does end.
+    const uint32_t* added
+    Text added_memory
     uint32_t* merged  # one long word's ids
     void* ids  # one block's
     size_t capacity  # of each of those two
@@ -60,6 +73,8 @@ cdef struct Worker:
 
 cdef void free_worker(Worker* worker) noexcept nogil:
     free_words(&worker.words)
+    free_text(&worker.spare)
+    free_text(&worker.added_memory)
     free(worker.merged)
     worker.merged = NULL
     worker.capacity = 0
@@ -151,6 +166,9 @@ cdef Id* encode_other(Worker* worker, const uint8_t* word, size_t size, Id* out)
         id = whole_word(&model.whole, word, size)
         if id[0] != NO_ID:
             return emit_new(worker, word, size, id, 1, out)
+    if model.pieces != NULL:
+        count = encode_pieces(model.pieces, word, size, worker.merged, &worker.alarm)
+        return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
     if size > SHORT_WORD:
         count = merge_long(model.merges, word, size, worker.merged, &worker.alarm)
         return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
@@ -181,7 +199,7 @@ cdef inline size_t emit_hits(
 
 cdef Py_ssize_t look_up_words(Worker* worker, bint starts_text, const Frame* frame, Id* ids) noexcept nogil:
     """Returns the number of ids, or -1."""
-    cdef const uint8_t* data = worker.words.data
+    cdef const uint8_t* data = worker.words.text.data
     cdef const uint32_t* starts = worker.words.starts
     cdef const char* slots = <const char*>worker.cache.slots
     cdef size_t left = worker.words.count, mask = worker.cache.mask << SLOT_BITS, count, known, i
@@ -197,53 +215,23 @@ cdef Py_ssize_t look_up_words(Worker* worker, bint starts_text, const Frame* fra
             prefetch(slots + homes[i])
         i = emit_hits(slots, keys, homes, 0, count, &out)
         while i < count:
-            if data[starts[i]] == TEXT_END:
+            if data[starts[i]] != TEXT_END:
+                out = encode_other(worker, data + starts[i], starts[i + 1] - starts[i], out)
+                if out == NULL:
+                    return -1
+            elif worker.added != NULL and worker.added[0]:
+                out[0] = worker.added[0] - 1
+                out += 1
+                worker.added += 1
+            else:
+                worker.added += worker.added != NULL
                 out = emit_ids(frame.ids + frame.before, frame.after, out)
                 worker.next_end[0] = out - ids
                 worker.next_end += 1
                 out = emit_ids(frame.ids, frame.before if i + 1 < left else 0, out)
-            else:
-                out = encode_other(worker, data + starts[i], starts[i + 1] - starts[i], out)
-                if out == NULL:
-                    return -1
             i = emit_hits(slots, keys, homes, i + 1, count, &out)
         starts += count
         left -= count
         if unlikely(left >> 16 and left & 0xFFFF < CHUNK) and should_stop(&worker.alarm):
             return -1  # only a block with a huge word is this long
     return (fill_gaps(worker, out) if worker.waiting else out) - ids
-
-
-cdef Py_ssize_t encode_block(
-    Worker* worker, const Block* block, const Frame* frame, int64_t* ends
-) noexcept nogil:
-    """Leaves the ids in `worker.ids` and returns their number, or -1 after setting the alarm's status.
-
-    `ends` gets the number of ids up to the end of each text.
-    """
-    cdef const Model* model = worker.model
-    # With ignore_merges, a part of a word could be taken for a token that merges do not lead to.
-    if model.whole.ids == NULL:
-        worker.words.can_cut = <uint8_t*>model.merges.can_cut
-    cdef int status = split_block(block, model.pattern, model.prefix_space, &worker.words)
-    cdef size_t needed = worker.words.size + (frame.before + frame.after) * block.piece_count + 16
-    cdef Py_ssize_t count
-    if status == OK and needed > worker.capacity:
-        needed += needed // 4
-        free(worker.merged)
-        worker.merged = <uint32_t*>malloc(2 * needed * sizeof(uint32_t))
-        worker.capacity = needed if worker.merged != NULL else 0
-        worker.ids = worker.merged + worker.capacity
-        status = OK if worker.merged != NULL else NO_MEMORY
-    if status != OK:
-        claim(worker.alarm.status, status)
-        return -1
-    worker.next_end, worker.waiting = ends, 0
-    if model.wide:
-        count = look_up_words(worker, block.pieces[0].first, frame, <uint32_t*>worker.ids)
-    else:
-        count = look_up_words(worker, block.pieces[0].first, frame, <uint16_t*>worker.ids)
-    if worker.inserted:
-        fetch_add(&worker.cache.used, worker.inserted)
-        worker.inserted = 0
-    return count

@@ -20,6 +20,11 @@ cdef struct MergeTable:
     uint32_t* byte_pair_ranks  # by two bytes, as load16() reads them
     uint32_t[256] byte_ids
     uint8_t[65536] can_cut  # by two bytes: no merge joins a token ending in one to one starting in the other
+    # For a model that starts from characters and not from bytes; else NULL.
+    uint32_t* character_ids  # by code point, plus one
+    uint8_t* joined_pairs  # a bitmap by pair_at(); NULL if words must not be cut
+    uint32_t unknown  # the id of a character that has none, or NO_ID to use byte_ids
+    bint fuses_unknown
 
 
 # Lets one thread end the work of all, and long loops hear Ctrl-C.

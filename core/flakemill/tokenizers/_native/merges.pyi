@@ -9,4 +9,8 @@ class Merges:
         tokens: list[bytes],
         merges: Sequence[tuple[int, int, int]] | NDArray[Any],
         special: Collection[int],
+        *,
+        byte_ids: Sequence[int] | None = None,
+        unknown: int | None = None,
+        fuse_unknown: bool = False,
     ) -> None: ...

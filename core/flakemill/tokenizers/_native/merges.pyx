@@ -1,21 +1,24 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
-"""Merges a word's bytes into tokens: the pair of lowest rank first, and of equal pairs the leftmost."""
+"""Merges a word's bytes or characters: the pair of lowest rank first, and of equal pairs the leftmost."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp, memcpy, memset
 
+from flakemill._native.characters cimport is_utf8
 from flakemill._native.intrinsics cimport (
     acquire, claim, interrupted, items_of, least_of_16, load16, lowest_bit, prefetch, unlikely
 )
 from flakemill._native.texts cimport NO_MEMORY, OK, STOPPED
+from flakemill.tokenizers._native.utf8 cimport END_POINT, PAIR_BITS, pair_at, point_at, size_at
 
 import numpy as np
 
 from flakemill.errors import FormatError
 
+include "first_symbols.pxi"
 include "short_words.pxi"
 include "long_words.pxi"
 
@@ -76,9 +79,15 @@ cdef bint joins(bytes left, bytes right, bytes result) noexcept:
 
 @cython.final
 cdef class Merges:
-    """The merge table. Nothing changes it once it is built."""
+    """The merge table. Nothing changes it once it is built.
 
-    def __cinit__(self, list tokens not None, merges, special):
+    Words start as bytes, unless there is a way to write a character that has no token: as the `byte_ids` of
+    its bytes, or as `unknown`, of which `fuse_unknown` makes one for a whole stretch.
+    """
+
+    def __cinit__(
+        self, list tokens not None, merges, special, *, byte_ids=None, unknown=None, bint fuse_unknown=False
+    ):
         checked, scratch = checked_rows(tokens, merges), np.empty(len(merges), np.uint64)
         cdef const Merge* rows = <const Merge*>items_of(checked)
         cdef uint64_t* wanted = <uint64_t*>items_of(scratch)
@@ -112,6 +121,16 @@ cdef class Merges:
         while not self.place(wanted, count, bits):
             table.multiplier = table.multiplier * 0x5851F42D4C957F2DULL + 2
 
+        if byte_ids is not None or unknown is not None:
+            if byte_ids is not None:
+                table.byte_ids = byte_ids
+            table.unknown = NO_ID if unknown is None else unknown
+            table.fuses_unknown = fuse_unknown and unknown is not None
+            index_characters(table, tokens, special)
+            if not table.fuses_unknown:
+                index_pairs(table, tokens, rows, count)
+            return
+
         table.byte_pair_ranks = <uint32_t*>zeroed(65536, sizeof(uint32_t))
         for both in range(65536):
             first, second = table.byte_ids[both & 0xFF], table.byte_ids[both >> 8]
@@ -124,6 +143,8 @@ cdef class Merges:
         free(self.table.pilots)
         free(self.table.results)
         free(self.table.byte_pair_ranks)
+        free(self.table.character_ids)
+        free(self.table.joined_pairs)
 
     cdef int place(self, const uint64_t* wanted, size_t count, int bits) except -1:
         """Give each bucket a pilot that sends its pairs to free entries. False if one has none."""

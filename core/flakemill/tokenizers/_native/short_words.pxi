@@ -22,6 +22,19 @@ cdef struct Progress:
     const uint64_t* entries[2]
 
 
+cdef inline void start_from_characters(
+    const MergeTable* table, const ShortWord* word, Progress* state
+) noexcept nogil:
+    cdef size_t count = read_characters(table, word.data, word.size, &state.symbols[1]), i
+    state.symbols[0] = state.symbols[count + 1] = NOTHING
+    state.count = count
+    for i in range(1, 17):
+        state.queue[(count - 1) // 16 * 16 + i] = NEVER
+    for i in range(1, count + 1):
+        state.following[i], state.preceding[i] = i + 1, i - 1
+        state.queue[i] = rank_of(table, state.symbols[i], state.symbols[i + 1]) << PLACE_BITS | i
+
+
 cdef inline void start(const MergeTable* table, const ShortWord* word, Progress* state) noexcept nogil:
     cdef const uint8_t* data = word.data
     cdef size_t count = 0, i
@@ -76,7 +89,10 @@ cdef void merge_group(const MergeTable* table, ShortWord* words, size_t count) n
     cdef Progress* state
     cdef size_t left = count, kept, i, at, side
     for i in range(count):
-        start(table, words + i, &states[i])
+        if table.character_ids != NULL:
+            start_from_characters(table, words + i, &states[i])
+        else:
+            start(table, words + i, &states[i])
         active[i] = &states[i]
     while left:
         kept = 0

@@ -6,6 +6,11 @@ gpt2-digits  every digit on its own, and gpt2 on each stretch between digits
 llama3       (?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*
              |\s*[\r\n]+|\s+(?!\S)|\s+
 qwen2        llama3 with \p{N} for \p{N}{1,3}
+bert         runs of letters and single signs, each with the spaces before it
+metaspace    a word starts at each space
+unsplit      a text is one word
+
+o200k, tekken and deepseek are in matchers.pxi.
 
 Bit i of a mask stands for byte i of a window, so `mask << 1` marks the bytes that follow those of `mask`.
 """
@@ -17,13 +22,22 @@ from libc.string cimport memset
 from flakemill._native.characters cimport (
     NEWLINE, WHITE, class_for_digits, class_of, classify, positions, transpose
 )
-from flakemill._native.intrinsics cimport load64, lowest_bit, store64
+from flakemill._native.intrinsics cimport items_of, load64, lowest_bit, store64
 from flakemill._native.texts cimport BAD_TEXT, NO_MEMORY, OK, TEXT_END, TextBatch, write_block
+from flakemill.tokenizers._native.utf8 cimport (
+    between, close_text, free_text, make_room, pair_at, point_at, previous, size_at
+)
 
 from flakemill.errors import InvalidValueError
 from flakemill._native.texts import read_batches
 
-PATTERNS = ("gpt2", "gpt2-digits", "llama3", "qwen2")
+PATTERNS = ("gpt2", "gpt2-digits", "llama3", "qwen2", "o200k", "tekken", "deepseek")
+OTHER_SPLITS = ("bert", "metaspace", "unsplit")
+VISIBLE_ASCII = bytes(range(0x21, 0x7F))
+
+# By pattern, and filled when it is first named.
+cdef const uint8_t* classes_of[UNSPLIT + 1]
+cdef const uint8_t* details_of[UNSPLIT + 1]
 
 # Windows overlap: each decides STEP bytes, and sees BEHIND bytes before them and three after.
 cdef enum:
@@ -145,76 +159,151 @@ cdef inline uint64_t llama3_starts(
     return with_contractions(starts & ~w.tail, w, data, True)
 
 
+cdef inline uint64_t bert_starts(const Window* w) noexcept nogil:
+    cdef uint64_t word = w.letter | w.number
+    cdef uint64_t signs = ~(word | w.space | w.tail)
+    return (run_starts(word) | signs) & ~(w.space << 1) | run_starts(w.space) | w.end
+
+
+include "matchers.pxi"
+
+
+cdef void find_by_spaces(int pattern, const Words* words, uint8_t* bitmap) noexcept nogil:
+    cdef const uint8_t* data
+    cdef uint64_t starts, spaces, letters, doubtful
+    cdef uint32_t pair
+    cdef size_t group
+    for group in range(words.text.size // 64 + 1):
+        data = words.text.data + 64 * group
+        spaces = between(data, c' ', c' ')
+        starts = between(data, TEXT_END, TEXT_END) | between(data - 1, TEXT_END, TEXT_END)
+        starts |= spaces if pattern == METASPACE else 0
+        if words.joined_pairs != NULL:
+            # Nearly all pairs that end in a letter of a small alphabet are joined, so those are not tried.
+            letters = between(data, c'a', c'z') | between(data, c'A', c'Z')
+            doubtful = ~(starts | letters | between(data, 0x80, 0xDF))
+            while doubtful:
+                pair = pair_at(data + lowest_bit(doubtful))
+                starts |= doubtful & -doubtful & (words.joined_pairs[pair // 8] >> pair % 8 & 1) - 1ULL
+                doubtful &= doubtful - 1
+        store64(bitmap + 8 * group, starts)
+
+
+cdef void find_by_classes(int pattern, const Words* words, uint8_t* bitmap, size_t room) noexcept nogil:
+    # Offset 0 is BEHIND bytes before the text, except in `bitmap` and `doubts`.
+    cdef size_t stride = room // 8, windows = words.text.size // STEP + 1, i, at
+    cdef size_t span = (windows * STEP + 8 + 63) & ~<size_t>63
+    cdef const uint8_t* data = words.text.data - BEHIND
+    cdef uint8_t* cuts = bitmap + stride
+    cdef uint8_t* doubts = cuts + stride
+    cdef uint8_t* planes = doubts + stride
+    cdef uint8_t* classes = planes + room
+    cdef bint amended = O200K <= pattern <= DEEPSEEK
+    cdef int max_digits = 1 if pattern == QWEN2 or pattern == TEKKEN else 3
+    cdef Carry carry = Carry(0, 0)
+    cdef Window window
+    cdef uint64_t starts, marks
+    classify(data, span, classes_of[pattern], words.can_cut, classes, cuts)
+    transpose(classes, span, planes, stride)
+    for i in range(windows):
+        at = i * (STEP // 8)
+        window = window_at(planes + at, stride)
+        if amended:
+            marks = window.space & window.letter
+            window.space ^= marks
+            if pattern == DEEPSEEK:
+                starts = deepseek_doubts(&window, data + i * STEP)
+            else:
+                starts = cased_doubts(&window, marks, data + i * STEP)
+            store64(doubts + at, (starts & DECIDED) >> BEHIND)
+        if pattern == GPT2 or pattern == GPT2_DIGITS:
+            starts = gpt2_starts(&window, data + i * STEP, pattern == GPT2_DIGITS)
+        elif pattern == BERT:
+            starts = bert_starts(&window)
+        else:
+            starts = llama3_starts(&window, data + i * STEP, classes + i * STEP, max_digits, &carry)
+        store64(bitmap + at, (starts | load64(cuts + at)) >> BEHIND)
+    if amended:
+        store64(doubts + windows * (STEP // 8), 0)
+        settle_doubts(pattern, &words.text, classes + BEHIND, doubts, bitmap)
+        for i in range(words.text.size // 64 + 1 if words.can_cut != NULL else 0):
+            marks = load64(cuts + 8 * i) >> BEHIND | <uint64_t>cuts[8 * i + 8] << (64 - BEHIND)
+            store64(bitmap + 8 * i, load64(bitmap + 8 * i) | marks)
+
+
 cdef inline size_t padded(size_t size) noexcept nogil:
     return (size + 255) & ~<size_t>63
 
 
-cdef bint reserve(Words* words, Py_ssize_t size) noexcept nogil:
-    """One allocation holds the starts, the text, its classes, and ten bitmaps."""
-    if size <= words.capacity:
+cdef bint reserve(Words* words, size_t size) noexcept nogil:
+    """One allocation holds the starts, eleven bitmaps and the classes."""
+    if size < words.capacity:
         return True
     free(words.memory)
     words.capacity = 0
-    size += size // 4
-    cdef size_t room = padded(size)
-    words.memory = <uint8_t*>malloc(7 * room + room // 4 + 256)
+    size += size // 4 + 1
+    words.memory = <uint8_t*>malloc(6 * padded(size) + padded(size) // 2 + 256)
     if words.memory == NULL:
         return False
     words.starts = <uint32_t*>(words.memory + (-<size_t>words.memory & 63))
-    words.data = <uint8_t*>(words.starts + room) + 64
-    memset(words.data - 64, TEXT_END, 64)
     words.capacity = size
     return True
 
 
 cdef void free_words(Words* words) noexcept nogil:
     free(words.memory)
+    free_text(&words.text)
     memset(words, 0, sizeof(Words))
 
 
-cdef int split_block(const Block* block, int pattern, bint prefix_space, Words* words) noexcept nogil:
-    if not reserve(words, block.max_bytes):
+cdef int read_block(const Block* block, bint prefix_space, Text* text) noexcept nogil:
+    text.size = 0
+    if not make_room(text, block.max_bytes):
         return NO_MEMORY
-    cdef Py_ssize_t size = write_block(block, prefix_space, words.data)
+    cdef Py_ssize_t size = write_block(block, prefix_space, text.data)
     if size < 0:
         return BAD_TEXT
-
-    # From here on, offset 0 is BEHIND bytes before the text.
-    cdef size_t room = padded(words.capacity), stride = room // 8, i
-    cdef size_t windows = <size_t>size // STEP + 1, span = (windows * STEP + 8 + 63) & ~<size_t>63
-    cdef const uint8_t* data = words.data - BEHIND
-    cdef uint8_t* classes = words.data + room
-    cdef uint8_t* planes = classes + room
-    cdef uint8_t* cuts = planes + room
-    cdef uint8_t* bitmap = cuts + stride
-    cdef Carry carry = Carry(0, 0)
-    cdef Window window
-    cdef uint64_t starts
-    memset(words.data + size, TEXT_END, 128)
-    cdef const uint8_t* table = class_for_digits if pattern == GPT2_DIGITS else class_of
-    classify(data, span, table, words.can_cut, classes, cuts)
-    transpose(classes, span, planes, stride)
-    for i in range(windows):
-        window = window_at(planes + i * (STEP // 8), stride)
-        if pattern == GPT2 or pattern == GPT2_DIGITS:
-            starts = gpt2_starts(&window, data + i * STEP, pattern == GPT2_DIGITS)
-        else:
-            starts = llama3_starts(
-                &window, data + i * STEP, classes + i * STEP, 3 if pattern == LLAMA3 else 1, &carry
-            )
-        store64(bitmap + i * (STEP // 8), (starts | load64(cuts + i * (STEP // 8))) >> BEHIND)
-
-    # The padding's first byte starts a word too, which closes the last real one.
-    bitmap[size // 8] &= (2 << size % 8) - 1
-    words.count = positions(bitmap, size // 8 + 1, words.starts) - 1
-    words.size = size
+    text.size = size
+    close_text(text)
     return OK
 
 
+cdef int split_text(int pattern, Words* words) noexcept nogil:
+    cdef size_t size = words.text.size
+    if not reserve(words, size):
+        return NO_MEMORY
+    cdef uint8_t* bitmap = <uint8_t*>(words.starts + padded(words.capacity))
+    if pattern == METASPACE or pattern == UNSPLIT:
+        find_by_spaces(pattern, words, bitmap)
+    else:
+        find_by_classes(pattern, words, bitmap, padded(words.capacity))
+    # The padding's first byte starts a word too, which closes the last real one.
+    bitmap[size // 8] &= (2 << size % 8) - 1
+    words.count = positions(bitmap, size // 8 + 1, words.starts) - 1
+    return OK
+
+
+cdef int split_block(const Block* block, int pattern, Words* words) noexcept nogil:
+    cdef int status = read_block(block, False, &words.text)
+    return split_text(pattern, words) if status == OK else status
+
+
 cdef int pattern_named(str name) except -1:
-    if name not in PATTERNS:
+    if name not in PATTERNS + OTHER_SPLITS:
         raise InvalidValueError(f"unknown pattern {name!r}; the patterns are {', '.join(PATTERNS)}")
-    return PATTERNS.index(name)
+    cdef int pattern = (PATTERNS + OTHER_SPLITS).index(name)
+    if O200K <= pattern <= BERT:
+        from flakemill.tokenizers.engines.classes import tables_for
+
+        classes, details = tables_for(name)  # which it keeps
+        classes_of[pattern], details_of[pattern] = <uint8_t*>items_of(classes), <uint8_t*>items_of(details)
+    else:
+        classes_of[pattern] = class_for_digits if pattern == GPT2_DIGITS else class_of
+    return pattern
+
+
+cdef bytes cut_after(int pattern):
+    return None if pattern < O200K else VISIBLE_ASCII
 
 
 def split(text, pattern="gpt2"):
@@ -222,17 +311,17 @@ def split(text, pattern="gpt2"):
     cdef TextBatch batch
     cdef Words words
     cdef Py_ssize_t block, i
-    cdef int status
+    cdef int status, number = pattern_named(pattern)
     found = []
     memset(&words, 0, sizeof(Words))
     try:
-        for batch in read_batches([text]):
+        for batch in read_batches([text], cut_after=cut_after(number)):
             for block in range(batch.block_count):
-                status = split_block(batch.blocks + block, pattern_named(pattern), False, &words)
+                status = split_block(batch.blocks + block, number, &words)
                 if status != OK:
                     batch.fail(status)
                 for i in range(words.count - batch.blocks[block].text_ends):
-                    found.append(words.data[words.starts[i]:words.starts[i + 1]])
+                    found.append(words.text.data[words.starts[i]:words.starts[i + 1]])
     finally:
         free_words(&words)
     return found

@@ -10,7 +10,7 @@ from flakemill._native.intrinsics cimport (
     acquire, fetch_add, interrupted, load64, map_table, prefetch, raise_pending, release, unmap_table
 )
 from flakemill.tokenizers._native.learner cimport Learner, reserve
-from flakemill.tokenizers._native.split cimport Words, free_words, pattern_named, split_block
+from flakemill.tokenizers._native.split cimport Words, cut_after, free_words, pattern_named, split_block
 from flakemill._native.texts cimport NO_MEMORY, OK, STOPPED, TEXT_END, TextBatch
 
 from functools import partial
@@ -104,7 +104,8 @@ cdef class Trainer:
         """Count the words of strings, iterables of strings and columns, reading them once."""
         cdef TextBatch batch
         counters = self.take_counters()
-        for batch in read_batches(texts, nested=True, size=BATCH_UNITS * min(self.threads, 8)):
+        size = BATCH_UNITS * min(self.threads, 8)
+        for batch in read_batches(texts, nested=True, size=size, cut_after=cut_after(self.pattern)):
             threads = min(self.threads, batch.block_count // BLOCKS_PER_THREAD + 1)
             counters += [Counter(number) for number in range(len(counters), threads)]
             self.next_block = 0
@@ -123,7 +124,7 @@ cdef class Trainer:
                 block = fetch_add(&self.next_block, 1)
                 if block >= batch.block_count:
                     break
-                status = split_block(&batch.blocks[block], self.pattern, False, &counter.words)
+                status = split_block(&batch.blocks[block], self.pattern, &counter.words)
                 if status == OK:
                     status = count_words(&counter.table, &counter.words)
         raise_pending()

@@ -1,5 +1,5 @@
-# Part of encoder.pyx: finds the texts that need more than BPE, because they spell an added token or hold
-# a character that a normaliser might change. It may name a text needlessly; it never misses one.
+# Part of encoder.pyx: finds the texts that may spell an added token. It may name a text needlessly; it never
+# misses one.
 
 
 cdef struct Watch:
@@ -9,10 +9,9 @@ cdef struct Watch:
     size_t count
     const uint8_t* first_bytes
     size_t first_byte_count
-    const uint8_t* characters  # a flag for each code point, or NULL
 
 
-cdef object build_watch(Watch* watch, object spellings, object ranges):
+cdef object build_watch(Watch* watch, object spellings):
     """Returns what owns the memory."""
     cdef bytes joined, first_bytes
     kept = []
@@ -21,15 +20,8 @@ cdef object build_watch(Watch* watch, object spellings, object ranges):
             kept.append(spelling)
     joined, first_bytes = b"".join(kept), bytes({spelling[0] for spelling in kept})
     starts = np.cumsum([0, *map(len, kept)], dtype=np.int64)
-    watch[0] = Watch(joined, <int64_t*>items_of(starts), len(kept), first_bytes, len(first_bytes), NULL)
-
-    flags = np.zeros(0x110000 if ranges else 0, np.uint8)
-    for first, last in ranges:
-        if not 0x80 <= first <= last < 0x110000:
-            raise InvalidValueError(f"cannot watch code points {first} to {last}: only those beyond ASCII")
-        flags[first:last + 1] = True
-        watch.characters = <uint8_t*>items_of(flags)
-    return joined, first_bytes, starts, flags
+    watch[0] = Watch(joined, <int64_t*>items_of(starts), len(kept), first_bytes, len(first_bytes))
+    return joined, first_bytes, starts
 
 
 cdef bint spelt_at(const Watch* watch, const uint8_t* text, size_t left) noexcept nogil:
@@ -58,39 +50,33 @@ cdef const uint8_t* next_spelling(
     return at
 
 
-cdef const uint8_t* next_character(const Watch* watch, const uint8_t* at, const uint8_t* end) noexcept nogil:
-    cdef uint64_t eight, leads
-    cdef uint32_t point = 0
-    cdef const uint8_t* lead
-    while at < end:
-        eight = load64(at)
-        leads = eight & eight << 1 & 0x8080808080808080ULL
-        while leads:
-            lead = at + lowest_bit(leads) // 8
-            leads &= leads - 1
-            if read_character(lead, 4, &point) and watch.characters[point]:
-                return lead
-        at += 8
-    return NULL
+cdef bint spelt_in(const Watch* watch, const Text* text) noexcept nogil:
+    cdef size_t search
+    for search in range(watch.first_byte_count):
+        if next_spelling(watch, watch.first_bytes[search], text.data, text.data + text.size) != NULL:
+            return True
+    return False
 
 
-cdef void flag_texts(const Watch* watch, const Words* words, uint8_t* flags) noexcept nogil:
-    """Makes one pass over the block for each first byte, and one for the characters."""
-    cdef const uint8_t* end = words.data + words.size
+cdef void flag_texts(
+    const Watch* watch, const Text* text, const uint32_t* added, uint8_t* flags
+) noexcept nogil:
+    """Makes one pass over the block for each first byte."""
+    cdef const uint8_t* end = text.data + text.size
     cdef const uint8_t* at
     cdef const uint8_t* found
-    cdef size_t search, text
-    for search in range(watch.first_byte_count + (watch.characters != NULL)):
-        at, text = words.data, 0
-        while at != NULL:
-            if search < watch.first_byte_count:
-                found = next_spelling(watch, watch.first_bytes[search], at, end)
-            else:
-                found = next_character(watch, at, end)
+    cdef size_t search, index, ends
+    for search in range(watch.first_byte_count):
+        at, index, ends = text.data, 0, 0
+        while at <= end:
+            found = next_spelling(watch, watch.first_bytes[search], at, end)
             if found == NULL:
                 break
-            while at != NULL and at <= found:  # on to the start of the next text
-                at = <const uint8_t*>memchr(at, TEXT_END, end - at)
-                at += at != NULL
-                text += 1
-            flags[text - 1] = True
+            while True:  # on to the first TEXT_END after it; the padding is one too
+                at = <const uint8_t*>memchr(at, TEXT_END, end + 1 - at) + 1
+                if at > found:
+                    flags[index] = True
+                index += at > end or added == NULL or not added[ends]
+                ends += 1
+                if at > found:
+                    break

@@ -162,7 +162,7 @@ cdef int count_words(Table* table, const Words* words) noexcept nogil:
         starts = words.starts + done
         size = min(<size_t>GROUP, total - done)
         for i in range(size):
-            word, length = words.data + starts[i], starts[i + 1] - starts[i]
+            word, length = words.text.data + starts[i], starts[i + 1] - starts[i]
             if length <= KEY_BYTES:
                 lows[i] = ~load64(word) & load64(MASKS + KEY_BYTES - length)
                 highs[i] = ~load64(word + 8) & load64(MASKS + KEY_BYTES - length + 8)
@@ -175,7 +175,7 @@ cdef int count_words(Table* table, const Words* words) noexcept nogil:
             if not is_long(lows[i]):
                 add_short(table, homes[i], lows[i], highs[i], 1)
                 continue
-            word, length = words.data + starts[i], starts[i + 1] - starts[i]
+            word, length = words.text.data + starts[i], starts[i + 1] - starts[i]
             if word[0] != TEXT_END and not add_long(table, homes[i], lows[i], word, length, 1):
                 return NO_MEMORY
         done += size

@@ -1,7 +1,8 @@
 """Added tokens: those that are looked for in the text before a model sees it. Special tokens are some."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,6 +53,19 @@ class Finder:
         for start, stop in spans:
             if token := self.tokens.get(text[start:stop]):
                 yield start, stop, token
+
+
+def aliases_for(contents: Iterable[str]) -> dict[str, str]:
+    """Random, so that no text spells one; no id depends on them. Normalisers leave digits alone."""
+    return {content: f"<{secrets.randbits(128):040}>" for content in contents}
+
+
+def with_aliases(text: str, matches: Iterable[Match], aliases: Mapping[str, str]) -> str:
+    parts, done = [], 0
+    for start, stop, token in matches:
+        parts += [text[done:start], aliases.get(token.content, token.content)]
+        done = stop
+    return "".join(parts) + text[done:]
 
 
 def cut(text: str, matches: Iterable[Match]) -> Iterator[str | int]:

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import training_texts
 from flakemill.errors import BuildError
+from flakemill.tokenizers.engines.interface import NotExact
 from flakemill.tokenizers.progress import training_progress
 
 if TYPE_CHECKING:
+    from flakemill.tokenizers._native.normalizer import Normalizer
     from flakemill.tokenizers.engines import reference
 
 Method = TypeVar("Method", bound=Callable[..., list[int]])
@@ -41,6 +43,14 @@ def encoder_class() -> "type[_encoder.Encoder] | type[reference.Encoder]":
     from flakemill.tokenizers.engines import reference
 
     return reference.Encoder
+
+
+def nfc() -> "Normalizer":
+    if not HAS_C_BACKEND:
+        raise NotExact
+    from flakemill.tokenizers.normalizing import rules
+
+    return rules.nfc()
 
 
 def compiled_encode(method: Method) -> Method:

@@ -13,6 +13,10 @@ from flakemill.tokenizers.engines.rows import flatten
 Rows = tuple[NDArray[Any], NDArray[Any]]
 
 
+class NotExact(Exception):
+    """The core is not certain to give the library's ids for a file, so the library gets that file."""
+
+
 class Frame(NamedTuple):
     """The ids that a post-processor puts around a text."""
 

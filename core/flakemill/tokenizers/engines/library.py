@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -13,9 +11,10 @@ import tokenizers
 
 from flakemill._arguments import checked_ids, each_text
 from flakemill.errors import FormatError, InvalidValueError, OutOfRangeError
-from flakemill.tokenizers.engines.added import AddedToken, Span
+from flakemill.tokenizers.engines.added import AddedToken, Span, aliases_for, with_aliases
 from flakemill.tokenizers.engines.alphabet import unspell
-from flakemill.tokenizers.engines.interface import Batch, Engine, Rows
+from flakemill.tokenizers.engines.interface import Batch, Rows
+from flakemill.tokenizers.engines.named_pieces import NamedPieces
 from flakemill.tokenizers.engines.rows import flatten
 from flakemill.tokenizers.files.common_parts import merged_name
 from flakemill.tokenizers.files.spec import Spec
@@ -25,7 +24,7 @@ CHARACTERS_AT_ONCE = 1 << 18
 COST_OF_A_TEXT = 32
 
 
-class LibraryEngine(Engine):
+class LibraryEngine(NamedPieces):
     """Runs the file as it is for `allow_special`, and a copy whose special tokens have aliases otherwise.
 
     The library's own `encode_special_tokens` is not enough: T5's model, for one, then finds `</s>` itself.
@@ -44,13 +43,10 @@ class LibraryEngine(Engine):
         super().__init__(added, len(self._ids), max(self._ids.values()) + 1)
         self._prefix = spec["model"].get("continuing_subword_prefix") or ""
         self._byte_level = '"ByteLevel"' in json.dumps(spec.get("decoder"))
-        # Random so that no text spells one; no id depends on them. Normalisers leave digits alone. A special
-        # token of one character that the model has too is that character's only id, and must stay.
-        self._aliases = {
-            content: f"<{secrets.randbits(128):040}>"
-            for content in self.special.tokens
-            if len(content) > 1 or content not in _model_names(spec["model"])
-        }
+        # A special token of one character that the model has too is that character's only id, and must stay.
+        self._aliases = aliases_for(
+            name for name in self.special.tokens if len(name) > 1 or name not in _model_names(spec["model"])
+        )
 
     @cached_property
     def _plain(self) -> Any:
@@ -61,11 +57,7 @@ class LibraryEngine(Engine):
 
     def encode_prompt(self, text: str, written: Sequence[Span]) -> list[int]:
         # In one piece, since some models treat the start of a text unlike what follows a special token.
-        parts, done = [], 0
-        for start, stop, token in self.special.matches_at(text, written):
-            parts += [text[done:start], self._aliases.get(token.content, token.content)]
-            done = stop
-        return self.encode("".join(parts) + text[done:], False)
+        return self.encode(with_aliases(text, self.special.matches_at(text, written), self._aliases), False)
 
     def encode_batch(self, batch: Batch) -> Rows:
         def rows() -> Iterator[list[int]]:
@@ -102,18 +94,9 @@ class LibraryEngine(Engine):
 
     def token_bytes(self, id_: int) -> bytes:
         name = self.token_name(id_)
-        if name in self.added.tokens:
-            return name.encode()
-        if self._byte_level:
+        if self._byte_level and name not in self.added.tokens:
             return unspell(name) or name.encode()
-        if byte := re.fullmatch("<0x([0-9A-F]{2})>", name):
-            return bytes.fromhex(byte[1])
-        if self._prefix:
-            return (name.removeprefix(self._prefix) if name.startswith(self._prefix) else f" {name}").encode()
-        return name.replace("▁", " ").encode()
-
-    def width(self, id_: int) -> int:
-        return max(1, len(self.token_name(id_).removeprefix(self._prefix)))
+        return super().token_bytes(id_)
 
 
 @cache

@@ -9,13 +9,26 @@ _LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_CASED = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+ENDING"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*ENDING"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 REGEXES = {
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
     "llama3": _LLAMA3,
     "qwen2": _LLAMA3.replace("{1,3}", ""),
+    "o200k": _CASED.replace("ENDING", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"),
+    "tekken": _CASED.replace("ENDING", "").replace("{1,3}", ""),
+    "deepseek": (
+        r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+        r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
 }
+# DeepSeek V3 cuts these out first, one after the other.
+DEEPSEEK_FIRST = [r"\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"]
 # "gpt2-digits" is SmolLM2's: each digit is cut out first, and GPT-2's pattern splits the rest.
-NAMES = ("gpt2", "gpt2-digits", "llama3", "qwen2")
+NAMES = ("gpt2", "gpt2-digits", "llama3", "qwen2", "o200k", "tekken", "deepseek")
 
 
 def pattern_name(pattern: object) -> str:
@@ -36,13 +49,9 @@ def pre_tokenizer(name: str) -> dict[str, Any]:
     if name == "gpt2-digits":
         steps = [{"type": "Digits", "individual_digits": True}, byte_level(use_regex=True)]
     else:
-        split = {
-            "type": "Split",
-            "pattern": {"Regex": REGEXES[name]},
-            "behavior": "Isolated",
-            "invert": False,
-        }
-        steps = [split, byte_level(use_regex=False)]
+        regexes = [*(DEEPSEEK_FIRST if name == "deepseek" else ()), REGEXES[name]]
+        split = {"type": "Split", "pattern": None, "behavior": "Isolated", "invert": False}
+        steps = [*(split | {"pattern": {"Regex": regex}} for regex in regexes), byte_level(use_regex=False)]
     return {"type": "Sequence", "pretokenizers": steps}
 
 

@@ -10,18 +10,29 @@ from typing import Any
 from numpy.typing import NDArray
 
 from flakemill._arguments import checked_ids, checked_text, each_text
-from flakemill._native.unicode import EXTRA_DIGITS, LETTERS, NUMBERS, WHITESPACE
+from flakemill._native import unicode
 from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
-from flakemill.tokenizers.engines.patterns import REGEXES, character_class
+from flakemill.tokenizers.engines.patterns import DEEPSEEK_FIRST, REGEXES, character_class
 from flakemill.tokenizers.engines.rows import flatten
 
 Pair = tuple[int, int]
+Ranges = tuple[Pair, ...]
+
+DIGIT = f"[{character_class(unicode.NUMBERS + unicode.EXTRA_DIGITS)}]"
+
+
+def _without(ranges: Ranges, others: Ranges) -> Ranges:
+    return tuple((point, point) for point in sorted({*unicode.points(ranges)} - {*unicode.points(others)}))
 
 
 @cache
-def _regex(pattern: str) -> re.Pattern[str]:
+def _regex(source: str) -> re.Pattern[str]:
     """`re` has no \\p{L}, and its tables change with Python's version, so the classes are written out."""
-    classes = {r"\p{L}": LETTERS, r"\p{N}": NUMBERS, r"\s": WHITESPACE}
+    classes = {r"\p{L}": unicode.LETTERS, r"\p{N}": unicode.NUMBERS, r"\s": unicode.WHITESPACE}
+    classes |= {r"\p{M}": unicode.MARKS, r"\p{P}\p{S}": unicode.SIGNS}
+    if r"\p{Ll}" in source:
+        classes |= {r"\p{Lu}\p{Lt}": unicode.UPPER, r"\p{Lm}\p{Lo}": unicode.CASELESS}
+        classes[r"\p{Ll}"] = _without(unicode.LETTERS, unicode.UPPER + unicode.CASELESS)
 
     def expand(match: re.Match[str]) -> str:
         if match[0] in classes:
@@ -31,20 +42,18 @@ def _regex(pattern: str) -> re.Pattern[str]:
             inside = inside.replace(name, character_class(ranges))
         return inside
 
-    source = REGEXES[pattern].replace(r"\S", r"[^\s]")
-    return re.compile(re.sub(r"\[.*?\]|\\p\{.\}|\\s", expand, source))
-
-
-_DIGIT = re.compile(f"([{character_class(NUMBERS + EXTRA_DIGITS)}])")
+    return re.compile("(" + re.sub(r"\[.*?\]|\\p\{.\}|\\s", expand, source.replace(r"\S", r"[^\s]")) + ")")
 
 
 def split(text: str, pattern: str = "gpt2", prefix_space: bool = False) -> list[bytes]:
     """Cut a text into words. No token spans two words."""
     if prefix_space and text and not text.startswith(" "):
         text = " " + text
-    if pattern == "gpt2-digits":
-        return [word for piece in _DIGIT.split(text) for word in split(piece)]
-    return [word.encode() for word in _regex(pattern).findall(text)]
+    first = {"gpt2-digits": [DIGIT], "deepseek": DEEPSEEK_FIRST}.get(pattern, [])
+    words = [text]
+    for source in [*first, REGEXES[pattern.removesuffix("-digits")]]:
+        words = [part for word in words for part in _regex(source).split(word) if part]
+    return [word.encode() for word in words]
 
 
 def merge(word: Sequence[int], pair: Pair, result: int) -> list[int]:
@@ -117,10 +126,9 @@ class Encoder:
         special: Iterable[int] = (),
         prefix_space: bool = False,
         ignore_merges: bool = False,
-        watch: Iterable[bytes] = (),
-        watch_chars: Iterable[tuple[int, int]] = (),
+        **stages: object,
     ) -> None:
-        """Every text counts as watched here, so `watch` and `watch_chars` have nothing to add."""
+        """Every text counts as watched here, so the caller finds the added tokens and `stages` are idle."""
         self._tokens = tokens
         self._special = frozenset(special)
         self._ids = {token: id_ for id_, token in enumerate(tokens) if id_ not in self._special}
@@ -141,6 +149,9 @@ class Encoder:
     def encode(self, text: str) -> list[int]:
         words = split(checked_text(text), self._pattern, self._prefix_space)
         return [id_ for word in words for id_ in self._cached_word(word)]
+
+    def encode_normal(self, text: str, at_start: bool) -> list[int]:
+        return self.encode(text)
 
     def encode_ordinary(self, text: object) -> list[int] | None:
         return None

@@ -39,6 +39,16 @@ def without_our_key(spec: Spec) -> Spec:
     return {**spec, "model": {key: value for key, value in spec["model"].items() if key != OUR_KEY}}
 
 
+def steps_of(spec: Spec, component: str) -> list[Spec]:
+    """The steps of the normalizer, the pre_tokenizer or the decoder, out of any sequences that hold them."""
+
+    def flat(step: Spec) -> list[Spec]:
+        inner = step[component.replace("_", "") + "s"] if step.get("type") == "Sequence" else None
+        return [step] if inner is None else [found for item in inner for found in flat(item)]
+
+    return [] if spec.get(component) is None else flat(spec[component])
+
+
 def checked_id(value: object, owner: str) -> int:
     if type(value) is not int or not 0 <= value < MAX_IDS:
         raise FormatError(f"{owner} has the id {reprlib.repr(value)}; ids run from 0 to {MAX_IDS - 1:,}")

@@ -1,6 +1,7 @@
 """Chooses the engine for a tokenizer.json: ours only where its ids are certain to be the library's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from flakemill.tokenizers.engines import backend, patterns
 from flakemill.tokenizers.engines.added import AddedToken
 from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS, unspell
 from flakemill.tokenizers.engines.byte_level import ByteLevelEngine
-from flakemill.tokenizers.engines.interface import Engine, Frame
+from flakemill.tokenizers.engines.interface import Engine, Frame, NotExact
 from flakemill.tokenizers.files import common_parts
+from flakemill.tokenizers.files.common_parts import steps_of
 from flakemill.tokenizers.files.spec import OUR_KEY, Spec
 
 # With any other key or value, a model is left to the library.
@@ -25,6 +27,7 @@ MODEL_VALUES: dict[str, tuple[object, ...]] = {
     "ignore_merges": (None, False, True),
 }
 OTHER_MODEL_KEYS = {"vocab", "merges", "dropout", "unk_token", OUR_KEY}
+MAX_CORE_IDS = (1 << 21) - 2
 
 
 class Loaded(NamedTuple):
@@ -58,8 +61,9 @@ def _load_quickly(data: bytes) -> tuple[Spec, Engine] | None:
         return None
     if outside and not outside.isdisjoint(tokens):
         return None
-    engine = _our_engine(spec, added, tokens, merges, [])
-    return None if engine is None else (spec, engine)
+    with suppress(NotExact):
+        return spec, _byte_level_engine(spec, added, tokens, merges, [])
+    return None
 
 
 def _load_anything(data: bytes) -> tuple[Spec, Engine]:
@@ -67,36 +71,52 @@ def _load_anything(data: bytes) -> tuple[Spec, Engine]:
     added, names = common_parts.added_tokens(spec), common_parts.names_by_id(spec["model"])
     common_parts.check_added_tokens(added, names)
     merges = np.array(common_parts.merge_rows(spec["model"]), np.int64).reshape(-1, 3)
-    if _splitting(spec) and "merges" in spec["model"] and max(names, default=0) == len(names) - 1:
-        spelt = [unspell(names[id_]) for id_ in range(len(names))]
-        foreign = [id_ for id_, token in enumerate(spelt) if not token]  # no text can lead to these
-        tokens = [token or names[id_].encode() for id_, token in enumerate(spelt)]
-        if engine := _our_engine(spec, added, tokens, merges, foreign):
-            return spec, engine
+    if max(names, default=0) == len(names) - 1 and max(len(names) + len(added), len(merges)) <= MAX_CORE_IDS:
+        with suppress(NotExact):
+            return spec, _our_engine(spec, added, [names[id_] for id_ in range(len(names))], merges)
 
     from flakemill.tokenizers.engines.library import LibraryEngine
 
     return spec, LibraryEngine(common_parts.without_our_key(spec), added)
 
 
-def _our_engine(
+def _our_engine(spec: Spec, added: Sequence[AddedToken], names: list[str], merges: NDArray[Any]) -> Engine:
+    if _splitting(spec) and "merges" in spec["model"]:
+        spelt = list(map(unspell, names))
+        foreign = [id_ for id_, token in enumerate(spelt) if not token]  # no text can lead to these
+        tokens = [token or name.encode() for token, name in zip(spelt, names, strict=True)]
+        return _byte_level_engine(spec, added, tokens, merges, foreign)
+    if not backend.HAS_C_BACKEND:
+        raise NotExact
+    from flakemill.tokenizers.files import subword_models
+
+    _check_common_parts(spec, added, len(names))
+    return subword_models.engine_for(spec, names, merges, added)
+
+
+def _check_common_parts(spec: Spec, added: Sequence[AddedToken], size: int) -> None:
+    if spec.get("version", "1.0") != "1.0" or any(token.single_word or not token.content for token in added):
+        raise NotExact
+    # The library numbers new tokens as they come, whatever the file says.
+    new = [token.id for token in added if token.id >= size]
+    if new != list(range(size, size + len(new))):
+        raise NotExact
+
+
+def _byte_level_engine(
     spec: Spec, added: Sequence[AddedToken], tokens: list[bytes], merges: NDArray[Any], foreign: list[int]
-) -> Engine | None:
+) -> Engine:
     options = _splitting(spec)
     if options is None or not _is_plain_bpe(spec["model"], tokens):
-        return None
-    if any(token.single_word or not token.content for token in added):
-        return None
-    # The library numbers new tokens as they come, whatever the file says.
+        raise NotExact
+    _check_common_parts(spec, added, len(tokens))
     new = [token for token in added if token.id >= len(tokens)]
-    if [token.id for token in new] != list(range(len(tokens), len(tokens) + len(new))):
-        return None
     # Our encoder keeps special tokens from text by not knowing them, which must change no other text.
     special = [token for token in added if token.special and token.id < len(tokens)]
     unreachable = np.zeros(len(tokens), bool)
     unreachable[foreign + [token.id for token in special]] = True
     if unreachable[merges].any() or any(len(tokens[token.id]) == 1 for token in special):
-        return None
+        raise NotExact
 
     for token in special:
         tokens[token.id] = token.content.encode()
@@ -120,30 +140,32 @@ def _is_plain_bpe(model: Spec, tokens: list[bytes]) -> bool:
 
 def _splitting(spec: Spec) -> dict[str, Any] | None:
     """How the file normalises and splits text, as options for our engine; None if we have no such way."""
-    normalizers = [step.get("type") for step in _steps(spec.get("normalizer"), "normalizers")]
-    decoders = [step.get("type") for step in _steps(spec.get("decoder"), "decoders")]
-    if spec.get("version", "1.0") != "1.0" or normalizers not in ([], ["NFC"]):
+    normalizers = [step.get("type") for step in steps_of(spec, "normalizer")]
+    decoders = [step.get("type") for step in steps_of(spec, "decoder")]
+    if normalizers not in ([], ["NFC"]) or decoders not in ([], ["ByteLevel"]):
         return None
-    if decoders not in ([], ["ByteLevel"]):
-        return None
-    steps = [_effect(step) for step in _steps(spec.get("pre_tokenizer"), "pretokenizers")]
+    steps = list(map(_effect, steps_of(spec, "pre_tokenizer")))
     options = {"normalize": bool(normalizers), "prefix_space": False}
     if steps == [_effect(patterns.byte_level(use_regex=True) | {"add_prefix_space": True})]:
         return options | {"pattern": "gpt2", "prefix_space": True}
     for name in patterns.NAMES:
-        if steps == [_effect(step) for step in _steps(patterns.pre_tokenizer(name), "pretokenizers")]:
+        if steps == list(
+            map(_effect, steps_of({"pre_tokenizer": patterns.pre_tokenizer(name)}, "pre_tokenizer"))
+        ):
             return options | {"pattern": name}
     return None
 
 
-def _steps(component: Spec | None, key: str) -> list[Spec]:
-    if component is None:
-        return []
-    if component.get("type") != "Sequence":
-        return [component]
-    return [step for inner in component[key] for step in _steps(inner, key)]
-
-
 def _effect(step: Spec) -> Spec:
-    """A pre-tokenizer with its defaults filled in, and with the one setting that cannot change ids fixed."""
-    return {"use_regex": True, **step, "trim_offsets": True} if step.get("type") == "ByteLevel" else step
+    """A pre-tokenizer in one of the spellings that cannot differ in their ids."""
+    match step:
+        case {"type": "ByteLevel"}:
+            return {"use_regex": True, **step, "trim_offsets": True}
+        case {"type": "Split", "pattern": {"Regex": str(regex)}}:
+            regex = regex.replace("\r", r"\r").replace("\n", r"\n")
+            step = step | {"pattern": {"Regex": regex}}
+            # These match every character, so it is all one whether what they leave out is kept.
+            gapless = regex in patterns.REGEXES.values() and regex != patterns.REGEXES["deepseek"]
+            if gapless and (step.get("behavior"), step.get("invert")) == ("Removed", True):
+                return step | {"behavior": "Isolated", "invert": False}
+    return step

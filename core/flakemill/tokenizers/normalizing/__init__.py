@@ -1,0 +1,1 @@
+"""The tables that the core normalises text by: NFC, BERT's rules and SentencePiece's character maps."""
