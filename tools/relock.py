@@ -120,10 +120,13 @@ def lock_toolchain(project: Table, settings: Table, *, upgrade: bool) -> None:
     wheels = toolchain_wheels([cython, *settings["packages"]], conda, prefer=prefer)
     for_steps = names_in(settings["packages"])
 
-    def besides(needed: list[str]) -> Table:
-        more = toolchain_wheels(needed, conda, prefer=prefer, insist=pins(wheels))
+    needed = project["project"]["dependencies"]
+    declared = dict(zip(names_in(needed), needed, strict=True))
+
+    def besides(lines: list[str]) -> Table:
+        more = toolchain_wheels(lines, conda, prefer=prefer, insist=pins(wheels))
         return {
-            "packages": [name for name in names_in(needed) if name not in for_steps],
+            "packages": [name for name in names_in(lines) if name not in for_steps],
             "wheels": [wheel for wheel in more if wheel not in wheels],
         }
 
@@ -134,12 +137,13 @@ def lock_toolchain(project: Table, settings: Table, *, upgrade: bool) -> None:
     lock = {
         "python": settings["conda"]["python"],
         "packages": for_steps,
+        "requirements": [cython, *(declared.get(line, line) for line in settings["packages"])],
         "cython": portable("cython"),
         "chardet": portable("chardet"),
         "conda": conda,
         "wheels": wheels,
         "tests": besides(settings["tests"]),
-        "cli": besides(project["project"]["dependencies"]),  # for `nix run`
+        "cli": besides(needed),  # for `nix run`
     }
     TOOLCHAIN_LOCK.write_text(json.dumps(lock, indent=2) + "\n")
 

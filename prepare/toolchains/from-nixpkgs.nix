@@ -15,6 +15,7 @@ let
     splitVersion
     ;
   text = import ../lib/text.nix;
+  normalise = import ./package-name.nix;
 
   # Zeros at the end count for nothing: 2.0 is 2.
   trim =
@@ -53,7 +54,19 @@ let
         problem:
         text.fail owner "`pythonPackages` asks for ${requirement.text}, and nixpkgs has ${problem}. Change it, or use `toolchain = \"locked\"`, which takes wheels from PyPI.";
       package = available.${requirement.name};
-      extra = name: package.optional-dependencies.${name} or (fail "no extra `${name}` for it");
+      # nixpkgs spells extras as each package does, and its PyTorch is the CPU build.
+      extras = package.optional-dependencies or { };
+      extra =
+        name:
+        let
+          spelt = filter (other: normalise other == name) (builtins.attrNames extras);
+        in
+        if spelt != [ ] then
+          extras.${builtins.head spelt}
+        else if name == "cpu" && builtins.match "torch(audio|vision)?" requirement.name != null then
+          [ ]
+        else
+          fail "no extra `${name}` for it";
     in
     if !available ? ${requirement.name} then
       fail "no Python package of that name"

@@ -123,7 +123,7 @@ let
       # What `flakemill setup` needs to know. The command line may be of another revision.
       downloads = {
         format = 1;
-        inherit (lock) python;
+        inherit (lock) python requirements;
         conda = lock.conda // {
           path = tree.outPath;
         };

@@ -4,7 +4,6 @@ owner: names:
 let
   inherit (builtins)
     attrValues
-    concatStringsSep
     elemAt
     filter
     isString
@@ -15,11 +14,7 @@ let
   text = import ../lib/text.nix;
 
   pieces = separator: string: filter (piece: isString piece && piece != "") (split separator string);
-  characters = string: map builtins.head (filter builtins.isList (split "(.)" string));
-  lowerCase = builtins.replaceStrings (characters "ABCDEFGHIJKLMNOPQRSTUVWXYZ") (
-    characters "abcdefghijklmnopqrstuvwxyz"
-  );
-  normalise = name: concatStringsSep "-" (pieces "[-_.]" (lowerCase name));
+  normalise = import ./package-name.nix;
 
   word = "[A-Za-z0-9][A-Za-z0-9._-]*";
 

@@ -87,6 +87,63 @@ def test_adding_a_package_to_one_step_moves_nothing_else(project, index):
     assert lock(project, "--upgrade")["datasets.plain"]["fm-inner"] == "2.0"
 
 
+def test_the_toolchains_package_gives_way_before_another_goes_back_years(project, index):
+    for wheel in BASE["wheels"]:
+        make_wheel(index, wheel["name"], wheel["version"])
+    make_wheel(index, "numpy", "1.26.4", code="__version__ = VERSION")
+    make_wheel(index, "fm-model", "1.0")
+    make_wheel(index, "fm-model", "4.57", requires=["numpy<2"])
+    make_wheel(index, "fm-user", requires=["fm-model"])
+    for name in ("fm-model", "fm-user"):
+        declare(project, own=f'"{name}"')
+        (project.folder / LOCK).unlink(missing_ok=True)
+        done = project.flakemill("lock", "--json")
+        assert {"fm-model": "4.57", "numpy": "1.26.4"}.items() <= json.loads(done.stdout)[
+            "datasets.extra"
+        ].items()
+        assert f"numpy 1.26.4 takes the place of the toolchain's {NUMPY}" in done.stderr
+    shown = "python -c 'import numpy; print(numpy.__version__)' > a"
+    project.declare(
+        f'datasets.d.prepare = {{ pythonPackages = [ "fm-user" ]; commands = "{shown}"; drop = [ "a" ]; }};'
+    )
+    result = project.build("d")
+    assert (result / "a").read_text() == "1.26.4\n"
+    assert manifest_of(result)["toolchain"]["versions"]["numpy"] == "1.26.4"
+
+
+@pytest.mark.parametrize(("needs", "beside"), [("numpy<1.2", ""), ("fm-other<2", '"fm-other>=2"')])
+def test_a_conflict_that_only_an_old_release_escapes_is_reported(project, index, needs, beside):
+    make_wheel(index, "fm-model", "1.0")
+    make_wheel(index, "fm-model", "4.57", requires=[needs])
+    declare(project, own=f'"fm-model" {beside}')
+    assert "cannot be resolved" in project.flakemill("lock", ok=False).stderr
+    declare(project, own=f'"fm-model<2" {beside}')
+    assert lock(project)["datasets.extra"]["fm-model"] == "1.0"
+
+
+def test_going_back_a_little_keeps_the_toolchain_whole(project, index):
+    make_wheel(index, "fm-model", "4.56")
+    make_wheel(index, "fm-model", "4.57", requires=["numpy>=99"])
+    declare(project, own='"fm-model"')
+    assert lock(project)["datasets.extra"] == {"fm-model": "4.56"}
+
+
+def test_a_step_can_ask_for_pytorchs_cpu_build(project, index):
+    make_wheel(index, "nvidia-cublas")
+    make_wheel(index, "fm-embedder", requires=["torch>=2"])
+    for version in ("2.1.0", "2.2.0", "2.9.0"):
+        make_wheel(index, "torch", version, requires=["nvidia-cublas"])
+    for version in ("2.1.0+cpu", "2.2.0+cpu"):
+        make_wheel(index, "torch", version)
+    declare(project, own='"fm-embedder"')
+    assert 'add "torch[cpu]"' in project.flakemill("lock").stderr
+    project.declare("""datasets.d.prepare = {
+      pythonPackages = [ "fm-embedder" "torch[cpu]" ]; commands = "torch > a"; drop = [ "a" ];
+    };""")
+    assert lock(project)["datasets.d"] == {"fm-embedder": "1.0", "torch": "2.2.0+cpu"}
+    assert (project.build("d") / "a").read_text() == "torch 2.2.0+cpu\n"
+
+
 def test_a_lock_made_for_another_toolchain_is_stale(project, index):
     declare(project, own='"fm-outer"')
     lock(project)
@@ -100,7 +157,8 @@ def test_a_lock_made_for_another_toolchain_is_stale(project, index):
 @pytest.mark.parametrize(
     ("requirement", "message"),
     [
-        ("numpy<2", "the toolchain's own packages keep their versions"),
+        ("numpy<1.2", "the toolchain's own packages keep their versions"),
+        ("torch[cpu]", "add the one from its installation page to PIP_EXTRA_INDEX_URL"),
         ("fm-other @ file:///somewhere", "URLs and environment markers are not supported"),
     ],
 )
@@ -130,14 +188,17 @@ def test_nixpkgs_gives_packages_by_name_and_checks_constraints(project):
     expression = f"""
       let
         plugin = {{ pname = "plugin"; version = "1"; }};
-        available.some-lib = {{ version = "1.10.0"; optional-dependencies.more = [ plugin ]; }};
+        available.some-lib = {{ version = "1.10.0"; optional-dependencies.Much_more = [ plugin ]; }};
+        available.torch.version = "2";
         names = requirement: builtins.attrNames (import {CHECKOUT}/prepare/toolchains/from-nixpkgs.nix {{
           inherit available;
           owner = "step";
           requirements = import {CHECKOUT}/prepare/toolchains/requirements.nix "step" [ requirement ];
         }});
       in map (requirement: (builtins.tryEval (names requirement)).value)
-        (builtins.fromJSON ''{json.dumps([*fitting, "some-lib[More]", *refused])}'')
+        (builtins.fromJSON ''{json.dumps([*fitting, "some-lib[much-More]", "torch[cpu]", *refused])}'')
     """
     found = json.loads(project.nix("eval", "--impure", "--json", "--expr", expression).stdout)
-    assert found == [["some-lib"]] * len(fitting) + [["plugin", "some-lib"]] + [False] * len(refused)
+    assert found == [["some-lib"]] * len(fitting) + [["plugin", "some-lib"], ["torch"]] + [False] * len(
+        refused
+    )

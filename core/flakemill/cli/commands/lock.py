@@ -14,6 +14,7 @@ from flakemill.host.project import flake, git_files
 from flakemill.host.toolchain import project_lock, resolver
 from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.project_lock import NAME, Entry, Requirements
+from flakemill.host.toolchain.version_choice import MINOR_RELEASES_BACK
 
 
 def _is_current(root: Path, requirements: Requirements, owner: str) -> bool:
@@ -21,10 +22,18 @@ def _is_current(root: Path, requirements: Requirements, owner: str) -> bool:
     try:
         flake.ask(root, "lockedDownloads", [requirements])
     except nix.NixError as error:
-        if not error.summary().endswith("Run `flakemill lock`."):
-            raise BuildError(owner + error.summary().removeprefix("pythonPackages")) from error
-        return False
+        if error.summary().endswith("Run `flakemill lock`."):
+            return False
+        raise BuildError(f"{owner}: {error.summary().removeprefix('pythonPackages: ')}") from error
     return True
+
+
+def _remark(entry: Entry, toolchain: Downloads) -> None:
+    own, added = project_lock.versions(toolchain["wheels"]), project_lock.versions(entry["wheels"])
+    for name in sorted(own.keys() & added.keys()):
+        output.note(f"  {name} {added[name]} takes the place of the toolchain's {own[name]}.")
+    if "torch" in added and any(name.startswith("nvidia-") for name in added):
+        output.note('  This PyTorch brings gigabytes of CUDA. Without a GPU, add "torch[cpu]" to the list.')
 
 
 def _resolve(
@@ -45,8 +54,11 @@ def _resolve(
             raise BuildError(
                 f"{', '.join(wanted[key])}: `pythonPackages` cannot be resolved:\n{error}\n"
                 f"Each package needs a wheel for Python {toolchain['python']} on x86-64 Linux, and the "
-                "toolchain's own packages keep their versions. To use a mirror, set PIP_INDEX_URL."
+                "toolchain's own packages keep their versions unless flakemill works with others. No package "
+                f"goes back more than {MINOR_RELEASES_BACK} minor releases to settle a conflict: if you want "
+                'an older one, ask for it, as in "name<2". To use a mirror, set PIP_INDEX_URL.'
             ) from error
+        _remark(entries[key], toolchain)
     return entries
 
 

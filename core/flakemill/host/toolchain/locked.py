@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from filelock import FileLock
 
@@ -40,6 +40,7 @@ class Downloads(TypedDict):
     conda: CondaTree
     wheels: list[Package]
     built: list[Built]
+    requirements: NotRequired[list[str]]  # the versions of its own packages that the core works with
 
 
 def own_downloads(attribute: str = "downloads") -> Downloads:

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from flakemill._files import atomic_write
 from flakemill.errors import FormatError
-from flakemill.host.toolchain import resolver
+from flakemill.host.toolchain import resolver, version_choice
 from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.package_cache import Package
 
@@ -25,7 +25,7 @@ class Entry(TypedDict):
     requirements: list[str]
     python: str
     provided: dict[str, str]  # the toolchain's own packages that these requirements lean on
-    wheels: list[Package]
+    wheels: list[Package]  # the others, which hide any of the same name in the toolchain
 
 
 def owners_by_requirements(declared: Mapping[str, Sequence[str]]) -> dict[Requirements, list[str]]:
@@ -72,18 +72,19 @@ def versions(wheels: Iterable[Package]) -> dict[str, str]:
 
 
 def resolve(requirements: Requirements, toolchain: Downloads, known: Iterable[Entry]) -> Entry:
-    """Keeps the toolchain's versions, and those in `known` where they fit. A later entry outranks."""
-    preferred = {wheel["name"]: wheel for entry in known for wheel in entry["wheels"]}
+    """Keeps the versions in `known` where they fit. A later entry outranks."""
     own = versions(toolchain["wheels"])
-    wheels = resolver.toolchain_wheels(
-        requirements,
-        toolchain["conda"],
-        prefer=resolver.pins(preferred.values()),
-        insist=resolver.pins(toolchain["wheels"]),
-    )
+    preferred = {
+        wheel["name"]: wheel
+        for entry in known
+        for wheel in entry["wheels"]
+        if wheel["name"] not in own or entry["requirements"] == list(requirements)
+    }
+    wheels = version_choice.choose(requirements, toolchain, resolver.pins(preferred.values()))
+    provided = dict(versions(wheels).items() & own.items())
     return Entry(
         requirements=list(requirements),
         python=toolchain["python"],
-        provided={wheel["name"]: own[wheel["name"]] for wheel in wheels if wheel["name"] in own},
-        wheels=[wheel for wheel in wheels if wheel["name"] not in own],
+        provided=dict(sorted(provided.items())),
+        wheels=[wheel for wheel in wheels if wheel["name"] not in provided],
     )

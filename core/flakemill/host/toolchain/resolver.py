@@ -73,12 +73,12 @@ def file_name(wheel: Mapping[str, Any]) -> str:
 
 
 def describe(package: Resolved, wheel: Mapping[str, Any]) -> Package:
-    """A wheel as a lock holds it: by name and hash, with no address."""
-    address = urlsplit(wheel["url"])
+    """A wheel as a lock holds it: by name and hash, with no URL."""
+    url = urlsplit(wheel["url"])
     if "sha256" in wheel.get("hashes", {}):
         digest = wheel["hashes"]["sha256"]
-    elif address.scheme == "file":
-        digest = sha256_of(unquote(address.path))
+    elif url.scheme == "file":
+        digest = sha256_of(unquote(url.path))
     else:
         raise FetchError(f"The package index gives no SHA-256 for {file_name(wheel)}. Use one that does.")
     return Package(name=package["name"], version=package["version"], file=file_name(wheel), sha256=digest)
@@ -88,10 +88,21 @@ def pins(packages: Iterable[Mapping[str, Any]]) -> list[str]:
     return [f"{package['name']}=={package['version']}" for package in packages]
 
 
-def _best_wheel(package: Resolved, python: str, glibc: str) -> Package:
-    version = tuple(map(int, python.split(".")[:2]))
+def _versions(conda: CondaTree) -> tuple[str, str]:
+    versions = {package["name"]: package["version"] for package in conda["packages"]}
+    return versions["python"], versions["sysroot_linux-64"]
+
+
+def target_of(conda: CondaTree) -> tuple[str, list[str]]:
+    """The toolchain's version of Python, and the platforms whose wheels it runs, the best first."""
+    python, glibc = _versions(conda)
     platforms = [f"manylinux_2_{minor}_x86_64" for minor in range(int(glibc.split(".")[1]), 4, -1)]
-    platforms += [f"{old}_x86_64" for old in ("manylinux2014", "manylinux2010", "manylinux1", "linux")]
+    older = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
+    return python, platforms + [f"{old}_x86_64" for old in older]
+
+
+def _best_wheel(package: Resolved, python: str, platforms: list[str]) -> Package:
+    version = tuple(map(int, python.split(".")[:2]))
     interpreter = f"cp{version[0]}{version[1]}"
     offered = {tag: wheel for wheel in package["wheels"] for tag in parse_wheel_filename(file_name(wheel))[3]}
     for tag in [
@@ -104,11 +115,14 @@ def _best_wheel(package: Resolved, python: str, glibc: str) -> Package:
 
 
 def toolchain_wheels(
-    requirements: Iterable[str], conda: CondaTree, *, prefer: Iterable[str] = (), insist: Iterable[str] = ()
+    requirements: Iterable[str],
+    conda: CondaTree,
+    *options: str,
+    prefer: Iterable[str] = (),
+    insist: Iterable[str] = (),
 ) -> list[Package]:
     """The wheels that pip would choose inside the locked toolchain."""
-    versions = {package["name"]: package["version"] for package in conda["packages"]}
-    python, glibc = versions["python"], versions["sysroot_linux-64"]
+    python, glibc = _versions(conda)
     target = [f"--python-version={python}", f"--python-platform=x86_64-manylinux_{glibc.replace('.', '_')}"]
-    packages = resolve(requirements, *target, prefer=prefer, insist=insist)
-    return [_best_wheel(package, python, glibc) for package in packages]
+    packages = resolve(requirements, *target, *options, prefer=prefer, insist=insist)
+    return [_best_wheel(package, *target_of(conda)) for package in packages]
