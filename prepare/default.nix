@@ -40,7 +40,7 @@ let
       fail "pythonPackages" "the project's folder cannot be told from these options. Write them out in the call of mkFlake."
     else
       root + "/flakemill.lock.json";
-  stored = builtins.match "(${builtins.storeDir}/[^/]+).*" (position.file or "");
+  stored = builtins.match ".*(${builtins.storeDir}/[^/]+).*" (position.file or "");
 
   frozenRecords =
     let

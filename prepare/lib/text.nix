@@ -67,7 +67,8 @@ rec {
   inRepository =
     path:
     let
-      inside = builtins.match "${builtins.storeDir}/[^/]+/?(.*)" (toString path);
+      # In a private store, old Nix puts that store's folder in front.
+      inside = builtins.match ".*${builtins.storeDir}/[^/]+/?(.*)" (toString path);
     in
     builtins.unsafeDiscardStringContext (
       if inside == null then

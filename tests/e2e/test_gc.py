@@ -28,6 +28,8 @@ def store(tmp_path, library):
 def start(project, store):
     project.env = {"XDG_CACHE_HOME": str(store.parent / "cache")}
     project.env |= with_settings(f"store = {store}", "build-users-group =")
+    project.declare("")
+    project.nix("flake", "lock")
     project.write("data/one.txt", "one" * 100_000)
     project.write("data/two.txt", "two")
     return project

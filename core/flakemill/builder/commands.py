@@ -66,7 +66,7 @@ def _advice(status: int, output: str) -> str:
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
         return "It was killed, which usually means that memory ran out."
     if "No space left on device" in output:
-        return "The disk is full. Free some space where Nix builds (TMPDIR), and build again."
+        return "The disk is full. Free some space where Nix builds, which `flakemill doctor` names."
     if _NETWORK.search(output):
         return "It tried the network, and a step has none. Pin the data in `src`, and read it from $dataset."
     if missing := _MISSING_MODULE.search(output):

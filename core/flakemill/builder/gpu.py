@@ -1,5 +1,7 @@
 """What a step learns about GPUs. The pre-build hook (host/build/gpu_hook.sh) decides what it can reach."""
 
+import runpy
+from importlib.util import find_spec
 from pathlib import Path
 
 from flakemill.builder import log
@@ -14,6 +16,15 @@ def devices(root: Path = Path("/")) -> list[str]:
     """The device files of the NVIDIA and AMD GPUs below `root`."""
     nvidia = sorted(root.glob("dev/nvidia[0-9]*")) if (root / "dev/nvidiactl").exists() else []
     return [f"/{path.relative_to(root)}" for path in (*nvidia, *root.glob("dev/kfd"))]
+
+
+def _torch_is_for_cpu() -> bool:
+    """As nixpkgs' is. Importing PyTorch to ask would take seconds."""
+    spec = find_spec("torch")
+    if not (spec and spec.origin and (file := Path(spec.origin).with_name("version.py")).is_file()):
+        return False
+    built_with = runpy.run_path(str(file))
+    return not (built_with.get("cuda") or built_with.get("hip"))
 
 
 def variables(gpu: str | None, owner: str, root: Path = Path("/")) -> dict[str, str]:
@@ -32,6 +43,11 @@ def variables(gpu: str | None, owner: str, root: Path = Path("/")) -> dict[str, 
         )
         return {}
     log.say(f'{owner}: GPU = "{gpu}", and this builder offers {", ".join(found)}.')
+    if _torch_is_for_cpu():
+        log.say(
+            f"warning: {owner}: this step's PyTorch is a CPU build, and cannot use that GPU. "
+            'Ask for "torch" in `pythonPackages`, with toolchain = "locked".'
+        )
     if not (root / DRIVER).is_dir():
         return {}
     # Triton would otherwise ask ldconfig, which the sandbox lacks.

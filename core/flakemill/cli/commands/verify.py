@@ -80,7 +80,7 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
             changed = {"shard": unlike[0] or None, "path": paths[0], "comparison": comparison}
             return report | {"verdict": "differs", "difference": changed}
         jobs = stages.jobs_of(owner, step_of(node))
-    stages.provide_inputs(root, [node, *(other for other in plan["nodes"].values() if not other["step"])])
+    stages.provide_inputs([node, *(other for other in plan["nodes"].values() if not other["step"])])
     cores = _other_cores(root, owner, node["path"])
     difference = second_build.rebuild(plan, jobs, cores, verbose=verbose)
     if difference and difference["shard"]:

@@ -32,7 +32,11 @@ class Holdings:
     def add(self, plan: Plan) -> None:
         nodes = plan["nodes"]
         own = {
-            owner: [each["derivation"] for each in (node, *(node["shards"] or {}).values())]
+            owner: [
+                each["derivation"]
+                for each in (node, node.get("origin"), *(node["shards"] or {}).values())
+                if each
+            ]
             for owner, node in nodes.items()
         }
         steps = {derivation for each in own.values() for derivation in each}

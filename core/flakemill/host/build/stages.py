@@ -8,7 +8,7 @@ from flakemill.host import nix, output
 from flakemill.host.build import empty_results, gpu, holdings, last_build
 from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
-from flakemill.host.project import git_files
+from flakemill.host.project import flake, unseen_files
 from flakemill.host.project.plan import Buildable, Derivations, Node, Plan, step_of
 
 
@@ -36,7 +36,7 @@ def jobs_of(owner: str, node: Derivations) -> dict[str, Job]:
     return shards | {node["derivation"]: Job(owner, node["path"])}
 
 
-def provide_inputs(root: Path, nodes: Sequence[Node], only: Set[str] | None = None) -> None:
+def provide_inputs(nodes: Sequence[Node], only: Set[str] | None = None) -> None:
     """Fetch on the host what these nodes need, where tokens, proxies and company CAs already work."""
     from flakemill.host.build.missing_sources import fetch_missing
     from flakemill.host.toolchain.locked import ensure_locked
@@ -57,16 +57,17 @@ def build(root: Path, plan: Plan, settings: Settings) -> None:
 
 def make(root: Path, plan: Plan, wanted: Sequence[Buildable], settings: Settings) -> list[str]:
     """Build some of the plan's derivations. Returns the owners whose results that took."""
-    for warning in git_files.check(root, plan["nodes"]):
+    copy = plan["flake"] if "flake" in plan else flake.metadata(root).get("path")
+    for warning in unseen_files.check(root, plan["nodes"], nix.real_path(copy) if copy else None):
         output.warning(warning)
     is_missing = bool(nix.missing(each["path"] for each in wanted))
     try:
-        return _realise(root, plan, [each["derivation"] for each in wanted], settings) if is_missing else []
+        return _realise(plan, [each["derivation"] for each in wanted], settings) if is_missing else []
     finally:
         holdings.remember(root, plan, has_built=is_missing)
 
 
-def _realise(root: Path, plan: Plan, derivations: list[str], settings: Settings) -> list[str]:
+def _realise(plan: Plan, derivations: list[str], settings: Settings) -> list[str]:
     nodes = plan["nodes"]
     stores.warn_of_ignored_builders(settings.builders)
     stores.take_from_caches(derivations, verbose=settings.verbose)
@@ -79,6 +80,6 @@ def _realise(root: Path, plan: Plan, derivations: list[str], settings: Settings)
     if unbuilt:
         busy = {*built, *(job.owner for drv, job in jobs.items() if drv not in done)}
         needed = [node for owner, node in nodes.items() if owner in busy or not node["step"]]
-        provide_inputs(root, needed or list(nodes.values()), only=unbuilt)
+        provide_inputs(needed or list(nodes.values()), only=unbuilt)
     realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
     return built

@@ -119,7 +119,7 @@ def _downloads(root: Path, plan: Plan, owner: str) -> list[str]:
     nodes = list(plan["nodes"].values())
     leaves = rebuild_inputs.leaves(plan["nodes"][owner]["derivation"])
     if nix.missing(leaves):
-        stages.provide_inputs(root, nodes)
+        stages.provide_inputs(nodes)
         toolchains = {repr(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
         for downloads in filter(None, toolchains.values()):
             locked.ensure_downloads(downloads)

@@ -12,7 +12,7 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
 from flakemill.host.nix import evaluation
-from flakemill.host.project import flake_size, frozen_file, git_files, local_inputs
+from flakemill.host.project import flake_size, frozen_file, git_files, local_inputs, unseen_files
 from flakemill.host.project.plan import Listing, Plan
 
 _PROTOCOL = 2
@@ -80,7 +80,7 @@ def ask(
         local_inputs.explain(root, error.summary(), revision)
         if not revision:
             frozen_file.read(root)  # which says what is wrong with that file, if anything is
-            git_files.explain_evaluation(root, error.summary())
+            unseen_files.explain_evaluation(root, error.summary())
         raise
     if answer is None:
         raise BuildError(

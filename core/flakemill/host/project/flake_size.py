@@ -15,7 +15,7 @@ _LARGEST = 25_000_000
 
 def warn_if_large(root: Path) -> None:
     top = git_files.repository(root)
-    names: Iterable[str] = git_files.tracked(top) if top else _files_below(root)
+    names: Iterable[str] = git_files.index(top) if top else _files_below(root)
     sizes: Counter[str] = Counter()
     for name in names:
         with suppress(OSError):  # Git still lists a deleted file

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from flakemill._files import atomic_write
-from flakemill.errors import BuildError, FormatError
-from flakemill.host.project import git_files
+from flakemill.errors import FormatError
+from flakemill.host.project import git_files, unseen_files
 
 NAME = "flakemill.frozen.json"
 VERSION = 1
@@ -67,8 +67,8 @@ def read(root: Path) -> dict[str, Record]:
 def require_tracked(root: Path) -> None:
     """Nix would not see the file otherwise, and would take nothing for frozen."""
     top = git_files.repository(root) if (root / NAME).exists() else None
-    if top and (files := git_files.untracked(top, str(root / NAME), ignored_too=True)):
-        raise BuildError(git_files.advice(files))
+    if top:
+        unseen_files.require_tracked(top, root / NAME)
 
 
 def write(root: Path, name: str, record: Record | None) -> None:

@@ -1,0 +1,215 @@
+"""Where Git hands Nix other files than the user sees.
+
+Which files those are depends on Nix's version and on whether the tree is clean. So the disk is compared with
+Nix's own copy of the flake, and Git is asked only for the cause of a difference.
+"""
+
+import filecmp
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from flakemill.errors import BuildError
+from flakemill.host.project import git_files
+from flakemill.host.project.plan import Declaration
+
+_LISTED = 8
+_ABSENT = re.compile(r"(\S+): `(.*)` does not exist, or Git does not track it")
+_POINTER, _LONGEST_POINTER = b"version https://git-lfs.", 1024
+_PIN = "keep the data outside Git, and declare it with `flakemill pin FOLDER`"
+_AS_IT_IS = "Give it `{}` in .gitattributes, then run: git add --renormalize {{paths}}"
+
+# Each cause, as its message.
+_UNTRACKED = "Git does not track {names}, so Nix cannot see it. Run: git add -N {paths}"
+_IGNORED = _UNTRACKED.replace("-N", "-N -f")
+_REPOSITORY = (
+    "{names} is a Git submodule or repository of its own, so Nix cannot see its files. Track them in this "
+    f"repository, put `inputs.self.submodules = true;` in flake.nix (Nix 2.27 or later), or {_PIN}."
+)
+_LFS = (
+    "{names} is in Git LFS, and Nix sees a pointer in place of its content. Put `inputs.self.lfs = true;` "
+    f"in flake.nix (Nix 2.27 or later), or run `git lfs pull`, {_PIN}."
+)
+_SPARSE = (
+    "{names} is left out of this sparse checkout, so Nix builds with it or without it, as the tree is clean "
+    "or not. Run: git sparse-checkout disable, or git update-index --no-skip-worktree {paths}"
+)
+_EXPORT = "{names} has `export-ignore` in .gitattributes, so Nix cannot see it. Remove that attribute."
+_ASSUMED = "Git is told to overlook your changes to {names}, so Nix sees an older version. Run: "
+_UNCHANGED = _ASSUMED + "git update-index --no-assume-unchanged {paths}"
+_SKIPPED = _ASSUMED + "git update-index --no-skip-worktree {paths}"
+_LINE_ENDS = (
+    "Git converts the line ends of {names}, so Nix sees other bytes than you do. " + _AS_IT_IS.format("-text")
+)
+_FILTERED = "Git filters or converts {names}, so Nix sees other content than you do. " + _AS_IT_IS.format(
+    "-filter -ident -export-subst -working-tree-encoding"
+)
+
+
+@dataclass(frozen=True)
+class _Views:
+    """A repository as the disk, Git's index and Nix have it. Names are relative to `top`."""
+
+    top: Path
+    copy: Path | None  # None if Nix stored none, as with lazy trees
+    index: dict[str, str]  # as git_files.index gives it
+
+    def causes(self, start: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for name in self._walk(start):
+            if cause := self.cause(name):
+                found[cause].append(name)
+        if untracked := found.pop(_UNTRACKED, None):
+            ignored = git_files.ignored(self.top, untracked)
+            for name in untracked:
+                found[_IGNORED if name in ignored else _UNTRACKED].append(name)
+        return found
+
+    def _walk(self, start: str) -> Iterator[str]:
+        """The files at or below `start`, those that its links lead to, and repositories that Nix skips."""
+        waiting, seen = [start], set()
+        while waiting:
+            if (name := waiting.pop()) in seen:
+                continue
+            seen.add(name)
+            path = self.top / name
+            if name == start and (outer := self._skipped_repository(Path(name).parents)):
+                yield outer
+            elif path.is_symlink():
+                yield name
+                if (target := Path(os.path.realpath(path))).is_relative_to(self.top) and target.exists():
+                    waiting.append(str(target.relative_to(self.top)))
+            elif path.is_dir() and not self._skipped_repository([Path(name)]):
+                inner = sorted(set(os.listdir(path)) - {".git", "__pycache__"}, reverse=True)  # noqa: PTH208
+                waiting += [str(Path(name, each)) for each in inner]
+            elif path.exists():
+                yield name
+
+    def _skipped_repository(self, folders: Iterable[Path]) -> str | None:
+        for name in (str(folder) for folder in folders if folder != Path()):
+            if self.index.get(name) == git_files.SUBMODULE or (self.top / name / ".git").exists():
+                return None if self.copy and any((self.copy / name).glob("*")) else name
+        return None
+
+    def cause(self, name: str) -> str | None:
+        mine, state = self.top / name, self.index.get(name)
+        if mine.is_dir() and not mine.is_symlink():
+            return _REPOSITORY
+        theirs = self.copy / name if self.copy else None
+        if theirs is None or not os.path.lexists(theirs):
+            return _UNTRACKED if state is None else _EXPORT if theirs else None
+        if mine.is_symlink() or theirs.is_symlink():
+            is_same = mine.is_symlink() == theirs.is_symlink() and mine.readlink() == theirs.readlink()
+        elif theirs.stat().st_size < _LONGEST_POINTER and theirs.read_bytes().startswith(_POINTER):
+            return _LFS
+        else:
+            is_same = filecmp.cmp(mine, theirs, shallow=False)
+        if is_same:
+            return None
+        if state in (git_files.ASSUMED, git_files.SKIPPED):
+            return _UNCHANGED if state == git_files.ASSUMED else _SKIPPED
+        return _LINE_ENDS if _start_of(mine) == _start_of(theirs) else _FILTERED
+
+    def message(self, where: str, cause: str, names: list[str]) -> str:
+        paths = [os.path.relpath(self.top / name) for name in names]
+        shown = ", ".join(paths[:_LISTED]) + (f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else "")
+        if paths[_LISTED:]:
+            folder = shlex.quote(os.path.relpath(self.top / os.path.commonpath(names)))
+            given = f"$(git ls-files {folder})" if "update-index" in cause else folder
+        else:
+            given = shlex.join(paths)
+        return where + cause.format(names=shown, paths=given)
+
+
+def _start_of(file: Path) -> bytes:
+    """Enough to tell converted line ends from other changes."""
+    with file.open("rb") as content:
+        return content.read(1 << 20).replace(b"\r", b"")[: 1 << 18]
+
+
+def require_tracked(top: Path, path: Path, where: str = "") -> None:
+    views = _Views(top, None, git_files.index(top))
+    for cause, names in views.causes(str(path.relative_to(top))).items():
+        raise BuildError(views.message(where, cause, names))
+
+
+def explain_evaluation(root: Path, message: str) -> None:
+    """Raise a better error if an evaluation failed for want of a file that Git did not hand over."""
+    top = git_files.repository(root)
+    if top is None:
+        return
+    require_tracked(top, root / "flake.nix")
+    if (absent := _ABSENT.search(message)) and not Path(start := absent[2]).is_absolute():
+        require_tracked(top, top / start, f"{absent[1]}: ")
+        views = _Views(top, None, git_files.index(top))
+        states = {state for name, state in views.index.items() if Path(name).is_relative_to(start)}
+        if git_files.SKIPPED in states or (states and (top / start).exists()):
+            cause = _EXPORT if (top / start).exists() else _SPARSE
+            raise BuildError(views.message(f"{absent[1]}: ", cause, [start]))
+
+
+def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> list[str]:
+    """Warnings about what `nodes` read. A step's missing script, or a source of pointers, is an error."""
+    top = git_files.repository(root)
+    if top is None:
+        return []
+    views = _Views(top, copy if copy and copy.is_dir() else None, git_files.index(top))
+    sparse: dict[str, list[str]] = defaultdict(list)
+    for name, state in views.index.items():
+        if state == git_files.SKIPPED and not os.path.lexists(top / name):
+            for folder in (name, *map(str, Path(name).parents)):
+                sparse[folder].append(name)
+
+    warnings = []
+    known: dict[str, dict[str, list[str]]] = {}
+    for where, start, commands in _read_by(nodes):
+        if Path(start).is_absolute():  # as with --src
+            continue
+        if start not in known:
+            known[start] = views.causes(start) | ({_SPARSE: sparse[start]} if start in sparse else {})
+        for cause, names in known[start].items():
+            if commands is None:  # a source. Data is often ignored, and its absence would go unnoticed.
+                names = [name for name in names if cause == _REPOSITORY or Path(name).name[0] != "."]
+                fatal = names if cause == _LFS else []
+            else:
+                is_missing = cause in (_UNTRACKED, _IGNORED)
+                fatal = [
+                    name for name in names if is_missing and _is_run(commands, os.path.relpath(name, start))
+                ]
+                names = [name for name in names if cause != _IGNORED or _is_code(name)]
+            if fatal:
+                raise BuildError(views.message(where, cause, fatal))
+            if names:
+                warnings.append(views.message(where, cause, names))
+
+    beside = root.relative_to(top)
+    for name in views.index:
+        is_read = name.endswith(".nix") or (name.endswith(".json") and Path(name).parent == beside)
+        if is_read and (top / name).is_file() and (cause := views.cause(name)):
+            warnings.append(views.message("", cause, [name]))
+    return list(dict.fromkeys(warnings))
+
+
+def _read_by(nodes: Mapping[str, Declaration]) -> Iterator[tuple[str, str, str | None]]:
+    """The repository's paths that the nodes read, each with its option and, for code, the commands."""
+    for owner, node in nodes.items():
+        step, src = node["step"], node["src"]
+        if step and step["directoryPath"]:
+            yield f"{node['option']}.directoryPath: ", step["directoryPath"], step["commands"]
+        for folder in step.get("pythonPath", []) if step else []:
+            yield f"{node['option']}.pythonPath: ", folder, ""
+        if src and src["form"] == "local":
+            yield f"{owner}.src: ", src["path"], None
+
+
+def _is_code(name: str) -> bool:
+    # By suffix, since a trial run may have left its outputs lying there.
+    return name.endswith((".py", ".pyx", ".sh"))
+
+
+def _is_run(commands: str, name: str) -> bool:
+    return _is_code(name) and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", commands) is not None

@@ -1,0 +1,133 @@
+"""Every way in which Git hands Nix other files than the user sees is named, with a fix that works."""
+
+import re
+
+import pytest
+
+from support.project import git
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
+
+
+@pytest.fixture
+def project(project):
+    project.write("data/a.txt", "old\n")
+    project.write("data/b.txt", "b\n")
+    project.declare("datasets.d.src = ./data;")
+    project.nix("flake", "lock")
+    project.commit()
+    return project
+
+
+def build(project):
+    """What the build said, and whether it has the files on disk."""
+    done = project.flakemill("build", "d", "--out", project.folder.parent / "copy", "--no-link")
+    built, seen = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.txt")}
+        for folder in (project.folder.parent / "copy", project.folder / "data")
+    )
+    project.run("rm", "-rf", project.folder.parent / "copy")
+    return done.stderr, built == seen
+
+
+def add_repository(project, tmp_path, how):
+    inner = tmp_path / "inner"
+    git(tmp_path, "init", "-q", inner)
+    (inner / "c.txt").write_text("c\n")
+    git(inner, "add", "-A")
+    git(inner, "commit", "-qm", "c")
+    git(project.folder, "-c", "protocol.file.allow=always", *how, "-q", inner, "data/more")
+
+
+def overlooked(flag):
+    def arrange(project):
+        git(project.folder, "update-index", flag, "data/a.txt")
+        project.write("data/a.txt", "new\n", track=False)
+
+    return arrange
+
+
+def converted(attributes, content):
+    def arrange(project):
+        git(project.folder, "config", "filter.upper.clean", "tr a-z A-Z")
+        project.write(".gitattributes", f"a.txt {attributes}\n")
+        project.write("data/a.txt", content)
+        project.commit()
+
+    return arrange
+
+
+def ignored(project):
+    project.write(".git/info/exclude", "c.txt\n", track=False)
+    project.write("data/c.txt", "c\n", track=False)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "cause"),
+    [
+        (ignored, "does not track data/c.txt"),
+        (overlooked("--assume-unchanged"), "overlook your changes to data/a.txt"),
+        (overlooked("--skip-worktree"), "overlook your changes to data/a.txt"),
+        (converted("text", "a\r\n"), "line ends of data/a.txt"),
+        (converted("filter=upper", "a\n"), "filters or converts data/a.txt"),
+        (converted("export-subst", "$Format:%h$\n"), "filters or converts data/a.txt"),
+        (converted("export-ignore", "a\n"), "data/a.txt has `export-ignore`"),
+    ],
+)
+def test_a_difference_is_named_and_its_fix_works(project, arrange, cause):
+    arrange(project)
+    said, is_same = build(project)
+    assert is_same == ("warning" not in said), said
+    if is_same:  # versions of Nix differ in what they ask Git for
+        return
+    assert cause in said
+    attributes = re.search(r"Give it `(.*)` in", said)
+    project.write(".gitattributes", f"a.txt {attributes[1] if attributes else ''}\n")
+    if command := re.search(r"[Rr]un: (git .*)", said):
+        project.run("sh", "-c", command[1])
+    project.commit()
+    said, is_same = build(project)
+    assert is_same and "warning" not in said
+
+
+@pytest.mark.parametrize("how", [("submodule", "add"), ("clone",)])
+def test_a_repository_inside_a_source_is_named(project, tmp_path, how):
+    add_repository(project, tmp_path, how)
+    assert "data/more is a Git submodule or repository" in build(project)[0]
+    for path in ("./data/more", "./data/more/c.txt"):
+        project.declare(f"datasets.d.src = {path};")
+        assert "data/more is a Git submodule" in project.flakemill("build", "d", ok=None).stderr
+
+
+def test_a_submodule_that_was_never_checked_out_is_named(project, tmp_path):
+    add_repository(project, tmp_path, ("submodule", "add"))
+    project.commit()
+    git(project.folder, "submodule", "deinit", "-q", "data/more")
+    assert "data/more is a Git submodule" in build(project)[0]
+    project.declare("datasets.d.src = ./data/more;")
+    project.commit()
+    assert "data/more is a Git submodule" in project.flakemill("build", "d", ok=None).stderr
+
+
+def test_a_sparse_checkout_is_named(project):
+    git(project.folder, "sparse-checkout", "set", "--no-cone", "/*", "!/data/b.txt")
+    assert "data/b.txt is left out of this sparse checkout" in build(project)[0]
+
+
+def test_a_source_of_lfs_pointers_is_refused(project):
+    project.write("data/a.txt", POINTER)
+    assert "datasets.d.src: data/a.txt is in Git LFS" in project.flakemill("build", "d", ok=False).stderr
+
+
+def test_an_overlooked_change_to_the_flake_or_a_shared_module_is_named(project):
+    project.write("shared/rules.py", "")
+    project.declare(
+        'datasets.d.prepare = { pythonPath = [ ./shared ]; commands = "touch o"; drop = [ "o" ]; };'
+    )
+    project.commit()
+    git(project.folder, "update-index", "--assume-unchanged", "flake.nix")
+    project.write("flake.nix", (project.folder / "flake.nix").read_text() + "# new", track=False)
+    project.write("shared/more.py", "", track=False)
+    said = project.flakemill("build", "d").stderr
+    assert "overlook your changes to flake.nix" in said
+    assert "pythonPath: Git does not track shared/more.py" in said
