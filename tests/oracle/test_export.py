@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 import flakemill as fm
 from flakemill._files import sha256_of
 from flakemill.artifacts.manifest import read_manifest, write_manifest
-from flakemill.host.handover import folder_check, parquet_files
+from flakemill.host.handover import folder_check, subsets
 from flakemill.host.handover.export import export
 from flakemill.host.handover.story import Story
 from support.project import CHECKOUT
@@ -140,8 +140,7 @@ def test_a_large_split_is_divided_and_an_earlier_export_is_replaced(result, monk
     rows = [{"text": f"{number:0100}"} for number in range(30_000)]
     fm.write_records(result / "all.jsonl", rows)
     assert names(exported(result)) == ["data/train-00000-of-00001.parquet"]
-    monkeypatch.setattr(parquet_files, "FILE_BYTES", 1_200_000)
-    monkeypatch.setattr(parquet_files, "ROW_GROUP_BYTES", 100_000)
+    monkeypatch.setattr(subsets, "FILE_BYTES", 1_400_000)
     out, again = exported(result), exported(result, name="again")
     assert names(out) == [f"data/train-0000{number}-of-00003.parquet" for number in range(3)]
     assert load(out)["train"].to_list() == rows

@@ -25,6 +25,9 @@ COMMANDS = (
     "why",
     "freeze",
     "gc",
+    "export",
+    "archive",
+    "restore",
     "doctor",
 )
 

@@ -21,7 +21,7 @@ from flakemill.host import nix
 from flakemill.host.build import stages
 from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
-from flakemill.host.nix import rebuild_inputs
+from flakemill.host.nix import rebuild_inputs, store_paths
 from flakemill.host.project import flake
 from flakemill.host.project.plan import Plan
 from flakemill.host.toolchain import locked
@@ -75,7 +75,8 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
             f"{link} is a link that leads out of the project, which an archive cannot hold. "
             "Take it out of Git (`git rm --cached`), or put the file in its place."
         )
-    paths = rebuild_inputs.closure([*_downloads(root, plan, owner), *_inputs(described["locks"]).values()])
+    paths = [*_downloads(root, plan, owner), *_inputs(described["locks"]).values()]
+    paths = sorted(set(store_paths.query("requisites", paths)))
     announce(*_sizes([project, *map(nix.real_path, paths)]))
 
     toolchain, folder = plan["toolchain"]["name"], described["locked"].get("dir", ".")
@@ -93,7 +94,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
                 system=nix.settings()["system"],
                 nix=nix.run("nix", "--version").splitlines()[0],
                 toolchain=toolchain,
-                installable=shlex.quote(f"path:{PROJECT}{query}#{attribute}"),
+                installable=shlex.quote(f"path:./{PROJECT}{query}#{attribute}"),
             )
         )
         index = Index(

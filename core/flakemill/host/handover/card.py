@@ -5,13 +5,13 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import DatasetCardData
 
 from flakemill.host import output
+from flakemill.host.compare.funnel import in_order_of_use
 from flakemill.host.handover.card_features import features
 from flakemill.host.handover.story import Story
 from flakemill.host.handover.subsets import DEFAULT, Subset
@@ -126,9 +126,10 @@ def _sources(story: Story) -> Iterator[str]:
 
 
 def _steps(story: Story) -> Iterator[str]:
-    steps = dict(sorted(story.manifest["upstream"].items()))
-    order = TopologicalSorter({name: step["uses"] for name, step in steps.items()}).static_order()
-    ordered = [(name, steps[name]) for name in order if "counts" in steps.get(name, {})]
+    upstream = story.manifest["upstream"]
+    ordered = [
+        (name, upstream[name]) for name in in_order_of_use(story.manifest) if "counts" in upstream[name]
+    ]
     ordered += [(story.name, story.manifest)] if "commands" in story.manifest else []
     if ordered:
         yield "## How it was made"

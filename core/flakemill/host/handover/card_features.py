@@ -1,9 +1,10 @@
 """An Arrow schema as the `features` of a dataset card."""
 
-import json
 from typing import Any
 
 import pyarrow as pa
+
+from flakemill.records.arrow_types.schemas import features_of
 
 _RENAMED = {"halffloat": "float16", "float": "float32", "double": "float64", "date32[day]": "date32"}
 _PLAIN = (
@@ -26,9 +27,8 @@ class _UnknownError(Exception):
 
 def features(schema: Any) -> list[dict[str, Any]] | None:
     """None unless the card can say exactly what the files do. `datasets` then goes by the files."""
-    noted = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
     try:
-        return _fields(schema, noted)
+        return _fields(schema, features_of(schema))
     except _UnknownError:
         return None
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from flakemill.errors import BuildError, FormatError, MissingFileError
 from flakemill.fetch.unpack import unpack
+from flakemill.host import nix
+from flakemill.host.build.last_build import project_state
 from flakemill.host.handover import archive
 from flakemill.host.handover.archive import Index
 from flakemill.host.handover.replacing import replace_folder, scratch_beside
@@ -61,6 +63,7 @@ def restore(file: Path, target: Path) -> Index:
         project = scratch / "top" / archive.PROJECT
         installation.ensure_nix()
         rebuild_inputs.copy_from_cache(scratch / "top" / archive.STORE, index["paths"])
+        nix.keep(project_state((target / index["flake"]).resolve()) / "restored", index["paths"])
         _track(project)
         shutil.copy(scratch / "top" / archive.EXPECTED, project / index["flake"])
         replace_folder(project, target)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,14 @@ import pyarrow.parquet as pq
 
 from flakemill.errors import FormatError
 from flakemill.host import output
-from flakemill.host.handover.parquet_files import batches_of, write_split
+from flakemill.records.arrow_types.casting import Misfit
+from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features
+from flakemill.records.formats.columnar import open_parquet
+from flakemill.records.formats.parquet_rows import write_tables
 from flakemill.records.formats.splits import USUAL_SPLITS
 
 DEFAULT = "default"
+FILE_BYTES = 500_000_000  # before compression, as `datasets` counts it
 
 
 @dataclass(frozen=True)
@@ -90,31 +95,50 @@ def _by_split(tables: Sequence[Table]) -> dict[str, list[Table]]:
 
 
 def _common_schema(tables: Sequence[Table]) -> Any:
-    schema = tables[0].schema
-    for table in tables[1:]:
-        try:
-            schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
-        except pa.ArrowException as error:
-            raise FormatError(
-                f"{table.origin} does not have the types of {tables[0].origin} ({error}). "
-                "Have the step write both with one schema."
-            ) from None
+    schemas = [table.schema for table in tables]
+    try:
+        schema = common_schema(schemas)
+        if lost := lost_features(schemas, schema):
+            raise Misfit(lost[0], "its features, such as the names of its labels, differ")
+    except Misfit as error:
+        names = ", ".join(table.origin for table in tables[:4]) + " and others" * (len(tables) > 4)
+        raise FormatError(
+            f"{names} disagree: {error}. Have the step write them with one `schema=`."
+        ) from None
     return schema
 
 
 def _rows(tables: Sequence[Table], schema: Any) -> Iterator[Any]:
     for table in tables:
         try:
-            for batch in batches_of(table.path):
-                columns = [
-                    batch[name]
-                    if name in batch.schema.names
-                    else pa.repeat(table.constants.get(name), len(batch))
-                    for name in schema.names
-                ]
-                yield pa.RecordBatch.from_arrays(columns, schema=schema)
-        except (pa.ArrowException, OSError) as error:
+            with table.path.open("rb") as file:
+                for _, batch in open_parquet(file, 0)[1]:
+                    for name, value in table.constants.items():
+                        if name not in batch.schema.names:
+                            batch = batch.append_column(name, pa.repeat(value, len(batch)))
+                    yield conform_table(batch, schema)
+        except (Misfit, pa.ArrowException, OSError) as error:
             raise FormatError(f"{table.origin} cannot be exported exactly: {error}") from None
+
+
+def _write_split(folder: Path, split: str, schema: Any, batches: Iterator[Any]) -> Split:
+    sizes: list[int] = []
+
+    def one_file(first: Any) -> Iterator[Any]:
+        for batch in chain([first], batches):
+            sizes[-1] += batch.nbytes
+            yield batch
+            if sizes[-1] + batch.nbytes > FILE_BYTES:
+                return
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for first in batches:
+        sizes.append(0)
+        with (folder / f"{split}-{len(sizes) - 1:05}").open("wb") as file:
+            write_tables(file, schema, one_file(first))
+    names = [folder / f"{split}-{number:05}" for number in range(len(sizes))]
+    files = [path.rename(f"{path}-of-{len(names):05}.parquet") for path in names]
+    return Split(files, sum(pq.read_metadata(file).num_rows for file in files), sum(sizes))
 
 
 def write_subsets(tables: Sequence[Table], folder: Path) -> dict[str, Subset]:
@@ -126,7 +150,6 @@ def write_subsets(tables: Sequence[Table], folder: Path) -> dict[str, Subset]:
         schema, splits = _common_schema(group), {}
         place = folder / "data" if name == DEFAULT else folder / "data" / name
         for split, members in _by_split(group).items():
-            files, size = write_split(place, split, schema, _rows(members, schema))
-            splits[split] = Split(files, sum(pq.read_metadata(file).num_rows for file in files), size)
+            splits[split] = _write_split(place, split, schema, _rows(members, schema))
         subsets[name] = Subset(schema, splits)
     return subsets

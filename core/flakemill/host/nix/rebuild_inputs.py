@@ -1,32 +1,11 @@
-"""The store paths from which a derivation can be built again with no network."""
+"""The store paths from which a derivation can be built again with no network, and moving them."""
 
-import ast
 import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from flakemill.builder.narhash import sri
-from flakemill.host.nix import programs
-
-_PATHS_PER_CALL = 4000  # well inside the limit on a command line
-
-
-def _in_batches(program: str, arguments: Sequence[str], paths: Sequence[str]) -> list[str]:
-    starts = range(0, len(paths), _PATHS_PER_CALL)
-    return [programs.run(program, *arguments, *paths[start : start + _PATHS_PER_CALL]) for start in starts]
-
-
-def _read(derivation: str) -> tuple[Any, ...]:
-    """The file's own syntax is the same in every Nix, unlike its JSON, and is also a Python literal."""
-    text = programs.real_path(derivation).read_text(encoding="latin-1")
-    fields: tuple[Any, ...] = ast.literal_eval(text.removeprefix("Derive"))
-    return fields
-
-
-def _is_signed(path: str) -> bool:
-    info = json.loads(programs.run("nix", "path-info", "--json", path))
-    return bool((info[path] if isinstance(info, dict) else info[0]).get("signatures"))
+from flakemill.host.nix import derivations, programs
 
 
 def leaves(derivation: str) -> dict[str, str]:
@@ -35,45 +14,58 @@ def leaves(derivation: str) -> dict[str, str]:
     Local sources and scripts are left out, as evaluating the flake makes them again.
     """
     found: dict[str, str] = {}
-    seen: set[tuple[str, str]] = set()
-    waiting = [(derivation, "out")]
+    entered, waiting = {derivation}, [derivation]
     while waiting:
-        if (item := waiting.pop()) in seen:
+        path = waiting.pop()
+        if (facts := derivations.read(path)).is_fixed:
+            found[facts.outputs[0]] = path
             continue
-        seen.add(item)
-        outputs, inputs, *_, variables = _read(item[0])
-        path, fixed_hash = next((path, digest) for name, path, _, digest in outputs if name == item[1])
-        given = dict(variables)
-        # Building a package from its sources would mean building all of nixpkgs' compilers first.
-        is_package = not fixed_hash and "stdenv" in json.loads(given.get("__json", "{}")) | given
-        if is_package:
-            programs.run("nix-store", "--realise", f"{item[0]}!{item[1]}")
-        if fixed_hash or (is_package and _is_signed(path)):
-            found[path] = item[0]
-        else:
-            waiting += [(other, name) for other, names in inputs for name in names]
+        for other in facts.derivations:
+            if packages := _from_a_cache(path, other):
+                found |= dict.fromkeys(packages, other)
+            elif other not in entered:
+                entered.add(other)
+                waiting.append(other)
     return found
 
 
-def realise(derivations: Sequence[str]) -> None:
-    _in_batches("nix-store", ["--realise"], derivations)
+def _from_a_cache(path: str, other: str) -> list[str]:
+    """Building such a package from its sources would mean building all of nixpkgs' compilers first."""
+    if not derivations.read(other).is_package or derivations.read(other).is_fixed:
+        return []
+    realise([other])
+    outputs = derivations.outputs_taken(path, other) or derivations.read(other).outputs
+    described = json.loads(programs.run("nix", "path-info", "--json", *outputs))
+    entries = described.values() if isinstance(described, dict) else described  # a list before Nix 2.19
+    return outputs if all(entry.get("signatures") for entry in entries) else []
 
 
-def closure(paths: Sequence[str]) -> list[str]:
-    return sorted({*"".join(_in_batches("nix-store", ["--query", "--requisites"], paths)).split()})
+def realise(paths: Iterable[str]) -> None:
+    for batch in programs.batches(paths):
+        programs.run("nix-store", "--realise", *batch)
 
 
 def source_path(nar_hash: str) -> str:
     """Where Nix keeps the flake or the input that has this hash."""
-    arguments = ["--print-fixed-path", "--recursive", "sha256", sri(nar_hash), "source"]
-    return programs.run("nix-store", *arguments).strip()
+    return programs.run(
+        "nix-store", "--print-fixed-path", "--recursive", "sha256", nar_hash, "source"
+    ).strip()
 
 
-def copy_to_cache(paths: Sequence[str], folder: Path) -> None:
+def copy_to_cache(paths: Iterable[str], folder: Path) -> None:
     """Write these paths as an uncompressed binary cache."""
-    _in_batches("nix", ["copy", "--to", f"{folder.absolute().as_uri()}?compression=none"], paths)
+    _copy("--to", folder, paths)
 
 
-def copy_from_cache(folder: Path, paths: Sequence[str]) -> None:
+def copy_from_cache(folder: Path, paths: Iterable[str]) -> None:
     """Nix takes only what its content or a trusted signature vouches for."""
-    _in_batches("nix", ["copy", "--from", folder.absolute().as_uri()], paths)
+    _copy("--from", folder, paths)
+
+
+def _copy(direction: str, folder: Path, paths: Iterable[str]) -> None:
+    folder.mkdir(exist_ok=True)
+    # Through a link, as versions of Nix disagree on how a URL spells a folder with a space in its name.
+    with tempfile.TemporaryDirectory() as scratch:
+        (link := Path(scratch, "cache")).symlink_to(folder.absolute())
+        for batch in programs.batches(paths):
+            programs.run("nix", "copy", direction, f"file://{link}?compression=none", *batch)

@@ -69,7 +69,7 @@ def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tu
         file.seek(0)
         try:
             is_parquet = options.format == "parquet"
-            schema, tables = _open_parquet(file, selection.after) if is_parquet else _open_arrow(file, head)
+            schema, tables = open_parquet(file, selection.after) if is_parquet else _open_arrow(file, head)
             check_names(schema, path)
             yield (
                 range(0),
@@ -101,7 +101,7 @@ def _uncompressed(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def _open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, Any]]]:
+def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, Any]]]:
     import pyarrow.parquet as pq
 
     # With a buffer, a large row group is read page by page instead of whole.
