@@ -53,3 +53,7 @@ def test_it_is_built_listed_shown_and_explained(project):
     assert "joined.txt" in project.flakemill("show", "joined").stdout
     project.declare(FLAKE % "other")
     assert 'env.END went from "end" to "other"' in project.flakemill("why", "joined").stdout
+
+
+def test_a_command_that_needs_a_newer_one_says_so(project):
+    assert "pins a flakemill that cannot freeze" in project.flakemill("freeze", "words", ok=False).stderr

@@ -15,7 +15,7 @@ from typing import Any
 from flakemill._files import atomic_write, cache_folder, sha256_of
 from flakemill.builder.workspace import entries
 from flakemill.host import nix, output
-from flakemill.host.project.plan import Node, Plan
+from flakemill.host.project.plan import Node, Plan, step_of
 
 State = dict[str, Any]
 Snapshot = dict[str, State]
@@ -43,6 +43,7 @@ def _state(node: Node, plan: Plan) -> State:
         "scripts": _hashes(node["scripts"]) if node["scripts"] else {},
         "modules": [_hashes(folder) for folder in node.get("modules", [])],
         "frozen": frozen["content"] if frozen else None,
+        "recipe": step_of(node)["path"],
     }
 
 

@@ -28,7 +28,8 @@ class Tracer:
 
     def causes(self, owner: str, old: Snapshot, *, even_if_same: bool = False) -> list[Cause]:
         """Empty only if the store path is the same. `even_if_same` looks behind a frozen dataset."""
-        if not even_if_same and old[owner]["path"] == self._new[owner]["path"]:
+        deciding = "recipe" if even_if_same else "path"
+        if old[owner].get(deciding) == self._new[owner][deciding]:
             return []
         origins: dict[str, list[str]] = defaultdict(list)
         users: dict[str, list[str]] = defaultdict(list)

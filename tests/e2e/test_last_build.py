@@ -1,0 +1,74 @@
+"""The note of the last build, on plans that are written out here."""
+
+import json
+
+import pytest
+
+from flakemill.host.build import last_build
+from flakemill.host.compare.root_causes import Tracer
+
+VERSIONS = {f"package-{number}": "1.0" for number in range(40)}
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def chain(length, commands="old"):
+    """Each dataset reads the one before it. The first one's commands decide every store path."""
+    nodes = {
+        f"datasets.d{n}": {
+            "path": f"/nix/store/{commands}-d{n}",
+            "needs": [f"datasets.d{n - 1}"] if n else [],
+            "step": {"directoryPath": None, "commands": "" if n else commands, "env": {}, "copyDatasets": []},
+            "versions": VERSIONS,
+            **dict.fromkeys(("src", "configuration", "localSource", "scripts")),
+        }
+        for n in range(length)
+    }
+    return {"nodes": nodes, "toolchain": {"name": "locked", "core": "core"}}
+
+
+def size(root):
+    return sum(file.stat().st_size for file in last_build.project_state(root).rglob("*"))
+
+
+def test_it_grows_with_the_graph_and_not_with_its_history(tmp_path):
+    last_build.remember(tmp_path / "short", chain(200), None)
+    for commands in ("one", "two", "old"):
+        last_build.remember(tmp_path / "long", chain(2000, commands), None)
+    assert size(tmp_path / "long") < 11 * size(tmp_path / "short")
+
+
+def test_a_dataset_is_compared_with_its_own_last_build(tmp_path):
+    last_build.remember(tmp_path, chain(2000), 2)
+    last_build.remember(tmp_path, chain(5, "new"), None)
+    record = last_build.recall(tmp_path, "datasets.d1999")
+    assert record["cores"] == 2
+    [cause] = Tracer(last_build.snapshot(chain(2000, "new")), ".").causes("datasets.d1999", record["nodes"])
+    assert (cause["reason"], cause["origins"]) == ("`commands` changed", ["d0"])
+    assert cause["downstream"] == [f"d{n}" for n in range(1, 2000)]
+
+
+def test_a_note_of_the_first_release_is_read_until_the_next_build(tmp_path):
+    nodes = last_build.snapshot(chain(2))
+    for node in nodes.values():
+        del node["modules"], node["frozen"], node["recipe"]
+    note = last_build.project_state(tmp_path) / "builds/datasets.d1.json"
+    note.parent.mkdir(parents=True)
+    note.write_text(json.dumps({"nodes": nodes, "cores": None}))
+    old = last_build.recall(tmp_path, "datasets.d1")["nodes"]
+    [cause] = Tracer(last_build.snapshot(chain(2, "new")), ".").causes("datasets.d1", old)
+    assert cause["reason"] == "`commands` changed"
+    last_build.remember(tmp_path, chain(2, "new"), None)
+    assert not note.exists()
+
+
+def test_a_damaged_note_is_replaced(tmp_path):
+    last_build.remember(tmp_path, chain(2), None)
+    note = last_build.project_state(tmp_path) / "last-build.json"
+    note.write_text(note.read_text()[:-9])
+    assert last_build.recall(tmp_path, "datasets.d1") is None
+    last_build.remember(tmp_path, chain(2), None)
+    assert last_build.recall(tmp_path, "datasets.d1")["nodes"]["datasets.d0"]["versions"] == VERSIONS
