@@ -218,6 +218,7 @@ def test_a_named_local_source_that_is_read_by_file_is_stored_once(project, tmp_p
         project.flakemill("why", name, "--src", f"raw={data}", env={"NIX_REMOTE": str(store)})
         return sum(file.stat().st_size >= size for file in store.glob("nix/store/**/*[0-9].txt"))
 
+    project.flakemill("why", "split", env={"NIX_REMOTE": str(store)})  # its own source is inside the flake
     assert copies_after_evaluating("split") == 4
     (data / "0.txt").write_text("x" * size)
     assert copies_after_evaluating("split") == 5

@@ -14,7 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from huggingface_hub import HfApi, RepoFile, constants, get_session, get_token, utils
+from huggingface_hub import HfApi, RepoFile, constants, get_session, get_token
+from huggingface_hub.utils.tqdm import tqdm
 
 from flakemill._files import sha256_of
 from flakemill.errors import FetchError
@@ -75,9 +76,9 @@ class Repository:
 
     @cached_property
     def commit(self) -> str:
-        ask = partial(self._api.repo_info, self.name, repo_type=self.kind, revision=self.rev, timeout=30)
+        ask = partial(self._api.repo_info, self.name, repo_type=self.kind, revision=self.rev, expand=["sha"])
         with self._explained():
-            commit = _hex(self._client.retry(self._url, lambda: ask(expand=["sha"])).sha, 40)
+            commit = _hex(self._client.retry(self._url, lambda: ask(timeout=30)).sha, 40)
         if commit is None or _hex(self.rev, 40) not in (None, commit):
             raise UnavailableError(f"the Hub named commit {commit} for {self.rev}. Check HF_ENDPOINT.")
         return commit
@@ -147,7 +148,7 @@ class Repository:
         """One file. Where `rev` is a commit, this spends none of the Hub's small quota of API requests."""
         commit, client = _hex(self.rev, 40) or self.commit, self._client
 
-        class Meter(utils.tqdm):
+        class Meter(tqdm):  # type: ignore[misc]
             def __init__(self, total: int | None = None, **_: object) -> None:
                 super().__init__(disable=True)
                 self.limit = total if size is None else size

@@ -47,7 +47,9 @@ class Location:
         self._is_s3 = self.text.startswith(("s3://", "s3a://"))
         with self._explained():
             local = fsspec.filesystem("file"), self.text
-            self._files, self._root = local if self.is_local else fsspec.core.url_to_fs(self.text)
+            opened = local if self.is_local else fsspec.core.url_to_fs(self.text)
+        self._files: Any = opened[0]
+        self._root: str = opened[1]
 
     def __str__(self) -> str:
         return without_secrets(self.text)
