@@ -224,3 +224,18 @@ def test_a_mistake_in_the_graph_is_named(project, name):
     declaration, message = MISTAKES[name]
     project.declare(declaration)
     assert message in project.nix("build", ".#datasets.a", ok=False).stderr
+
+
+def test_a_long_chain_is_evaluated_without_deep_recursion(project):
+    project.declare(
+        """datasets = builtins.listToAttrs (builtins.genList (n: {
+          name = "d${toString n}";
+          value = {
+            src = if n == 0 then null else { from = "d${toString (n - 1)}"; };
+            prepare = { commands = ""; drop = [ "." ]; };
+          };
+        }) 300);"""
+    )
+    # With this stack, 300 datasets are as deep as 19,000 with Nix's own.
+    done = project.run("bash", "-c", "ulimit -s 1024; nix eval --raw .#datasets.d299.outPath")
+    assert done.stdout.endswith("-d299")

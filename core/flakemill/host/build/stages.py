@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from flakemill.host import nix, output
@@ -10,6 +11,8 @@ from flakemill.host.nix import stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import flake, unseen_files
 from flakemill.host.project.plan import Buildable, Derivations, Node, Plan, step_of
+
+_warn_once = cache(output.warning)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def make(root: Path, plan: Plan, wanted: Sequence[Buildable], settings: Settings
     """Build some of the plan's derivations. Returns the owners whose results that took."""
     copy = plan["flake"] if "flake" in plan else flake.metadata(root).get("path")
     for warning in unseen_files.check(root, plan["nodes"], nix.real_path(copy) if copy else None):
-        output.warning(warning)
+        _warn_once(warning)
     is_missing = bool(nix.missing(each["path"] for each in wanted))
     try:
         return _realise(plan, [each["derivation"] for each in wanted], settings) if is_missing else []
@@ -78,8 +81,8 @@ def _realise(plan: Plan, derivations: list[str], settings: Settings) -> list[str
     built = [owner for owner, node in nodes.items() if nix.name_of(node["derivation"]) in unbuilt]
     # What a binary cache holds needs neither its source nor a toolchain.
     if unbuilt:
-        busy = {*built, *(job.owner for drv, job in jobs.items() if drv not in done)}
+        busy = {*built, *(job.owner for drv, job in jobs.items() if drv not in done)} or {*plan["targets"]}
         needed = [node for owner, node in nodes.items() if owner in busy or not node["step"]]
-        provide_inputs(needed or list(nodes.values()), only=unbuilt)
+        provide_inputs(needed, only=unbuilt)
     realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
     return built
