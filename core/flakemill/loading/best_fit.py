@@ -14,17 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def best_fit(lengths: NDArray[Any], width: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def best_fit(lengths: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The documents' numbers, row after row, and where each row starts in those. Lengths are 1 to `width`."""
     sizes, counts = np.unique(lengths, return_counts=True)
     steps = _steps(zip(sizes[::-1].tolist(), counts[::-1].tolist(), strict=True), width)
     firsts, runs, each = np.array(steps, np.int64).reshape(-1, 3).T
-    rows = np.repeat(counted_from(firsts, runs), np.repeat(each, runs))  # of each document, longest first
+    narrow = np.min_scalar_type(len(lengths))  # as these arrays are most of the memory that a plan takes
+    rows = np.repeat(counted_from(firsts, runs).astype(narrow), np.repeat(each, runs))  # longest first
     bounds = np.concatenate([[0], np.cumsum(np.bincount(rows))])
-    rows = np.argsort(rows, kind="stable")
+    places = np.argsort(rows, kind="stable").astype(narrow)
+    del rows
     # NumPy sorts 16 bits in linear time.
     longest_first = np.argsort((width - lengths).astype(np.min_scalar_type(width)), kind="stable")
-    return longest_first[rows], bounds
+    return longest_first.astype(narrow)[places], bounds
 
 
 def counted_from(firsts: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """Whole documents in rows of one length."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
@@ -24,11 +25,13 @@ from flakemill.tokens.indexing import row_number
 
 Part = Pair | TokenArray
 
+_IGNORED = bytearray(np.int64(IGNORED_LABEL).tobytes())
+
 
 class _Source(NamedTuple):
     plan: Plan
     ids: TokenRun
-    masks: TokenRun
+    masks: TokenRun | None
 
 
 class PackedDataset:
@@ -63,8 +66,7 @@ class PackedDataset:
         self._counts = mixed_counts(self._lengths, [weight for _, weight in named])
         self._pad_id = _usual_pad_id(parts) if pad_id is None else whole_number(pad_id, "pad_id", least=0)
         self._cu_seqlens = bool(cu_seqlens)
-        self._positions = np.arange(self._seq_len, dtype=np.int64)
-        self._padding, self._zeros = np.full(self._seq_len, self._pad_id), np.zeros(self._seq_len, np.uint8)
+        self._positions = array("q", range(self._seq_len))
 
     def _source(self, parts: list[Part], name: object) -> _Source:
         if not parts:
@@ -73,7 +75,8 @@ class PackedDataset:
         sizes = [int(each.sum(dtype=np.int64)) for each in lengths]
         lengths = lengths[0] if len(parts) == 1 else np.concatenate(lengths)
         plan = planned(lengths, self._seq_len, self._overflow, name)
-        return _Source(plan, TokenRun(ids, sizes), TokenRun(masks, sizes))
+        has_masks = any(mask is not None for mask in masks)
+        return _Source(plan, TokenRun(ids, sizes), TokenRun(masks, sizes) if has_masks else None)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -109,41 +112,39 @@ class PackedDataset:
             name: batch[name].reshape(len(rows), -1) for name in ("input_ids", "labels", "position_ids")
         }
 
-    def _joined(self, rows: Iterable[int]) -> dict[str, Any]:
+    def _joined(self, rows: Sequence[int]) -> dict[str, Any]:
         """The fields of these rows, end to end."""
-        ids: list[NDArray[Any]] = []
-        masks: list[NDArray[Any]] = []
-        segments: list[int] = []
+        width, segments, learnt = self._seq_len, [], bytearray()
+        input_ids = np.empty(len(rows) * width, np.int64)
         for row in rows:
             which, number = source_of(row, self._counts)
-            plan, id_run, mask_run = self._sources[which]
-            number %= self._lengths[which]
-            first, last = plan.bounds[number : number + 2].tolist()
-            starts, lengths = plan.starts[first:last].tolist(), plan.lengths[first:last].tolist()
-            ids += id_run.stretches(starts, lengths)
-            masks += mask_run.stretches(starts, lengths)
+            plan, ids, masks = self._sources[which]
+            starts, lengths = plan.row(number % self._lengths[which])
+            start, used = len(learnt), sum(lengths)
+            input_ids[start : start + used] = np.frombuffer(ids.joined(starts, lengths), ids.dtype)
+            learnt += masks.joined(starts, lengths) if masks else b"\1" * used
             segments += lengths
-            if room := self._seq_len - sum(lengths):
-                ids.append(self._padding[:room])
-                masks.append(self._zeros[:room])
-                segments.append(room)
-        input_ids = np.concatenate(ids, dtype=np.int64, casting="unsafe")
+            if used < width:
+                input_ids[start + used : start + width] = self._pad_id
+                learnt += bytes(width - used)
+                segments.append(width - used)
         edges = [0, *accumulate(segments)]
-        ignored = np.concatenate(masks) == 0
-        ignored.put(edges[:-1], True)  # no token of another document is there to predict it from
-        labels = input_ids.copy()
-        labels[ignored] = IGNORED_LABEL
-        positions = np.concatenate([self._positions[:length] for length in segments])
+        for edge in edges[:-1]:
+            learnt[edge] = 0  # no token of its own document is there to predict it from
+        labels = np.frombuffer(_IGNORED * len(learnt), np.int64)
+        np.copyto(labels, input_ids, where=np.frombuffer(learnt, np.bool_))
+        counting = memoryview(self._positions)
+        positions = np.frombuffer(bytearray().join([counting[:length] for length in segments]), np.int64)
         fields: dict[str, Any] = {"input_ids": input_ids, "labels": labels, "position_ids": positions}
         if self._cu_seqlens:
             fields |= {"cu_seqlens": np.array(edges, np.int32), "max_seqlen": max(segments)}
         return fields
 
     def _identity(self) -> dict[str, Any]:
-        parts = [part for _, *runs in self._sources for run in runs for part in run.parts]
+        parts = [part for _, *runs in self._sources for run in runs if run for part in run.parts]
         paths = [Path(part.prefix + files.BIN) for part in parts if isinstance(part, Pair)]
         arrays = [part for part in parts if isinstance(part, np.ndarray)]
-        plans = [source.plan[:3] for source in self._sources]
+        plans = [list(map(np.asarray, source.plan[:3])) for source in self._sources]
         return {
             "tokenizer": self._tokenizer,
             "seq_len": self._seq_len,
@@ -167,7 +168,11 @@ def _opened(tokens: object) -> list[Part]:
 def _contents(part: Part) -> tuple[Any, Any, Any]:
     """The documents' lengths, their ids, and their masks if they have any."""
     if isinstance(part, Pair):
-        return part.lengths(part.map_index()).copy(), part, files.read_mask(part)
+        mask = files.read_mask(part)
+        narrow = (
+            mask.map_ids().astype(np.uint8) if mask and mask.dtype != np.uint8 else mask
+        )  # another program's
+        return part.lengths(part.map_index()).copy(), part, narrow
     return np.diff(part.offsets), part.ids, None if part.masks is None else part.masks.ids
 
 

@@ -1,5 +1,7 @@
 """Which stretches of a run of tokens make up each packed row, from the documents' lengths alone."""
 
+from array import array
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,14 @@ OVERFLOWS = {"error": None, "truncate": "truncated", "split": "split", "drop": "
 class Plan(NamedTuple):
     """Row `i` holds the stretches from `bounds[i]` to `bounds[i + 1]`."""
 
-    starts: NDArray[np.int64]
-    lengths: NDArray[np.int32]
-    bounds: NDArray[np.int64]
+    starts: "array[int]"  # not NumPy's arrays, which are slow to give up a few numbers
+    lengths: "array[int]"
+    bounds: "array[int]"
     counts: dict[str, int]
+
+    def row(self, number: int) -> tuple[Sequence[int], Sequence[int]]:
+        first, last = self.bounds[number], self.bounds[number + 1]
+        return self.starts[first:last], self.lengths[first:last]
 
 
 def planned(lengths: NDArray[Any], seq_len: int, overflow: str, name: object) -> Plan:
@@ -35,7 +41,10 @@ def planned(lengths: NDArray[Any], seq_len: int, overflow: str, name: object) ->
     if overflow == "split" and is_long.any():
         pieces = -(-lengths // seq_len)
         skipped = counted_from(np.zeros_like(pieces), pieces) * seq_len
-        starts, lengths = np.repeat(starts, pieces) + skipped, np.repeat(lengths, pieces) - skipped
+        starts, lengths = np.repeat(starts, pieces), np.repeat(lengths, pieces)
+        starts += skipped
+        lengths -= skipped
+        del pieces, skipped
     elif counts["empty"] or counts["dropped"]:
         kept = (lengths > 0) & ~is_long if overflow == "drop" else lengths > 0
         starts, lengths = starts[kept], lengths[kept]
@@ -51,4 +60,11 @@ def planned(lengths: NDArray[Any], seq_len: int, overflow: str, name: object) ->
         "lost_tokens": total - tokens,
         "padding": (len(bounds) - 1) * seq_len - tokens,
     }
-    return Plan(starts[order], lengths[order], bounds, counts)
+    starts, lengths = starts[order], lengths[order]
+    return Plan(_plain(starts), _plain(lengths), _plain(bounds), counts)
+
+
+def _plain(numbers: NDArray[Any]) -> "array[int]":
+    plain = array(numbers.dtype.char)
+    plain.frombytes(numbers.data.cast("B"))
+    return plain

@@ -27,9 +27,10 @@ class TokenRun:
         self.parts, self._sizes, self._width = parts, sizes, width
         self._bounds = [0, *accumulate(sizes)]
         self._values = list(map(_values, parts, sizes))
-        self._dtype = np.result_type(np.uint8, *{values.dtype for values in self._values})
-        self._only = self._values[0] if len(parts) == 1 and not isinstance(self._values[0], Pair) else None
-        self._windows = all_windows(self._only, width) if width and self._only is not None else None
+        self.dtype = np.result_type(np.uint8, *{values.dtype for values in self._values})
+        only = self._values[0] if len(parts) == 1 and not isinstance(self._values[0], Pair) else None
+        self._windows = all_windows(only, width) if width and only is not None else None
+        self._views = [_view(values, self.dtype) for values in self._values]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process maps the files itself."""
@@ -38,7 +39,7 @@ class TokenRun:
     def windows(self, starts: NDArray[np.int64]) -> NDArray[Any]:
         if self._windows is not None:
             return self._windows[starts]
-        rows = np.empty((len(starts), self._width), self._dtype)
+        rows = np.empty((len(starts), self._width), self.dtype)
         for row, start in zip(rows, starts.tolist(), strict=True):
             done = 0
             while done < self._width:
@@ -47,11 +48,18 @@ class TokenRun:
                 done += len(values)
         return rows
 
-    def stretches(self, starts: list[int], counts: list[int]) -> list[NDArray[Any]]:
-        """Each lies within one part, as a document does."""
-        if (only := self._only) is None:
-            return list(map(self._read, starts, counts))
-        return [only[start : start + count] for start, count in zip(starts, counts, strict=True)]
+    def joined(self, starts: Sequence[int], counts: Sequence[int]) -> bytes:
+        """These stretches end to end, as `dtype`. Each lies within one part, as a document does."""
+        # For short stretches, Python's own views and join take a third of the time of NumPy's.
+        pieces: list[Any] = []
+        for start, count in zip(starts, counts, strict=True):
+            number = bisect_right(self._bounds, start) - 1
+            if (view := self._views[number]) is None:
+                pieces.append(np.ascontiguousarray(self._read(start, count), self.dtype))
+            else:
+                start -= self._bounds[number]
+                pieces.append(view[start : start + count])
+        return b"".join(pieces)
 
     def _read(self, start: int, count: int) -> NDArray[Any]:
         """`count` values, or as many as are left of the part."""
@@ -62,6 +70,11 @@ class TokenRun:
         size = values.dtype.itemsize
         with values.opened(BIN) as file:
             return np.frombuffer(os.pread(file.fileno(), count * size, start * size), values.dtype)
+
+
+def _view(values: Pair | NDArray[Any], dtype: np.dtype[Any]) -> memoryview | None:
+    is_ready = not isinstance(values, Pair) and values.flags.c_contiguous and values.dtype == dtype
+    return memoryview(values) if is_ready else None  # type: ignore[arg-type]
 
 
 def _values(part: Part, size: int) -> Pair | NDArray[Any]:
