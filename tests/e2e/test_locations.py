@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from flakemill.host.project import flake
 from support.bucket import SECRET, bucket_server
 from support.hub import Hub
 from support.project import git, manifest_of
@@ -114,10 +115,13 @@ def test_a_file_whose_shard_is_in_a_cache_is_not_fetched(project, data, tmp_path
     shards = project.run("nix-store", "--query", "--references", result).stdout.split()
     cache = f"file://{tmp_path}/binary-cache"
     project.nix("copy", "--to", cache, *shards[:2])
-    roots = list((tmp_path / "cache").rglob("source-*"))
-    files = [root.resolve() for root in roots]
-    shutil.rmtree(tmp_path / "cache")
-    project.run("nix-store", "--delete", result, *shards, *files)
+    files = [
+        each["storePath"]
+        for each in flake.plan(project.folder, ["demo"])["nodes"]["datasets.demo"]["downloads"]
+    ]
+    shutil.rmtree(tmp_path / "cache")  # and with it the roots
+    users = project.run("nix-store", "--query", "--referrers-closure", *shards, *files).stdout.split()
+    project.run("nix-store", "--delete", *users)
 
     config = {"NIX_CONFIG": f"{project.run('printenv', 'NIX_CONFIG').stdout}substituters = {cache}?trusted=1"}
     assert "Fetching 1 file from" in project.flakemill("build", "demo", env=config).stderr
@@ -186,3 +190,26 @@ def test_a_flake_that_holds_much_data_is_told_of_pin(project):
         file.truncate(26_000_000)
     git(project.folder, "add", "data")
     assert "(26 MB in data)" in project.flakemill("why", "demo").stderr
+
+
+def test_a_long_list_is_evaluated_once_and_again_after_any_change(project, data, tmp_path):
+    for number in range(300):
+        (data / f"{number}.txt").touch()
+    project.env["NIX_REMOTE"] = str(tmp_path / "store")
+    project.declare(f"datasets.demo = {{ {project.flakemill('pin', data).stdout} {COPY % ''} }};")
+
+    def planned():
+        return json.loads(project.flakemill("why", "demo", "--json").stdout)[0]["path"]
+
+    first = planned()
+    [kept] = (tmp_path / "cache/flakemill/plans").iterdir()
+    written = kept.stat().st_mtime_ns
+    assert (planned(), kept.stat().st_mtime_ns) == (first, written)
+
+    [derivation] = (tmp_path / "store/nix/store").glob("*-demo.drv")
+    project.run("nix-store", "--delete", f"/nix/store/{derivation.name}")
+    assert (planned(), derivation.exists()) == (first, True)
+
+    (data / "0.txt").write_text("changed")
+    assert "0 added, 1 changed, 0 removed" in project.flakemill("pin", data).stderr
+    assert first != planned() == str(project.path_of("datasets.demo"))

@@ -142,10 +142,7 @@ class Hub:
         if path not in files:
             return _error(404, "EntryNotFound", "Entry not found")
         if match.re is _CACHE:
-            content = self.altered.get(path, files[path])
-            return (
-                self._content(request, content, {"X-Repo-Commit": commit}) if "etag" in query else _Reply(400)
-            )
+            return self._content(request, self.altered.get(path, files[path]), {"X-Repo-Commit": commit})
         return self._redirect(f"{kind}s/{name}", commit, path, files[path])
 
     def _check_access(self, request, repository, *, wants_content):

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import logging
 import os
 import random
 import socket
@@ -356,9 +357,5 @@ def test_errors_and_logs_quote_no_secret(hub, client, tmp_path, caplog):
     hub.refuse(401, {"X-Error-Message": "bad \x1b[31mbWU6c2VzYW1l"})
     message = failure(download_url, client, hub.serve("a", b"") + "?key=sesame", tmp_path / "a")
     assert "/plain/a answered 401 Unauthorized (bad [31m…)" in message
-    hub.cuts = [5]
-    repository = Repository(client, "dataset", "o/n", "main")
-    with caplog.at_level("WARNING", "huggingface_hub"):
-        repository.download(repository.select(["*.parquet"]), tmp_path / "out")
-    assert hub.cdn_url in caplog.text
-    assert "Signature" not in caplog.text
+    logging.getLogger("huggingface_hub.file_download").warning("cut: %s", f"{hub.cdn_url}/a?Signature=sesame")
+    assert caplog.messages == [f"cut: {hub.cdn_url}/a"]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +13,7 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import nix, output
 from flakemill.host.nix import evaluation
-from flakemill.host.project import flake_size, frozen_file, git_files, local_inputs, unseen_files
+from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, local_inputs, unseen_files
 from flakemill.host.project.plan import Listing, Plan
 
 _PROTOCOL = 2
@@ -124,8 +125,11 @@ def plan(
     }
 
     def planned(toolchain: str | None) -> Plan:
-        answer = ask(
-            root, "plan", request | {"toolchain": toolchain}, impure=bool(sources), revision=revision
+        question = request | {"toolchain": toolchain}
+        evaluate = partial(ask, root, "plan", question, impure=bool(sources), revision=revision)
+        is_pure = not sources and revision is None
+        answer = (
+            large_plans.answer(root, question, evaluate, partial(metadata, root)) if is_pure else evaluate()
         )
         return _checked(_completed(answer), sources)
 
