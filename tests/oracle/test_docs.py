@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -17,6 +18,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if 'format="torch"' in "".join(examples(page)) and not find_spec("torch"):
+        pytest.skip("this page's examples need PyTorch")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     (tmp_path / ".page.py").write_text("\n".join(examples(page)))
     done = subprocess.run([sys.executable, ".page.py"], cwd=tmp_path, capture_output=True, text=True)
