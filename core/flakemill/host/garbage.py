@@ -27,7 +27,9 @@ class Share(TypedDict):
 
 def _needed(current: Holdings, plan: Plan) -> set[str]:
     """The flake's results with all that is behind them. A toolchain that is built needs no downloads."""
-    paths = current.in_use() | {path for path, label in current.made.items() if label != DOWNLOADS}
+    paths = current.in_use() | {
+        path for path, at in current.made.items() if at == FLAKE or path.endswith(".drv")
+    }
     layers = [built for wanted in holdings.toolchains(plan) for built in wanted["built"]]
     unbuilt = nix.missing(built["path"] for built in layers)
     paths |= {path for built in layers if built["path"] in unbuilt for path in built["needs"]}
