@@ -53,7 +53,6 @@ def main() -> None:
         + table("UNSPACED", "Letters of scripts that have no spaces.", matching(f"[{SCRIPTS}]") & letters)
         + table("EMOJI", "Each of these is a word when texts are compared.", emoji)
         + table("SILENT", "Accents and invisible characters.", silent)
-        + table("MARKS", "Other marks, such as vowel signs.", matching(r"\p{M}") - silent)
         + table("STOPS", "What ends a sentence.", matching(r"\p{Sentence_Terminal}"))
         + folds(letters | matching(r"\p{N}"), silent)
     )

@@ -11,6 +11,14 @@ from flakemill.errors import FlakemillError
 
 if TYPE_CHECKING:
     from flakemill.artifacts import load
+    from flakemill.curation import (
+        decontaminate,
+        keep_language,
+        keep_quality,
+        near_dedup,
+        quality_measures,
+        redact,
+    )
     from flakemill.loading import (
         DataLoader,
         DistributedSampler,
@@ -41,19 +49,33 @@ __all__ = [
     "TokenArray",
     "TokenWriter",
     "Tokenizer",
+    "decontaminate",
     "dedup",
     "get_rank",
     "get_world_size",
     "keep",
+    "keep_language",
+    "keep_quality",
     "load",
     "mix",
+    "near_dedup",
+    "quality_measures",
     "read_records",
+    "redact",
     "split",
     "write_records",
 ]
 
 _EXPORTS = {
     "artifacts": ("load",),
+    "curation": (
+        "decontaminate",
+        "keep_language",
+        "keep_quality",
+        "near_dedup",
+        "quality_measures",
+        "redact",
+    ),
     "loading": (
         "DataLoader",
         "DistributedSampler",

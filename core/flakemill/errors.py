@@ -27,6 +27,10 @@ class MissingFileError(FlakemillError, FileNotFoundError):
     """A path or a glob names nothing."""
 
 
+class MissingPackageError(FlakemillError, ImportError):
+    """An optional package is not installed."""
+
+
 class FetchError(FlakemillError, OSError):
     """A download failed, or its content is not what was pinned."""
 

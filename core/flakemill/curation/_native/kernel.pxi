@@ -4,6 +4,7 @@ cdef enum:
     PADDING = 128  # zero bytes on both sides of a text, so that loops can look past its ends
     MAX_BYTES = 1 << 30  # positions in a text take 32 bits
     BLOCKS_PER_THREAD = 4  # fewer do not pay for starting one
+    TOO_LONG = 100  # a status beside those of texts.pxd
 
 cdef enum Use:
     TEXT, REWRITTEN, LETTERS, STARTS, EDGES, LINES, KEYS, PLACES, FIRSTS, COUNTS, SLOTS, USES
@@ -48,10 +49,6 @@ cdef void* zeroed(size_t count, size_t size) except NULL:
     return memory
 
 
-class UnreadableText(Exception):
-    """A text of the batch is not Unicode, or has over MAX_TEXT_BYTES."""
-
-
 MAX_TEXT_BYTES = MAX_BYTES
 
 
@@ -86,10 +83,10 @@ cdef class Kernel:
         self.batch, self.count, self.rows = batch, batch.count, <char*>items_of(self.array)
         self.taken = self.status = 0
         run_threads(self.work, max(1, min(threads, batch.block_count // BLOCKS_PER_THREAD)), self.stop)
-        if self.status == BAD_TEXT:
-            raise UnreadableText
+        if self.status == TOO_LONG:
+            raise InvalidValueError(f"A text has over {MAX_TEXT_BYTES:,} bytes. Cut it into several texts.")
         if self.status != OK:
-            raise MemoryError
+            batch.fail(self.status)
         return self.array
 
     def changes(self, rows):
@@ -148,7 +145,7 @@ cdef int read_text(Scratch* scratch, const Piece* first, Text* text) noexcept no
         return NO_MEMORY
     cdef Py_ssize_t size = write_block(&whole, False, data) - 1  # without the mark at its end
     if not 0 <= size <= MAX_BYTES:
-        return BAD_TEXT
+        return BAD_TEXT if size < 0 else TOO_LONG
     text[0] = ended(data, size)
     return OK
 

@@ -24,8 +24,10 @@ import os
 
 import numpy as np
 
+from flakemill._native import unicode as unicode_tables
 from flakemill._native.threads import run_threads
 from flakemill.curation._native import tables
+from flakemill.errors import InvalidValueError
 
 include "kernel.pxi"
 include "hashes.pxi"

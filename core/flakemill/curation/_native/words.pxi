@@ -24,7 +24,7 @@ cdef int fill_tables() except -1:
         if bit & (WHITE | LETTER | NUMBER):
             kind_of[point] = BLANK if bit & WHITE else ALPHA | ALNUM if bit & LETTER else ALNUM
     for ranges, bit in [
-        (tables.UNSPACED + tables.EMOJI, ALONE), (tables.MARKS, MARK), (tables.SILENT, SILENT),
+        (tables.UNSPACED + tables.EMOJI, ALONE), (unicode_tables.MARKS, MARK), (tables.SILENT, SILENT),
         (tables.STOPS, STOP),
     ]:
         for first, last in ranges:
