@@ -78,7 +78,12 @@ let
   };
 
   derivations =
-    node: located node.result // { shards = if node.shards == null then null else mapAttrs (_: located) node.shards; };
+    node:
+    located node.result
+    // {
+      shards = if node.shards == null then null else mapAttrs (_: located) node.shards;
+      stages = mapAttrs (_: located) node.stages;
+    };
 
   # Most nodes have the same toolchain, whose description is long, so each is given once under this key.
   toolsOf = node: with node.environment.shell { }; builtins.hashString "md5" "${PATH} ${PYTHONPATH}";

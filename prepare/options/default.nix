@@ -132,6 +132,24 @@ let
     description = "Each entry is built on its own as `trainings.NAME.ENTRY`, with its settings in `config.json`.";
   };
 
+  # Nix prints six decimals.
+  isShare = value: value > 0 && value <= 1 && builtins.fromJSON (toString value) == value;
+
+  dedup = {
+    key = {
+      type = types.string;
+      default = "text";
+      description = "The field that holds each record's text.";
+    };
+    threshold = {
+      type = types.satisfying "a number above 0 and at most 1, with up to six decimals" (
+        value: (builtins.isFloat value || builtins.isInt value) && isShare value
+      );
+      default = 0.8;
+      description = "How similar two texts must be for the later one to go. With `1`, they must be exactly equal.";
+    };
+  };
+
   dataset = {
     src = {
       type = types.nullOr source.type;
@@ -142,6 +160,11 @@ let
       type = types.nullOr (types.record step);
       default = null;
       description = "The step that makes the dataset. Without it, the dataset is its source.";
+    };
+    dedup = {
+      type = types.nullOr (types.record dedup);
+      default = null;
+      description = "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
     };
     license = {
       type = types.nullOr types.string;
@@ -174,7 +197,15 @@ let
       type = types.attrsOf "datasets" name (
         types.strict (
           types.refine (types.record dataset) (
-            value: if value.src == null && value.prepare == null then "needs `src`, `prepare` or both." else null
+            value:
+            if value.dedup != null && value.prepare != null then
+              "has both `dedup` and `prepare`. Make them two datasets, of which one names the other in `src.from`."
+            else if value.dedup != null && value.src == null then
+              "has `dedup`, and no `src` to remove duplicates from. Add one, such as `src.from = \"clean\";`."
+            else if value.src == null && value.prepare == null then
+              "needs `src`, `prepare` or both."
+            else
+              null
           )
         )
       );
@@ -193,6 +224,7 @@ in
   inherit
     flake
     dataset
+    dedup
     step
     training
     ;

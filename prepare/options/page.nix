@@ -43,6 +43,7 @@ concatStringsSep "\n" [
   (section "`src`: a folder or a bucket outside Git" options.sources.location)
   (section "`src`: one download" options.sources.url)
   (section "`src`: another dataset" options.sources.from)
+  (section "`dedup`" options.dedup)
   (section "`prepare`, and `trainings.NAME`" options.step)
   (section "`trainings.NAME` alone" options.training)
 ]

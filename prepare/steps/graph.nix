@@ -136,10 +136,10 @@ let
       owner = "datasets.${name}";
       src = srcOf name;
     in
-    nodeOf {
+    nodeOf rec {
       inherit name owner;
-      option = "${owner}.prepare";
-      options = declared.prepare;
+      option = if declared.dedup == null then "${owner}.prepare" else "${owner}.dedup";
+      options = if declared.dedup == null then declared.prepare else (import ./dedup.nix).optionsFor declared.dedup source;
       source =
         if src == null then
           null

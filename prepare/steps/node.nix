@@ -13,15 +13,18 @@
 let
   inherit (builtins) attrValues head mapAttrs;
 
-  step = import ./step.nix {
-    inherit
-      environment
-      owner
-      option
-      options
-      inputs
-      ;
-  };
+  stepWith =
+    options:
+    import ./step.nix {
+      inherit
+        environment
+        owner
+        option
+        options
+        inputs
+        ;
+    };
+  step = stepWith options;
 
   whole = {
     inherit name configuration;
@@ -30,12 +33,30 @@ let
   };
 
   isSharded = options != null && options.shards != null;
-  shardRuns = mapAttrs (id: shard: whole // shard // { name = "${name}-shard-${id}"; }) (
+  plainRuns = mapAttrs (id: shard: whole // shard // { name = "${name}-shard-${id}"; }) (
     import ./shards.nix {
       inherit option source;
       inherit (options) shards;
     }
   );
+  expanded =
+    if options.isDedup or false then
+      (import ./dedup.nix).expand {
+        inherit
+          environment
+          name
+          options
+          source
+          stepWith
+          ;
+        runs = plainRuns;
+      }
+    else
+      {
+        runs = plainRuns;
+        stages = { };
+      };
+  shardRuns = expanded.runs;
   shards = mapAttrs (_: step.derivationOf) shardRuns;
 
   withOrigin =
@@ -84,6 +105,7 @@ in
     configuration
     environment
     ;
+  inherit (expanded) stages;
   scripts = if options == null then null else step.scripts;
   modules = if options == null then [ ] else step.pythonPath;
   shards = if isSharded then shards else null;

@@ -59,7 +59,7 @@ def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]
         "path": node["path"],
         "frozen": bool(node.get("frozen")),
         "cores": None,
-        "shards": len(jobs) - 1,
+        "shards": len(node["shards"] or ()),
         "damaged": second_build.damaged([job.path for job in jobs.values()]),
         "difference": None,
         "not_checked": [],

@@ -32,11 +32,14 @@ class Settings:
 
 
 def jobs_of(owner: str, node: Derivations) -> dict[str, Job]:
-    """A node's derivations: its shards, and the one that makes its result."""
+    """A node's derivations: its shards, what they need first, and the one that makes its result."""
     shards = {
         shard["derivation"]: Job(owner, shard["path"], name) for name, shard in (node["shards"] or {}).items()
     }
-    return shards | {node["derivation"]: Job(owner, node["path"])}
+    stages = {
+        it["derivation"]: Job(owner, it["path"], stage=name) for name, it in node.get("stages", {}).items()
+    }
+    return stages | shards | {node["derivation"]: Job(owner, node["path"])}
 
 
 def provide_inputs(nodes: Sequence[Node], only: Set[str] | None = None) -> None:

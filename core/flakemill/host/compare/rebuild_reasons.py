@@ -124,7 +124,11 @@ def _step(before: State, after: State, project: str) -> Iterator[str]:
     old, new = before["step"], after["step"]
     if old is None or new is None:
         if old != new:
-            yield f"`prepare` was {'added' if new else 'removed'}"
+            option = "dedup" if (old or new).get("isDedup") else "prepare"
+            yield f"`{option}` was {'added' if new else 'removed'}"
+        return
+    if old.get("isDedup") != new.get("isDedup"):
+        yield "`dedup` replaced `prepare`" if new.get("isDedup") else "`prepare` replaced `dedup`"
         return
     folder = _folder(new["directoryPath"] or old["directoryPath"] or ".", project)
     yield from _changed_files(before["scripts"], after["scripts"], folder)
@@ -144,7 +148,7 @@ def _step(before: State, after: State, project: str) -> Iterator[str]:
         if old[option] != new[option]:
             label = "GPU" if option == "gpu" else option
             yield f"`{label}` went from {_shown(old[option])} to {_shown(new[option])}"
-    yield from _changed_values(old["env"], new["env"], "env.")
+    yield from _changed_values(old["env"], new["env"], "dedup." if new.get("isDedup") else "env.")
     yield from _changed_values(before["configuration"] or {}, after["configuration"] or {}, "the setting ")
 
 

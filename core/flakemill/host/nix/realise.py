@@ -28,8 +28,11 @@ class Job:
     owner: str
     path: str
     shard: str | None = None
+    stage: str | None = None
 
     def __str__(self) -> str:
+        if self.stage:
+            return f"{self.owner}, {self.stage}"
         return f"{self.owner}, shard {self.shard}" if self.shard else self.owner
 
 

@@ -18,6 +18,7 @@ class Step(TypedDict):
     copyDatasets: list[str]
     pythonPackages: list[str]
     shards: int | Literal["files"] | None
+    isDedup: NotRequired[bool]  # the step stands for `dedup`, whose options are in `env`
 
 
 class Declaration(TypedDict):
@@ -43,6 +44,7 @@ class Buildable(TypedDict):
 
 class Derivations(Buildable):
     shards: dict[str, Buildable] | None
+    stages: NotRequired[dict[str, Buildable]]  # what its shards need first, each under a description
 
 
 class Frozen(TypedDict):
