@@ -108,6 +108,61 @@
           };
         };
 
+        datasets.web-clean = {
+          src = ./datasets/web/data;
+          prepare = {
+            shards = "files";
+            pythonPackages = [ "eldc" ];
+            directoryPath = ./datasets/web/clean;
+            drop = [ "clean.jsonl" ];
+            commands = "python clean.py";
+          };
+        };
+
+        datasets.web-unique = {
+          src.from = "web-clean";
+          dedup.threshold = 0.8;
+        };
+
+        datasets.snli-test.src = snli // {
+          files = builtins.intersectAttrs { "plain_text/test-00000-of-00001.parquet" = null; } snli.files;
+        };
+
+        datasets.web-splits = {
+          src.from = "web-unique";
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "snli-test" ];
+            directoryPath = ./datasets/web/split;
+            drop = [ "*.jsonl" ];
+            commands = "python split.py";
+          };
+        };
+
+        datasets.web-tokenizer = {
+          src.from = "web-splits";
+          prepare = {
+            directoryPath = ./datasets/web/tokenizer;
+            env.VOCAB_SIZE = "32768";
+            drop = [ "tokenizer.json" ];
+            commands = "python train.py";
+          };
+        };
+
+        datasets.web = {
+          src.from = "web-splits";
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "web-tokenizer" ];
+            directoryPath = ./datasets/web/tokens;
+            drop = [
+              "train.*"
+              "validation.*"
+            ];
+            commands = "python encode.py";
+          };
+        };
+
         datasets.captions.src = ./datasets/sample/data;
 
         datasets.mixed.prepare = {

@@ -41,6 +41,21 @@ let
     buildInputs = [ pkgs.stdenv.cc.cc.lib ];
   };
 
+  # nixpkgs also lacks the detector of keep_language. It is built only for a step that asks for it.
+  eldc = python3.pkgs.buildPythonPackage rec {
+    pname = "eldc";
+    version = "0.4.0";
+    format = "pyproject";
+    src = pkgs.fetchPypi {
+      inherit pname version;
+      sha256 = "889f7c2ce0719502684277583d4cf8495e4944a90908fb8bf0da02d0bc394c66";
+    };
+    nativeBuildInputs = [
+      python3.pkgs.setuptools
+      python3.pkgs.wheel
+    ];
+  };
+
   named = names: pkgs.lib.genAttrs names (name: python3.pkgs.${name});
 
   provider =
@@ -88,7 +103,7 @@ let
           packages
           // import ./from-nixpkgs.nix {
             inherit (request) requirements owner;
-            available = python3.pkgs // packages;
+            available = { inherit eldc; } // python3.pkgs // packages;
           }
         );
       withTests = provider (named lock.tests.packages // packages);

@@ -74,16 +74,16 @@ in
           pname,
           version,
           sha256,
-          format,
-          dist,
-          python,
+          format ? "setuptools",
+          dist ? null,
+          python ? null,
           abi ? "none",
           platform ? "any",
         }:
-        assert format == "wheel" && dist == python;
-        assert builtins.elem "${pname}-${version}-${python}-${abi}-${platform}.whl" (
-          map (wheel: wheel.file) wheels
-        );
+        assert dist == python;
+        assert
+          format == "setuptools"
+          || builtins.elem "${pname}-${version}-${python}-${abi}-${platform}.whl" (map (wheel: wheel.file) wheels);
         sha256;
       python3 = {
         inherit withPackages;

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).absolute().parents[2]
-_LIBRARY = ("flake.nix", "flake.lock", "pyproject.toml", "prepare", "core", "datasets")
+_LIBRARY = ("flake.nix", "flake.lock", "flakemill.lock.json", "pyproject.toml", "prepare", "core", "datasets")
 
 
 def git(folder, *arguments):
