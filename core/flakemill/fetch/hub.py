@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,8 +20,6 @@ from flakemill._files import sha256_of
 from flakemill.errors import FetchError
 from flakemill.fetch.globs import select
 from flakemill.fetch.transfer import Client, StatusError, UnavailableError, named_failures, without_secrets
-
-_PARALLEL_DOWNLOADS = 8
 
 _TOKEN_ADVICE = "Set HF_TOKEN, or run `hf auth login`."
 _DAEMON_ADVICE = (
@@ -124,25 +121,19 @@ class Repository:
     ) -> None:
         """Put the files at their own paths under `folder`, each checked against the listing."""
 
-        def fetch(entry: Entry) -> Entry:
+        def fetch(entry: Entry) -> None:
             target = folder / entry.path
             if target.is_file() and entry.describes(target):  # from an earlier run
                 self._client.progress.advance(entry.size)
-                return entry
-            self.download_file(entry.path, target, folder.parent, entry.size)
-            if not entry.describes(target):
-                target.unlink()
-                raise self.damaged(entry.path)
-            return entry
+            else:
+                self.download_file(entry.path, target, folder.parent, entry.size)
+                if not entry.describes(target):
+                    target.unlink()
+                    raise self.damaged(entry.path)
+            arrived(entry)
 
         self._client.progress.expect(sum(entry.size for entry in entries))
-        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            try:
-                for done in as_completed([pool.submit(fetch, entry) for entry in entries]):
-                    arrived(done.result())
-            except BaseException:
-                self._client.cancelled.set()
-                raise
+        self._client.in_parallel(fetch, entries)
 
     def download_file(self, path: str, target: Path, scratch: Path, size: int | None = None) -> None:
         """One file. Where `rev` is a commit, this spends none of the Hub's small quota of API requests."""

@@ -6,7 +6,8 @@ leaves its host. Its own retries skip some calls, wait without limit, and are sl
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
@@ -24,7 +25,9 @@ _ATTEMPTS = 6
 _FIRST_CONTACT_ATTEMPTS = 2
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 600
+_PARALLEL_FILES = 8
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -84,6 +87,17 @@ class Client:
     def check_cancelled(self, seconds: float = 0) -> None:
         if self.cancelled.wait(seconds):
             raise FetchError("the download was cancelled.")
+
+    def in_parallel(self, work: Callable[[_Item], None], items: Iterable[_Item]) -> None:
+        """The first failure, or an interrupt, ends the rest."""
+        with ThreadPoolExecutor(_PARALLEL_FILES) as pool:
+            try:
+                for done in as_completed([pool.submit(work, item) for item in items]):
+                    done.result()
+            except BaseException:
+                self.cancelled.set()
+                pool.shutdown(cancel_futures=True)
+                raise
 
     def retry(self, url: str, request: Callable[[], _Result], position: Callable[[], int] = int) -> _Result:
         """Repeat `request` while it fails in a way that may pass. `position` tells how far it has come."""

@@ -3,6 +3,7 @@
 import netrc
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,22 +12,25 @@ from huggingface_hub import constants, get_session
 
 from flakemill._files import sha256_of
 from flakemill.builder.narhash import sri
-from flakemill.errors import FetchError
+from flakemill.errors import FetchError, FormatError
 from flakemill.fetch.transfer import Client, StatusError, UnavailableError, httpx, without_secrets
+from flakemill.records.formats.compression import read_chunks
 
 _CONNECT_TIMEOUT = 8
+_ROUNDS = 3
 _WEB_PAGE = re.compile(rb"(?is)(?:\xef\xbb\xbf|\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|html|head)[\s>]")
 
 
 def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
     """Download `url`, unless `target` already has the pinned hash. Returns the hash found.
 
-    What an earlier run left in part is used only if the outcome has the pinned hash.
+    Parts that may be of two versions of the file count only if they give the pinned hash, or one hash twice.
     """
     if pinned and target.is_file() and sri(sha256_of(target)) == pinned:
         return pinned
     partial = _PartialFile(url, target.with_suffix(".partial"), client)
-    while True:
+    believed = {pinned}
+    for _ in range(_ROUNDS):
         try:
             client.retry(url, partial.request, partial.size)
         except StatusError as error:
@@ -35,11 +39,13 @@ def download_url(client: Client, url: str, target: Path, pinned: str = "") -> st
                 advice = password if error.status in (401, 403) else "Check the URL."
                 raise UnavailableError(f"{error} {advice}") from None
         else:
-            found = sri(sha256_of(partial.path))
-            if found == pinned or not partial.spliced:
-                partial.path.replace(target)
-                return found
-        partial.path.unlink()
+            with suppress(FormatError):
+                partial.finish(target)
+                if (found := sri(sha256_of(target))) in believed or not partial.spliced:
+                    return found
+                believed.add(found)
+        partial.path.unlink(missing_ok=True)
+    raise UnavailableError(f"{without_secrets(url)} sent a cut, damaged or changing file {_ROUNDS} times.")
 
 
 def in_place_of_data(url: str, file: Path) -> str | None:
@@ -63,6 +69,7 @@ class _PartialFile:
         self.path, self._url, self._client = path, url, client
         self.spliced = False  # whether it holds bytes of two answers that may not be of one version
         self._version: str | None = None
+        self._encoding = ""
         self._announced, self._reported = False, 0
 
     def size(self) -> int:
@@ -80,19 +87,32 @@ class _PartialFile:
                 raise StatusError(self._url, response)
             self._receive(response)
 
-    def _receive(self, response: Any) -> None:
-        start = self.size() if response.status_code == 206 else 0
+    def finish(self, target: Path) -> None:
+        """Undo a transfer's compression. The HTTP library would do that without noticing a cut end."""
         # Some servers label a .gz file as gzip-encoded, and it must still arrive as the .gz file.
         is_gzip_file = urlsplit(self._url).path.endswith((".gz", ".tgz"))
-        encoded = "Content-Encoding" in response.headers and not is_gzip_file
+        if self._encoding in ("deflate", "br"):
+            raise UnavailableError(
+                f"the server encodes its answer as {self._encoding}, which was not asked for."
+            )
+        if self._encoding in ("gzip", "zstd") and not is_gzip_file:
+            with target.open("wb") as file:
+                file.writelines(read_chunks(self.path))
+            self.path.unlink()
+        else:
+            self.path.replace(target)
+
+    def _receive(self, response: Any) -> None:
+        start = self.size() if response.status_code == 206 else 0
         stated = response.headers.get("Content-Length", "")
-        length = int(stated) if stated.isdecimal() and not encoded else None
-        if response.status_code == 206:
+        length = int(stated) if stated.isdecimal() else None
+        if response.status_code == 206 or "Content-Range" in response.headers:
             part = re.fullmatch(rf"bytes {start}-\d+/(\d+)", response.headers.get("Content-Range", ""))
-            if encoded or not part:
+            if not part:
                 self.path.unlink(missing_ok=True)
                 raise httpx.RemoteProtocolError("the server sent another range than was asked for")
             length = int(part[1])
+        self._encoding = response.headers.get("Content-Encoding", "").lower()
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         self.spliced = start > 0 and (self.spliced or version is None or version != self._version)
         self._version = version
@@ -100,7 +120,7 @@ class _PartialFile:
             self._announced = True
             self._client.progress.expect(length)
         with self.path.open("ab" if start else "wb") as file:
-            for chunk in response.iter_bytes() if encoded else response.iter_raw():
+            for chunk in response.iter_raw():
                 if length is not None and file.tell() + len(chunk) > length:
                     self.path.unlink()
                     raise httpx.RemoteProtocolError(f"it sent more than the {length:,} bytes that it stated")
@@ -109,7 +129,7 @@ class _PartialFile:
                 self._reported = file.tell()
         if length is not None and self.size() < length:  # some servers cap the size of a range
             raise httpx.RemoteProtocolError(f"it sent {self.size():,} of {length:,} bytes")
-        if not stated and length is None and "Transfer-Encoding" not in response.headers:
+        if length is None and "Transfer-Encoding" not in response.headers:
             self._client.progress.note("the server states no length, so a cut download would look whole.")
 
 

@@ -359,3 +359,18 @@ def test_errors_and_logs_quote_no_secret(hub, client, tmp_path, caplog):
     assert "/plain/a answered 401 Unauthorized (bad [31m…)" in message
     logging.getLogger("huggingface_hub.file_download").warning("cut: %s", f"{hub.cdn_url}/a?Signature=sesame")
     assert caplog.messages == [f"cut: {hub.cdn_url}/a"]
+
+
+def test_a_gzip_encoded_answer_is_taken_to_its_end(hub, client, tmp_path):
+    packed, encoding = gzip.compress(b"one") + gzip.compress(LARGE), {"Content-Encoding": "gzip"}
+    assert "cut, damaged" in failure(
+        download_url, client, hub.serve("a", packed[:-99], encoding), tmp_path / "a"
+    )
+    hub.cuts = [1000]
+    assert download_url(client, hub.serve("a", packed, encoding), tmp_path / "a") == hash_of(b"one" + LARGE)
+
+
+def test_parts_without_a_version_count_once_they_agree_twice(hub, client, tmp_path):
+    url, hub.cuts = hub.serve("a", LARGE, {"ETag": ""}), [100_000] * 99
+    assert download_url(client, url, tmp_path / "a") == hash_of(LARGE)
+    assert len(hub.requests) == 6

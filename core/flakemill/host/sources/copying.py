@@ -88,7 +88,7 @@ def _copy_files(location: Location, files: Sequence[Download], scratch: Path) ->
 
     count = f"{len(files):,} file{'s' * (len(files) > 1)}"
     with client_for(f"Fetching {count} from {location} for {files[0]['owner']}") as client:
-        hashing.in_parallel(fetch, files, client)
+        client.in_parallel(fetch, files)
     if batch:
         add_named(batch, scratch)
     return problems
@@ -102,7 +102,7 @@ def _copy_tree(location: Location, tree: Download, folder: Path) -> None:
             _copy(location, path, folder / path, client)
 
         paths = select(list(location.paths()), tree["include"], str(location), client.progress.note)
-        hashing.in_parallel(fetch, paths, client)
+        client.in_parallel(fetch, paths)
     if nar_hash(folder) != sri(tree["hash"]):
         raise FetchError(
             f"the mirror {location} does not hold exactly the pinned files of {tree['repo']}. "

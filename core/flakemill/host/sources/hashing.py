@@ -3,22 +3,17 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from rich.filesize import decimal
 
 from flakemill._files import atomic_write, cache_folder
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError
-from flakemill.fetch.transfer import Client
-from flakemill.host.sources.location import PARALLEL_FILES, Listed, Location
+from flakemill.host.sources.location import Listed, Location
 from flakemill.host.sources.progress import client_for
-
-_Item = TypeVar("_Item")
 
 
 def hash_files(location: Location, files: Mapping[str, Listed]) -> dict[str, str]:
@@ -46,22 +41,10 @@ def hash_files(location: Location, files: Mapping[str, Listed]) -> dict[str, str
 
         client.progress.expect(size)
         try:
-            in_parallel(hash_file, new, client)
+            client.in_parallel(hash_file, new)
         finally:  # an interrupted pin keeps what it has done
             _remember(location, known)
     return {path: known[path][1] for path in files}
-
-
-def in_parallel(work: Callable[[_Item], None], items: Iterable[_Item], client: Client) -> None:
-    """The first failure, or an interrupt, ends the rest."""
-    with ThreadPoolExecutor(PARALLEL_FILES) as pool:
-        try:
-            for done in as_completed([pool.submit(work, item) for item in items]):
-                done.result()
-        except BaseException:
-            client.cancelled.set()
-            pool.shutdown(cancel_futures=True)
-            raise
 
 
 def forget(location: Location, paths: Collection[str]) -> None:

@@ -16,7 +16,6 @@ from flakemill.errors import FetchError
 from flakemill.fetch.transfer import Client, without_secrets
 from flakemill.host.sources.rules import IGNORED
 
-PARALLEL_FILES = 8
 _BLOCK, _CHUNK = 16 << 20, 1 << 20
 # What drivers call the facts that change whenever a file does.
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "modify", "blob_id")
@@ -129,7 +128,9 @@ class Location:
         except FetchError:
             raise
         except ImportError as error:
-            driver = "s3fs: pip install 'flakemill[s3]'" if self._is_s3 else f"a driver: {error}"
+            driver = (
+                "s3fs, which flakemill[s3] brings: pip install s3fs" if self._is_s3 else f"a driver: {error}"
+            )
             raise FetchError(f"reading {self} needs {driver}") from None
         except Exception as error:  # each driver has errors of its own
             if missing_passes and isinstance(error, FileNotFoundError):
