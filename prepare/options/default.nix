@@ -76,7 +76,7 @@ let
     directoryPath = {
       type = types.nullOr directory;
       default = null;
-      description = "A folder whose content is copied to the working directory. Git must track its files. Never the flake's root.";
+      description = "The folder of scripts, in a copy of which the commands start. Git must track its files, and it cannot be the flake's root.";
     };
     pythonPath = {
       type = types.listOf "folders" directory;
@@ -86,31 +86,31 @@ let
     commands = {
       type = types.string;
       example = ''"python clean.py"'';
-      description = "Bash, run with `-euo pipefail` and no network. `$dataset` is the source, always a folder.";
+      description = "The Bash commands to run. They have no network, stop at the first failure, and find the source in the folder `$dataset`.";
     };
     drop = {
       type = types.refine (types.listOf "strings" dropEntry) (
         entries: if entries == [ ] then "is empty. Name what to keep, or write [ \".\" ]." else null
       );
       example = ''[ "corpus.pkl" ]'';
-      description = "Files, folders or globs to keep in the result, out of what the commands made. `\".\"` keeps all of that.";
+      description = "The files, folders or globs to **keep** in the result. `\".\"` keeps everything that the commands made.";
     };
     env = {
       type = types.attrsOf "strings" variable (
         types.satisfying "a string (put a number in quotes)" builtins.isString
       );
       default = { };
-      description = "Variables for the commands: a recipe's parameters. They are stored in the manifest, so put no secret here.";
+      description = "Environment variables for the commands. They are stored in the manifest, so put no secret here.";
     };
     GPU = {
       type = types.nullOr (types.converted gpu (_: value: if value == "CPU" then null else value));
       default = null;
-      description = "`null` or `\"CPU\"`: no GPU is visible. `\"any\"`: use one if the builder offers it, else the CPU; both results have one address. `\"cuda\"`, or another name: build only where that system feature exists.";
+      description = "With `null` or `\"CPU\"` the step sees no GPU. With `\"any\"` it uses one if the machine has one, and gets the same store path either way. With `\"cuda\"` or another name, it builds only on machines that have that Nix system feature.";
     };
     copyDatasets = {
       type = types.listOf "names" name;
       default = [ ];
-      description = "Other datasets, readable at `inputs/NAME`. They are linked, not copied.";
+      description = "Other datasets, which the commands can read at `inputs/NAME`. They are linked and not copied.";
     };
     pythonPackages = packages "Further Python packages for this step alone, so that adding one rebuilds no other step.";
     shards = {
@@ -120,7 +120,7 @@ let
         )
       );
       default = null;
-      description = "`\"files\"`: one derivation for each file of a per-file or local source, or for each shard of `src.from`. A number: that many, told apart by `$shard` and `$shards`. Results appear under `shards/ID/`.";
+      description = "Runs the step in [parts](../guides/pipelines.md#shards) that are cached one by one. `\"files\"` gives one for each file of the source, or for each shard of `src.from`. A number gives that many.";
     };
   };
 
@@ -164,7 +164,7 @@ let
     dedup = {
       type = types.nullOr (types.record dedup);
       default = null;
-      description = "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
+      description = "In place of `prepare`: the source without its [near duplicates](../guides/curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
     };
     license = {
       type = types.nullOr types.string;

@@ -2,6 +2,8 @@
 # Each shard, or the whole result, becomes a fixed-output copy, whose store path follows its hash alone.
 {
   name,
+  # The toolchain without the step's own packages, which the frozen result must not depend on.
+  environment,
   # The dataset's entry in the file.
   record,
   # Its node as it would be without that entry.
@@ -13,7 +15,6 @@
 }:
 let
   inherit (builtins) attrNames mapAttrs;
-  inherit (node) environment;
   exact = import ../lib/exact.nix;
 
   # While a copy exists Nix never looks at the step behind it, so a change has to be caught here.
@@ -68,6 +69,7 @@ node
 // {
   result = chosen result node.result;
   shards = chosen (if record ? shards then shards else null) node.shards;
+  stages = chosen { } node.stages;
   frozen = chosen {
     step = node;
     stale = isStale;

@@ -158,7 +158,7 @@ let
     name: node:
     if frozen.records ? ${name} then
       import ./frozen.nix rec {
-        inherit name node;
+        inherit name node environment;
         inherit (frozen) whenStale;
         record = frozen.records.${name};
         original = (graphOn record.system record.toolchain).thawed.${name};

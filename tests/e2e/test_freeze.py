@@ -81,7 +81,8 @@ def test_it_goes_shard_by_shard(project, nonce):
     assert manifest_of(project.build("clean")) == unfrozen
     tokens = project.build("tokens")
 
-    project.write("scripts/clean.sh", f"# a comment\n{SCRIPT}")
+    # That word also adds packages to the step's toolchain.
+    project.write("scripts/clean.sh", f"# a comment on pytest\n{SCRIPT}")
     project.flakemill("freeze", "clean")
     assert project.path_of("datasets.tokens") == tokens
 

@@ -26,7 +26,9 @@ def frozen_hash(made: Path, recorded: manifest.Manifest) -> str:
 
 
 def differing_files(a: manifest.Manifest, b: manifest.Manifest) -> list[str]:
-    hashes = [{(name, entry["sha256"]) for name, entry in each["files"].items()} for each in (a, b)]
+    hashes = [
+        {(name, entry["sha256"]) for name, entry in manifest.listed_files(each).items()} for each in (a, b)
+    ]
     return sorted({name for name, _ in hashes[0] ^ hashes[1]})
 
 
@@ -35,7 +37,7 @@ def copy(attributes: dict[str, Any], out: Path) -> None:
     if frozen_hash(made, recorded) != attributes["hash"]:
         owner = attributes["owner"]
         files = differing_files(manifest.read_manifest(made), recorded)
-        where = ", ".join(files[:_LISTED]) or "its record of what was dropped, or a file's mode"
+        where = ", ".join(files[:_LISTED]) or "a file's mode or an empty folder"
         raise BuildError(
             f"{owner}: it is frozen, but its step now gives other bytes, in {where}. Get the frozen result "
             "from a binary cache or an archive, or accept the new bytes with "

@@ -70,20 +70,21 @@ def upstream_sources(facts: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _hashed_files(files: list[tuple[str, str]]) -> str:
+    more = [f"and {len(files) - 8:,} more"] if files[8:] else []
+    return "\n".join([*(f"{name} ({digest[:12]})" for name, digest in files[:8]), *more])
+
+
 def recipe(facts: dict[str, Any]) -> list[tuple[str, str]]:
     configuration = facts["configuration"]
     rows = [
-        (
-            "Scripts",
-            "\n".join(f"{name} ({digest[:12]})" for name, digest in list(facts["scripts"].items())[:8]),
-        ),
+        ("Scripts", _hashed_files(list(facts["scripts"].items()))),
+        ("Modules", _hashed_files([file for folder in facts["pythonPath"] for file in folder.items()])),
         ("Commands", (facts["commands"] or "").strip()),
         ("Variables", "\n".join(f"{name}={value}" for name, value in facts["env"].items())),
         ("Configuration", configuration is not None and json.dumps(configuration, ensure_ascii=False)),
         ("GPU", facts["gpu"]),
     ]
-    if len(facts["scripts"]) > 8:
-        rows[0] = "Scripts", f"{rows[0][1]}\nand {len(facts['scripts']) - 8:,} more"
     return [(label, str(value)) for label, value in rows if value]
 
 
