@@ -30,7 +30,7 @@ def test_every_step_shows_what_it_dropped(project, nonce):
     project.write("unique/held.txt", "in the benchmark\n")
     project.write(
         "unique/run.py",
-        START + "write_records('rows.parquet', dedup(records, 'text', read_records('held.txt')))",
+        START + "write_records('rows.parquet', dedup(records, 'text', against=read_records('held.txt')))",
     )
     project.declare(CHAIN)
     assert "is not built" in project.flakemill("dropped", "unique", ok=False).stderr

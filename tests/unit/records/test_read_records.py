@@ -214,6 +214,11 @@ def test_a_title_above_one_column(read, title):
         ("a.tsv", 'a\tb\n"Go"\t1\nx\t2\n', [{"a": '"Go"', "b": "1"}, {"a": "x", "b": "2"}]),
         ("a.json", '{"data": [1]}', [{"data": [1]}]),
         ("a.jsonl", '\ufeff{"a": 1}\n\ufeff{"a": "\t"}\n', [{"a": 1}, {"a": "\t"}]),
+        (
+            "a.txt",
+            "One line.\nCafé très chaud à Paris, déjà.\0\nThree.\n",
+            [{"text": "One line."}, {"text": "Café très chaud à Paris, déjà.\0"}, {"text": "Three."}],
+        ),
         ("a.txt", "one\0two\nthree\n", [{"text": "one\0two"}, {"text": "three"}]),
     ],
 )

@@ -41,7 +41,7 @@ def command(
     (located,) = result_lookup.locate([target], folder, toolchain, src or [])
     if located.owner and not (located.path / manifest.NAME).is_file():
         raise InvalidValueError(f"{located.owner} has no step of its own, so it drops nothing.")
-    last = BuiltStep.at(located.path, located.derivation)
+    last = BuiltStep.at(located.path, located.steps)
     require_readable(last.manifest, located.path)
     dropped = Dropped.find(last, reason, _SHOWN if limit is None and not as_json else limit)
     with warnings.catch_warnings(action="ignore"):  # the build has given those of the readers

@@ -14,7 +14,7 @@ from flakemill.errors import BuildError, InvalidValueError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Source
+from flakemill.host.project.plan import Source, step_of
 
 _NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
 # A training's configuration, as opposed to a mistyped file name.
@@ -29,7 +29,7 @@ class Located:
     owner: str | None = None
     source: Source | None = None  # as the flake declares it
     inputs: list[Path] = field(default_factory=list)
-    derivation: str | None = None  # if the flake still declares this result
+    steps: dict[str, str] = field(default_factory=dict)  # the derivation behind each result's store path
 
 
 def _is_name(argument: str, folder: Path) -> bool:
@@ -95,9 +95,12 @@ def _built(
         paths = {other: node["path"] for other, node in record["nodes"].items()} | {owner: last}
         absent, source = nix.missing(paths.values()), None
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
-    node = plan["nodes"][owner]
-    derivation = node["derivation"] if node["path"] == paths[owner] else None
-    return Located(nix.real_path(paths[owner]), owner, source, inputs, derivation)
+    steps = {
+        node["path"]: step_of(node)["derivation"]
+        for node in plan["nodes"].values()
+        if not ((frozen := node.get("frozen")) and frozen["stale"])
+    }
+    return Located(nix.real_path(paths[owner]), owner, source, inputs, steps)
 
 
 def locate(

@@ -1,6 +1,6 @@
 """The steps that led to a result, and the files that each read, as their derivations name them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,13 +18,17 @@ _STORE = "/nix/store/"
 class BuiltStep:
     folder: Path
     derivation: str | None  # None for a copy of a result, which does not say where its inputs lie
+    planned: Mapping[str, str]  # derivations by store path, which for a frozen result are not its own
 
     @classmethod
-    def at(cls, folder: Path, derivation: str | None) -> "BuiltStep":
+    def at(cls, folder: Path, planned: Mapping[str, str]) -> "BuiltStep":
         _, inside, name = str(folder.resolve()).partition(_STORE)
+        derivation = planned.get(_STORE + name)
         if derivation is None and inside and "/" not in name and not nix.missing([_STORE + name]):
             derivation = store_paths.query("deriver", [_STORE + name])[0]
-        return cls(folder, derivation if derivation and nix.real_path(derivation).is_file() else None)
+        return cls(
+            folder, derivation if derivation and nix.real_path(derivation).is_file() else None, planned
+        )
 
     @cached_property
     def manifest(self) -> manifest.Manifest:
@@ -42,10 +46,24 @@ class BuiltStep:
             makers.setdefault(nix.name_of(path), []).append(path)
         return makers
 
+    @cached_property
+    def _whole_source(self) -> dict[str, Any] | None:
+        """One that is split by file exists only as the links of the shards."""
+        source: dict[str, Any] | None = self._attributes.get("source")
+        if source and not source["folder"]:
+            parts = (
+                self._input(shard)._attributes["source"]
+                for shard in self._attributes.get("shards", {}).values()
+            )
+            return source | {
+                "links": {name: path for part in parts for name, path in part.get("links", {}).items()}
+            }
+        return source
+
     def _input(self, path: str) -> "BuiltStep":
         makers = self._makers.get(nix.name_of(path), ())
         maker = next((maker for maker in makers if path in derivations.read(maker).outputs), None)
-        return BuiltStep(nix.real_path(path), maker)
+        return BuiltStep(nix.real_path(path), self.planned.get(path, maker), self.planned)
 
     def before(self) -> Iterator["BuiltStep"]:
         """The results that it read, as far as the store still holds them."""
@@ -69,7 +87,7 @@ class BuiltStep:
             dataset, _, rest = rest.partition("/")
             places = [_inside(attributes.get("inputs", {}).get(dataset), rest)]
         else:
-            places = [_inside((attributes if root == "dataset" else self._attributes).get("source"), rest)]
+            places = [_inside(attributes.get("source") if root == "dataset" else self._whole_source, rest)]
         is_inside = ".." not in Path(rest).parts and not Path(rest).is_absolute()
         return next(
             (followed(path) for path in places if path and is_inside and followed(path).is_file()), None

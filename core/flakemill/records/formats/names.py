@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError
@@ -51,6 +52,9 @@ class Selection:
         return index % self.parts == self.part and line > self.after
 
 
+_warned: dict[Any, Any] = {}
+
+
 def warn(message: str) -> None:
-    # Generators have no fixed depth below the user's code, and the message names the file.
-    warnings.warn(message, stacklevel=1)
+    # The message names the file. A place in our code would only hide it, and the user's is at no fixed depth.
+    warnings.warn_explicit(message, UserWarning, "flakemill", 0, module=__name__, registry=_warned)

@@ -152,11 +152,17 @@ def _declared_encoding(head: bytes, given: str | None) -> str | None:
     if marked := next((name for name in _MARKED if head.startswith("\ufeff".encode(name))), None):
         return marked
     lacks_order = given and codecs.lookup(given).name in ("utf-16", "utf-32")
-    if b"\0" in head and (lacks_order or not given):
+    if b"\0" in head and (lacks_order or not (given or _has_stray_zeros(head))):
         name = _detect(head * (1 + _SMALLEST_SAMPLE // len(head)))  # chardet wants a few characters
         if name in _MARKED[1:]:
             return name
     return f"{codecs.lookup(given).name}-le" if given and lacks_order else given
+
+
+def _has_stray_zeros(head: bytes) -> bool:
+    """chardet can take a short UTF-8 text with one zero byte for Chinese in UTF-16."""
+    is_valid = len(head.decode(errors="ignore").encode()) > len(head) - 4  # it may end inside a character
+    return is_valid and 4 * head.count(0) < len(head) and not re.search(rb"[\x01-\x08\x0e-\x19]", head)
 
 
 def _is_utf8(data: bytes, least: int = 1) -> bool:
