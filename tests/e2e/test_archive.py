@@ -110,6 +110,6 @@ def test_a_signed_package_is_taken_whole_and_an_unsigned_one_is_built(project, l
     key = tmp_path / "key"
     key.write_text(project.nix("key", "generate-secret", "--key-name", "test").stdout)
     project.nix("store", "sign", "--key-file", key, built)
-    leaves = rebuild_inputs.leaves(step)
+    leaves = rebuild_inputs.leaves([step])
     assert leaves[built] == signed
     assert not any(path.endswith(("-unsigned", "-step", "-programs")) for path in leaves)

@@ -1,4 +1,4 @@
-"""The commands of docs/start/first-dataset.md, as written."""
+"""The commands of docs/start/first-dataset.md, and then those of the guide to sharing, as written."""
 
 import os
 import re
@@ -10,12 +10,14 @@ from support.project import CHECKOUT
 
 def test_the_page_runs_from_top_to_bottom(tmp_path):
     page = (CHECKOUT / "docs/start/first-dataset.md").read_text()
+    sharing = (CHECKOUT / "docs/guides/sharing.md").read_text()
+    page += sharing.partition("## An archive")[0]  # test_archive.py runs that part, which takes a while
     functions = 'flakemill() { "$PYTHON" -m flakemill "$@"; }; python() { "$PYTHON" "$@"; }\n'
     script = functions + "".join(re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
     done = subprocess.run(
         ["bash", "-euc", script],
         cwd=tmp_path,
-        env=os.environ | {"PYTHON": sys.executable},
+        env=os.environ | {"PYTHON": sys.executable, "HF_HOME": str(tmp_path / "hf")},
         capture_output=True,
         text=True,
     )
@@ -25,6 +27,8 @@ def test_the_page_runs_from_top_to_bottom(tmp_path):
         "datasets/sample/clean.py changed",
         "they differ",
         "the same bytes",
+        "copy matches its manifest",
+        "num_rows: 15",
     ):
         assert said in done.stdout
     assert "datasets.sample: 15 rows" in done.stderr

@@ -140,9 +140,9 @@ def test_a_large_split_is_divided_and_an_earlier_export_is_replaced(result, monk
     rows = [{"text": f"{number:0100}"} for number in range(30_000)]
     fm.write_records(result / "all.jsonl", rows)
     assert names(exported(result)) == ["data/train-00000-of-00001.parquet"]
-    monkeypatch.setattr(subsets, "FILE_BYTES", 1_400_000)
+    monkeypatch.setattr(subsets, "FILE_BYTES", 1_000_000)
     out, again = exported(result), exported(result, name="again")
-    assert names(out) == [f"data/train-0000{number}-of-00003.parquet" for number in range(3)]
+    assert names(out) == [f"data/train-0000{number}-of-00004.parquet" for number in range(4)]
     assert load(out)["train"].to_list() == rows
     assert (out / ".flakemill.json").read_bytes() == (again / ".flakemill.json").read_bytes()
 

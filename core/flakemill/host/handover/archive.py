@@ -23,7 +23,7 @@ from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
 from flakemill.host.nix import rebuild_inputs, store_paths
 from flakemill.host.project import flake
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Plan, step_of
 from flakemill.host.toolchain import locked
 from flakemill.records.formats.compression import compression_of
 
@@ -75,7 +75,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
             f"{link} is a link that leads out of the project, which an archive cannot hold. "
             "Take it out of Git (`git rm --cached`), or put the file in its place."
         )
-    paths = [*_downloads(root, plan, owner), *_inputs(described["locks"]).values()]
+    paths = [*_downloads(plan), *_inputs(described["locks"]).values()]
     paths = sorted(set(store_paths.query("requisites", paths)))
     announce(*_sizes([project, *map(nix.real_path, paths)]))
 
@@ -115,17 +115,20 @@ def seal_of(top: Path) -> bytes:
     return f"{sha256_of(top / INDEX)}  {INDEX}\n".encode()
 
 
-def _downloads(root: Path, plan: Plan, owner: str) -> list[str]:
-    """A result may be in the store while what it was made from is not."""
+def _downloads(plan: Plan) -> list[str]:
+    """Put in the store all that the result was made from, which may be gone while the result is there."""
     nodes = list(plan["nodes"].values())
-    leaves = rebuild_inputs.leaves(plan["nodes"][owner]["derivation"])
+    # A frozen result goes along as it is, and so does all that it takes to run its step again.
+    leaves = rebuild_inputs.leaves(each["derivation"] for node in nodes for each in (node, step_of(node)))
+    toolchains = {id(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
+    packages = []
+    for toolchain in filter(None, toolchains.values()):  # whole, as `nix develop` takes more than a step
+        locked.ensure_downloads(toolchain)
+        packages += [item["path"] for item in (toolchain["conda"], *toolchain["wheels"])]
     if nix.missing(leaves):
         stages.provide_inputs(nodes)
-        toolchains = {repr(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
-        for downloads in filter(None, toolchains.values()):
-            locked.ensure_downloads(downloads)
-        rebuild_inputs.realise([leaves[path] for path in sorted(nix.missing(leaves))])
-    return list(leaves)
+        rebuild_inputs.realise(leaves[path] for path in sorted(nix.missing(leaves)))
+    return [*leaves, *packages]
 
 
 def _inputs(lock: dict[str, Any]) -> dict[str, str]:

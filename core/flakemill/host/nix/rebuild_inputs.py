@@ -8,13 +8,14 @@ from pathlib import Path
 from flakemill.host.nix import derivations, programs
 
 
-def leaves(derivation: str) -> dict[str, str]:
+def leaves(starts: Iterable[str]) -> dict[str, str]:
     """What cannot be built from the rest, each with its derivation: downloads, and packages of nixpkgs.
 
     Local sources and scripts are left out, as evaluating the flake makes them again.
     """
     found: dict[str, str] = {}
-    entered, waiting = {derivation}, [derivation]
+    entered = set(starts)
+    waiting = list(entered)
     while waiting:
         path = waiting.pop()
         if (facts := derivations.read(path)).is_fixed:
