@@ -17,6 +17,7 @@ from flakemill.host.project import flake
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a training.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The archive to write, such as NAME.tar.zst.")],
+    mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
     folder: options.Flake = Path(),
     verbose: options.Verbose = False,
@@ -30,5 +31,5 @@ def command(
         output.note(f"The archive will be about {size(likely)}, and holds {size(unpacked)}.")
 
     root = flake.find_root(folder)
-    write_archive(root, build_one(root, name, toolchain, {}, verbose=verbose), file, announce)
+    write_archive(root, build_one(root, name, toolchain, {}, mirror or [], verbose=verbose), file, announce)
     output.note(f"Wrote {file} ({size(file.stat().st_size)}). Its SHA-256 is {sha256_of(file)}.")

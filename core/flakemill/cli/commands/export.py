@@ -23,6 +23,7 @@ def command(
     ] = None,
     public: Annotated[bool, typer.Option("--public", help="Let everyone read what is pushed.")] = False,
     src: options.Sources = None,
+    mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
     folder: options.Flake = Path(),
     verbose: options.Verbose = False,
@@ -39,7 +40,7 @@ def command(
         raise typer.BadParameter("it goes with --push.", param_hint="--public")
     folder_check.require_replaceable(target, read=False)
     root, sources = flake.find_root(folder), source_overrides.parse(src or [], [name])
-    plan = build_one(root, name, toolchain, sources, verbose=verbose)
+    plan = build_one(root, name, toolchain, sources, mirror or [], verbose=verbose)
     story = story_of(root, plan, sorted(sources))
     paths = {owner: nix.real_path(node["path"]) for owner, node in plan["nodes"].items()}
     result = paths.pop(plan["targets"][0])
