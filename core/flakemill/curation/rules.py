@@ -54,7 +54,7 @@ _LINE_SETTINGS = {
     "remove_javascript": True,
     "remove_policies": True,
 }
-_SETTINGS = _WORD_SETTINGS | _LINE_SETTINGS | {"short_line_length": 30}
+_SETTINGS: dict[str, object] = _WORD_SETTINGS | _LINE_SETTINGS | {"short_line_length": 30}
 PRESETS: dict[str, Mapping[str, object]] = {
     "gopher": _GOPHER | _WORD_SETTINGS,
     "c4": _C4 | _LINE_SETTINGS,
@@ -93,6 +93,10 @@ def choose_rules(preset: str, changes: Mapping[str, Any]) -> Rules:
     chosen = {**_SETTINGS, **PRESETS[preset], **changes}
     settings = {name: _setting(name, chosen.pop(name)) for name in _SETTINGS}
     limits = {name: _limit(name, value) for name, value in chosen.items() if value is not None}
+    if (least := limits.get("min_stop_words", 0)) > len(settings["stop_words"]):
+        raise InvalidValueError(
+            f"min_stop_words is {least:g}, which no text can reach with so few stop_words."
+        )
     return Rules(preset, limits, settings)
 
 
@@ -104,7 +108,7 @@ def _limit(name: str, value: object) -> float:
     return float(value)
 
 
-def _setting(name: str, value: Any) -> object:
+def _setting(name: str, value: Any) -> Any:
     if name == "stop_words":
         if isinstance(value, str) or not isinstance(value, Iterable):
             raise InvalidTypeError(f"stop_words must be a list of words, not {value!r}.")

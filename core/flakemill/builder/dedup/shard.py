@@ -6,10 +6,10 @@ Each is the command of an ordinary step, whose variables say what to do.
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,13 +28,13 @@ from flakemill.records.rows import Row
 from flakemill.records.stream import Stream, rows_of
 
 
-def _files(dataset: Path) -> Iterator[tuple[Path, Iterator[Row]]]:
-    """Each data file's path in the shard, with its rows. Read as one, they get their partitions' columns."""
+def _files(dataset: Path) -> Iterator[tuple[Path, Iterator[Row] | None]]:
+    """Each data file's path in the shard, with any rows. Read as one, they get their partitions' columns."""
     groups = groupby(rows_of(read_records(dataset)), lambda row: row.source)
     source, rows = next(groups, (None, iter(())))
     for file in find_data(dataset):
         has_rows = source is not None and source.file == str(file.path.parent.resolve() / file.path.name)
-        yield file.path.relative_to(dataset), rows if has_rows else iter(())
+        yield file.path.relative_to(dataset), rows if has_rows else None
         if has_rows:
             source, rows = next(groups, (None, iter(())))
 
@@ -43,10 +43,12 @@ def sign(dataset: Path, place: str, key: str, rule: Similarity, out: Path) -> No
     """`place` is where the shard's files lie within the whole source."""
     segments: list[Segment] = []
     for file, rows in _files(dataset):
-        while parts := [
-            (rule.sign(batch, key), np.array([row.position for row in batch]))
-            for batch in batches(islice(rows, RECORDS_IN_A_SEGMENT))
-        ]:
+        while rows and (
+            parts := [
+                (rule.sign(batch, key), np.array([row.position for row in batch]))
+                for batch in batches(islice(rows, RECORDS_IN_A_SEGMENT))
+            ]
+        ):
             signatures, lines = map(np.concatenate, zip(*parts, strict=True))
             segments.append(Segment(str(len(segments)), place + str(file), len(lines)))
             write_segment(str(out / segments[-1].stem), signatures, lines, rule)
@@ -62,7 +64,7 @@ def _originals(matches: Path, shard: str) -> Iterator[Origin | None]:
         yield from map(found.get, range(segment["count"]))
 
 
-def _unique(tally: Tally, rows: Iterator[Row], originals: Iterator[Origin | None], reason: str) -> Rows:
+def _unique(tally: Tally, rows: Iterable[Row], originals: Iterator[Origin | None], reason: str) -> Rows:
     passed, dropped = tally.meter(), tally.meter("dropped", reason)
     for row in rows:
         tally.schema = row.source.schema  # for a file of which nothing is left
@@ -78,18 +80,21 @@ def _target(file: Path, out: Path) -> Path:
     plain = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
     suffix = ".parquet" if format_of(file) == "parquet" else ".jsonl"
     target = out / plain.with_suffix(suffix)
-    while target.exists():  # from a.csv beside a.json
-        target = target.with_suffix("._" + suffix)
+    while target.exists():  # as for a.tsv after a.json
+        target = target.with_suffix(file.suffix + suffix)
     return target
 
 
 def filter_shard(dataset: Path, matches: Path, shard: str, rule: Similarity, out: Path) -> None:
     originals = _originals(matches, shard)
     for file, rows in _files(dataset):
-        unique: Stream[Any] = Stream(
-            lambda tally, rows: _unique(tally, rows, originals, rule.reason), Tally("near_dedup"), rows
-        )
-        write_records(_target(file, out), unique)
+        if rows is None:
+            records = read_records(dataset / file)  # nothing, but perhaps with types
+        else:
+            records = Stream(
+                partial(_unique, originals=originals, reason=rule.reason), Tally("near_dedup"), rows
+            )
+        write_records(_target(file, out), records)
 
 
 def main() -> None:

@@ -1,0 +1,176 @@
+"""`near_dedup`, and the stages that the flake's `dedup` runs."""
+
+import unicodedata
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flakemill import FlakemillError, near_dedup, read_records, write_records
+from flakemill._native import characters
+from flakemill._native.texts import read_batches
+from flakemill.builder.dedup import matching, segments, shard
+from flakemill.curation._native import kernels
+from flakemill.curation.duplicates import similarity
+from flakemill.curation.reference import matching as reference
+from support.prose import ATOMS, page, words
+
+
+def kept(texts, **options):
+    return [
+        record["n"] for record in near_dedup([{"n": n, "text": t} for n, t in enumerate(texts)], **options)
+    ]
+
+
+def signatures(texts):
+    (batch,) = read_batches(texts)
+    return kernels.Signer().run(batch, 2).tolist()
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(ATOMS), max_size=40).map("".join))
+def test_both_paths_sign_as_the_reference_does(text):
+    try:
+        for vectors in False, True:
+            characters.use_vectors(vectors)
+            assert signatures([text]) == [reference.signature(text)]
+    finally:
+        characters.use_vectors(True)
+
+
+def test_a_signature_never_changes():
+    assert signatures(["The wheel of the Café turns, 水车 too."])[0][:4] == [15052, 54580, 21978, 39984]
+
+
+def families(count):
+    """Texts that differ from a few originals by any amount, so that chains and near misses come up."""
+    draw, texts = Random(0), []
+    for n in range(count):
+        own = words(draw.randrange(12), 80)
+        cut = draw.choice([0, 0, 2, 5, 9, 14])
+        texts.append(" ".join(own[: 80 - cut] + words(f"end {n % 40}", cut)))
+    return texts
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.7, 0.8, 0.95])
+def test_it_follows_the_rule(threshold):
+    texts, rule = families(400), similarity(threshold)
+    originals = reference.originals(signatures(texts), rule.rows, rule.needed)
+    assert kept(texts, threshold=threshold) == [n for n, original in enumerate(originals) if original < 0]
+    assert rule.bands().add(np.array(signatures(texts), np.uint16)).tolist() == originals
+
+
+def test_a_lower_threshold_takes_shorter_bands():
+    assert [similarity(threshold).rows for threshold in (0.99, 0.8, 0.7, 0.5, 0.01)] == [8, 8, 5, 3, 1]
+    assert similarity(0.8) == (112, 8, 90)
+
+
+@pytest.mark.parametrize(("shared", "least", "most"), [(54, 0.99, 1), (38, 0, 0.001)], ids=["0.9", "0.5"])
+def test_planted_copies(shared, least, most):
+    """Both texts have 57 runs of five words, so the similarity is shared / (114 - shared)."""
+    pairs = 2000
+    originals = [[f"w{n}x{at}" for at in range(61)] for n in range(pairs)]
+    copies = [own[: shared + 4] + [f"other{word}" for word in own[shared + 4 :]] for own in originals]
+    left = kept(map(" ".join, originals + copies))
+    assert left[:pairs] == list(range(pairs))
+    assert least <= 2 - len(left) / pairs <= most
+
+
+def test_case_accents_and_punctuation_make_no_difference():
+    text = "Die Straße führt über die Brücke, προς τον μύλο, к мельнице: ﬁve km."
+    copies = [
+        text.upper(),
+        unicodedata.normalize("NFD", text),
+        text.replace(" ", " -\r\n").replace("ß", "s\xads"),
+    ]
+    assert kept([text, *copies]) == [0]
+
+
+def test_short_texts_do_not_collapse():
+    texts = ["", "?", "!", "🙂", "🙁", "no", "not now", "now not", "good 🙂", "good 🙁", "猫", "犬"]
+    texts += [f"item {n}" for n in range(100_000)]
+    assert kept([*texts, "No!", "?", ""]) == list(range(len(texts)))
+
+
+def test_chinese_and_japanese_are_compared_by_letters():
+    draw = Random(0)
+    letters = [chr(point) for point in [*range(0x4E00, 0x4F00), *range(0x3041, 0x3090)]]
+    texts = ["".join(draw.choices(letters, k=300)) for _ in range(50)]
+    assert kept(texts + [text[:150] + "的" + text[151:] + "。" for text in texts]) == list(range(50))
+
+
+def test_threshold_one_is_exact():
+    stream = near_dedup([{"text": text} for text in [page(0), page(0).upper(), page(0), 7, 7]], threshold=1)
+    assert [record["text"] for record in stream] == [page(0), page(0).upper(), 7]
+    assert stream.counts["dropped"] == {"duplicate": 2}
+
+
+@pytest.mark.parametrize("threshold", [0, 80, -1, True, "0.8", float("nan")])
+def test_a_bad_threshold_is_refused(threshold):
+    with pytest.raises(FlakemillError, match="threshold must be"):
+        near_dedup([], threshold=threshold)
+
+
+def in_stages(source, scratch, threshold, parts):
+    """Each folder of `source` is a shard."""
+    rule = similarity(threshold)
+
+    def folder(name):
+        (scratch / name).mkdir(parents=True)
+        return scratch / name
+
+    signed = {each.name: str(folder(f"sign-{each.name}")) for each in sorted(source.iterdir(), reverse=True)}
+    for name in signed:
+        shard.sign(source / name, f"{name}/", "text", rule, scratch / f"sign-{name}")
+    matching.write_index(signed, folder("index"))
+    index = segments.Index(scratch / "index")
+    for part in range(parts):
+        matching.match(index, rule, part, parts, folder(f"match-{part}"))
+    matching.collect(index, [str(scratch / f"match-{part}") for part in range(parts)], folder("matches"))
+    for name in signed:
+        shard.filter_shard(source / name, scratch / "matches", name, rule, folder(f"out/{name}"))
+    return scratch / "out"
+
+
+@pytest.mark.parametrize(
+    ("threshold", "shards", "parts"), [(0.8, 1, 1), (0.8, 3, 17), (0.6, 2, 2), (1, 3, 3)]
+)
+def test_the_stages_equal_one_process(tmp_path, monkeypatch, threshold, shards, parts):
+    monkeypatch.setattr(shard, "RECORDS_IN_A_SEGMENT", 70)
+    monkeypatch.setattr(matching, "KEYS_AT_ONCE", 120)
+    monkeypatch.setattr(matching, "PAIRS_AT_ONCE", 50)
+    records = [{"n": n, "text": text} for n, text in enumerate(families(200) + [page(0)] * 130)]
+    Random(0).shuffle(records)
+    for number in range(shards):
+        write_records(tmp_path / f"source/{number}/part.jsonl", records[number::shards])
+    expected = list(near_dedup(read_records(tmp_path / "source"), threshold=threshold))
+    assert 12 < len(expected) < 200
+    assert list(read_records(in_stages(tmp_path / "source", tmp_path, threshold, parts))) == expected
+
+
+def test_files_keep_their_names_and_parquet_its_types(tmp_path):
+    schema = pa.schema({"text": pa.large_string(), "n": pa.uint8()})
+    (tmp_path / "source/b").mkdir(parents=True)
+    write_records(tmp_path / "source/a/empty.jsonl", [])
+    write_records(tmp_path / "source/a/pages.jsonl.gz", [{"text": "one"}, {"text": "One"}])
+    (tmp_path / "source/a/pages.tsv").write_text("text\tn\ntwo\t2\n")
+    for name, texts in {"copies": ["one"], "empty": [], "new": ["two", "three"]}.items():
+        pq.write_table(
+            pa.table([texts, range(len(texts))], schema=schema), tmp_path / f"source/b/{name}.parquet"
+        )
+    out = in_stages(tmp_path / "source", tmp_path, 0.8, 1)
+    assert {
+        str(file.relative_to(out)): [it["text"] for it in read_records(file)] for file in out.glob("*/*")
+    } == {
+        "a/empty.jsonl": [],
+        "a/pages.jsonl": ["one"],
+        "a/pages.tsv.jsonl": ["two"],
+        "b/copies.parquet": [],
+        "b/empty.parquet": [],
+        "b/new.parquet": ["three"],
+    }
+    assert [pq.read_schema(file) for file in sorted(out.glob("b/*"))] == [schema] * 3

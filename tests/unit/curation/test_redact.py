@@ -1,0 +1,102 @@
+"""`redact`."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flakemill import FlakemillError, redact
+from flakemill.curation.reference import personal as reference
+
+ATOMS = [
+    *" .-+():@_x'/=,019é猫",
+    "::",
+    "255",
+    "415",
+    "2671",
+    "8.8.8.8",
+    "1.2",
+    "a.b",
+    "@c.de",
+    ".png",
+    "2a00:",
+]
+ATOMS += [":ff", "+1 ", "+44 ", "(020)", "version ", " to ", "415-555-2671", "020 7946 0958"]
+FOUND = {
+    "[EMAIL]": [
+        "ann@example.org",
+        "o'neil+news@mail.example.co.uk",
+        "josé@bücher.example",
+        "2025550143@163.example",
+    ],
+    "[IP]": ["8.8.8.8", "93.184.216.34", "172.32.0.1", "2606:4700::1111", "2a00:1450:4009:81f:0:0:0:200E"],
+    "[PHONE]": [
+        *["(202) 555-0143", "202-555-0143", "202.555.0143", "202 555 0143", "1-800-555-0143", "+12025550143"],
+        *["+1 (202) 555-0143", "+44 (0)20 7946 0958", "+33 1 99 00 12 34", "020 7946 0958"],
+    ],
+}
+
+
+def redacted(text, **options):
+    return next(redact([{"text": text}], **options))["text"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(ATOMS), max_size=12).map("".join))
+def test_the_core_equals_the_reference(text):
+    assert redacted(text) == reference.redact(text)
+
+
+@pytest.mark.parametrize(("marker", "detail"), [(marker, one) for marker in FOUND for one in FOUND[marker]])
+def test_what_is_replaced(marker, detail):
+    for frame in "{}", "See {}.", "<{}>, then", "'{}'\n", "请联系{}。谢谢", "at:{} or":
+        assert redacted(frame.format(detail)) == frame.format(marker)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[
+            "version 1.2.3.4",
+            "Version: 11.2.3.4 to 11.2.3.5, 11.2.3.6",
+            "v1.2.3.4",
+            '"fileVersion": "5.6.7.8"',
+        ],
+        *["numpy==1.2.3.4", "Chrome/120.1.2.3", "tool-1.2.3.4", "1.2.3.4-beta", "Firefox 1.5.0.3", "4.2.0.0"],
+        *["1.3.6.1.4.1.311", "256.1.1.1", "01.2.3.4", "10.0.0.1", "127.0.0.1", "192.168.1.1", "172.16.4.2"],
+        *["203.0.113.9", "255.255.255.0", "2001:db8::1:2", "fe80::1:2", "2024:12:31", "2024-12-31 23:59:59"],
+        *[
+            "react@18.2.0",
+            "logo@2x.png",
+            "@someone.here",
+            "a@b",
+            "978-0-306-40615-7",
+            "1234567890",
+            "+3.14159265358",
+        ],
+        *["863 957 1072 1234", "4111-111-111-1111", "1.0.0+20130313144700"],
+    ],
+)
+def test_what_is_left(text):
+    assert redacted(text) == text
+
+
+def test_kinds_are_chosen_and_counted_with_no_state():
+    text = "ann@example.org, bob@example.org, 8.8.8.8:53, 202-555-0143"
+    records = [{"n": n, "body": text} for n in range(3)]
+    stream = redact(records, "body", kinds=["email", "ip"])
+    assert list(stream) == [{"n": n, "body": "[EMAIL], [EMAIL], [IP]:53, 202-555-0143"} for n in range(3)]
+    assert stream.counts["redacted"] == {"email": 6, "ip": 3}
+    assert records[0]["body"] == text
+    assert redacted(text, kinds="phone") == text.replace("202-555-0143", "[PHONE]")
+
+
+@pytest.mark.parametrize("unit", ["a", "a.", "a@", "@a.", "1", "1.", "1 ", "+1", "(", "2000:"])
+def test_a_megabyte_of_one_thing(unit):
+    text = unit * (1_000_000 // len(unit))
+    assert redacted(f"{text}@ ann@example.org") == f"{text}@ [EMAIL]"
+
+
+@pytest.mark.parametrize("kinds", [[], ["emails"], None])
+def test_unknown_kinds_are_refused(kinds):
+    with pytest.raises(FlakemillError, match='"email", "ip" and "phone"'):
+        redact([], kinds=kinds)
