@@ -10,7 +10,6 @@ from pathlib import Path
 from benchmarks._peers import add_common_options
 from benchmarks._process import run_pinned
 from benchmarks.curation import read_texts
-from benchmarks.pipeline import remove_from_store
 from flakemill.host import nix
 
 STEPS = ["web-clean", "web-unique", "web-splits", "web-tokenizer", "web"]
@@ -33,6 +32,18 @@ def write_pages(texts: list[str], folder: Path, megabytes: int, files: int) -> N
                     break
 
 
+def remove_from_store(cleaned: str) -> None:
+    """The pages and all that was made of them, which would otherwise stay until a garbage collection."""
+
+    def query(*arguments: str) -> list[str]:
+        return nix.run("nix-store", "--query", *arguments).split()
+
+    pages = [path for path in query("--requisites", *query("--deriver", cleaned)) if path.endswith(".jsonl")]
+    users = query("--referrers-closure", *pages)
+    made = query("--outputs", *(path for path in users if path.endswith(".drv")))
+    nix.run("nix-store", "--delete", *users, *set(made).difference(nix.missing(made)))
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./mill bench web", description=__doc__)
     parser.add_argument("--megabytes", type=int, default=100)
@@ -48,13 +59,16 @@ def main(arguments: list[str]) -> int:
         pages = Path(scratch, "pages")
         write_pages(texts, pages, options.megabytes, options.files)
         print(f"{options.megabytes:,} MB in {options.files} files\n{'':14} seconds  peak MB")
-        total = 0.0
+        total, paths = 0.0, []
         for step in STEPS:
             sources = ["--src", f"web-clean={pages}", *(snli if step in STEPS[2:] else [])]
             run = run_pinned([*build, step, "--max-jobs", "2", *sources])
             (result,) = json.loads(run.stdout)
             total += run.seconds
+            paths.append(result["path"])
             rows = result["manifest"]["counts"].get("rows", 0)
             print(f"{step:14} {run.seconds:7.1f} {run.peak_mb:8.0f}  {rows:,} records", flush=True)
         print(f"{'all':14} {total:7.1f}")
+    run_pinned([*build, "web", *snli])  # only the last build is kept from deletion
+    remove_from_store(paths[0])
     return 0

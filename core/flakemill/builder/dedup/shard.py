@@ -6,7 +6,7 @@ Each is the command of an ordinary step, whose variables say what to do.
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -64,7 +64,7 @@ def _originals(matches: Path, shard: str) -> Iterator[Origin | None]:
         yield from map(found.get, range(segment["count"]))
 
 
-def _unique(tally: Tally, rows: Iterable[Row], originals: Iterator[Origin | None], reason: str) -> Rows:
+def _unique(tally: Tally, rows: Iterator[Row], originals: Iterator[Origin | None], reason: str) -> Rows:
     passed, dropped = tally.meter(), tally.meter("dropped", reason)
     for row in rows:
         tally.schema = row.source.schema  # for a file of which nothing is left
@@ -91,9 +91,8 @@ def filter_shard(dataset: Path, matches: Path, shard: str, rule: Similarity, out
         if rows is None:
             records = read_records(dataset / file)  # nothing, but perhaps with types
         else:
-            records = Stream(
-                partial(_unique, originals=originals, reason=rule.reason), Tally("near_dedup"), rows
-            )
+            unique = partial(_unique, rows=rows, originals=originals, reason=rule.reason)
+            records = Stream(unique, Tally("near_dedup"))
         write_records(_target(file, out), records)
 
 
