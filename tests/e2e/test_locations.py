@@ -103,6 +103,9 @@ def test_changed_and_missing_files_are_named_and_a_mirror_keeps_the_path(project
         in project.flakemill("build", "demo", "--mirror", "dem=x", ok=False, env={"COLUMNS": "300"}).stderr
     )
 
+    assert (
+        "gone does not exist" in project.flakemill("build", "demo", "--mirror", "demo=gone", ok=False).stderr
+    )
     done = project.flakemill("build", "demo", "--mirror", f"demo={mirror}")
     assert f"Fetching 2 files from {mirror}" in done.stderr
     project.declare(f"datasets.demo = {{ {block.replace(str(data), 's3://moved/away')} {BY_FILE} }};")

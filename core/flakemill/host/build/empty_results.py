@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from flakemill.artifacts.manifest import read_manifest
+from flakemill.artifacts.manifest import NAME, read_manifest
 from flakemill.builder.narhash import sri
 from flakemill.host import nix, output
 from flakemill.host.project.plan import Node, Plan
@@ -38,7 +38,7 @@ def _first_empty(plan: Plan, node: Node, owner: str) -> str | None:
 
 def _has_no_rows(node: Node) -> bool:
     folder = nix.real_path(node["path"])
-    if not node["step"] or not folder.exists():  # what follows a step may have come from a cache
+    if not node["step"] or not (folder / NAME).exists():  # what follows a step may have come from a cache
         return False
     manifest = read_manifest(folder)
     sizes = [entry["size"] for entry in manifest["files"].values() if "rows" not in entry]

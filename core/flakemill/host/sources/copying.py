@@ -30,8 +30,6 @@ def copy_to_store(downloads: Sequence[Download], mirror: str | None, scratch: Pa
     if first["kind"] == "url":
         location, name = location.as_file() or (location, file_name(first["url"]))
         downloads = [{**first, "path": name}]
-    if not location.exists():
-        raise FetchError(f"{location} does not exist on this machine.\n{_elsewhere(first)}")
     if first["kind"] == "hub":
         _copy_tree(location, first, scratch / first["name"])
         return
@@ -45,6 +43,9 @@ def copy_to_store(downloads: Sequence[Download], mirror: str | None, scratch: Pa
         if not problems:
             (scratch / listing["name"]).touch()
             add_named([listing], scratch)
+    # Asked only now, since a user may have the right to read a bucket's files and not to list them.
+    if set(problems.values()) == {"is missing"} and not location.exists():
+        raise FetchError(f"{location} does not exist on this machine.\n{_elsewhere(first)}")
     if problems:
         hashing.forget(location, problems)
         raise _not_as_pinned(location, problems, first, is_mirror=mirror is not None)

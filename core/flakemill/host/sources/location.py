@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import fsspec
 
 from flakemill.errors import FetchError
-from flakemill.fetch.transfer import Client, without_secrets
+from flakemill.fetch.transfer import Client, UnavailableError, without_secrets
 from flakemill.host.sources.rules import IGNORED
 
 _BLOCK, _CHUNK = 16 << 20, 1 << 20
@@ -138,7 +138,7 @@ class Location:
             what = getattr(error, "filename", None) or f"{self}/{path}".removesuffix("/")
             reason = str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
             advice = f"\n{_CREDENTIALS_ADVICE}" if self._is_s3 else ""
-            raise FetchError(without_secrets(f"cannot read {what}: {reason}.{advice}")) from None
+            raise UnavailableError(without_secrets(f"cannot read {what}: {reason}.{advice}")) from None
 
 
 def _walk(root: str) -> Iterator[str]:
