@@ -16,14 +16,16 @@ jobs:
   tests:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
+    # Debian has the oldest Nix that we support, and sid the current one. Nix's sandbox needs the privileges.
+    container:
+      image: debian:bookworm
+      options: --privileged
     steps:
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates gcc git libc6-dev python3
       - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
-      - uses: cachix/install-nix-action@v31
-      # Tests build in stores of their own, whose sandbox needs user namespaces.
-      - run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+          fetch-depth: 0 # a test builds a flake that pins the first release
+      - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run
         env:
           TORCH: torch==2.13.0

@@ -27,6 +27,7 @@ def offline(project, *command, **options):
     return project.run("unshare", "--net", *command, **options)
 
 
+@pytest.mark.current_nix
 def test_an_archive_rebuilds_with_nothing_else_left(tmp_path, library, nonce):
     if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode != 0:
         pytest.skip("needs the right to make a network namespace")

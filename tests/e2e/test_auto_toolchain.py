@@ -5,7 +5,10 @@ import socket
 
 import pytest
 
-from support.project import git, snapshot_library
+from flakemill.host import nix
+from support.project import CHECKOUT, git, prefer, snapshot_library
+
+pytestmark = pytest.mark.current_nix
 
 STEP = 'datasets.demo.prepare = { commands = "touch a"; drop = [ "a" ]; };'
 
@@ -14,8 +17,7 @@ STEP = 'datasets.demo.prepare = { commands = "touch a"; drop = [ "a" ]; };'
 def offline(project, tmp_path):
     """A project on a library that prefers nixpkgs on any Nix, and whose nixpkgs lies behind a closed port."""
     project.library = snapshot_library(tmp_path / "library")
-    entry = project.library / "prepare/default.nix"
-    entry.write_text(entry.read_text().replace('"2.18"', '"2.0"'))
+    prefer(project.library, "nixpkgs")
     lock = json.loads((project.library / "flake.lock").read_text())
     lock["nodes"]["nixpkgs"]["locked"] |= {"rev": "0" * 40, "narHash": "sha256-" + "B" * 42 + "A="}
     (project.library / "flake.lock").write_text(json.dumps(lock))
@@ -28,6 +30,13 @@ def offline(project, tmp_path):
             "NO_PROXY": "",
         }
         yield project
+
+
+def test_auto_follows_the_version_of_nix(project):
+    outputs = f"import {CHECKOUT}/prepare {{ nixpkgs = null; }} {{ {STEP} }}"
+    name = f"({outputs}).legacyPackages.x86_64-linux._flakemill.environment.name"
+    done = project.nix("eval", "--impure", "--raw", "--expr", name)
+    assert done.stdout == ("locked" if nix.version() < (2, 18) else "nixpkgs")
 
 
 def test_auto_falls_back_and_says_so(offline):

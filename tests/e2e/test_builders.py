@@ -83,6 +83,7 @@ def seen(project, name):
     return json.loads((project.folder / f"result-{name}/seen.json").read_text())
 
 
+@pytest.mark.current_nix
 def test_shards_build_over_ssh_to_the_bytes_of_a_local_build(project, remote, nonce):
     for name in "abc":
         project.write(f"data/{name}.txt", f"{name} is one line\nand {nonce} another\n")
@@ -138,6 +139,7 @@ def test_a_builder_shows_its_gpu_to_any_and_to_no_other_step(project, remote, no
     )
 
 
+@pytest.mark.current_nix
 def test_build_passes_the_hook_and_keeps_the_users_own(project, gpu, nonce, tmp_path):
     theirs = executable(
         tmp_path / "it's-theirs", "#!/bin/sh\necho extra-sandbox-paths; echo /theirs=/dev/null\n"
@@ -150,6 +152,7 @@ def test_build_passes_the_hook_and_keeps_the_users_own(project, gpu, nonce, tmp_
     assert 'datasets.wish: GPU = "any", and this builder offers /dev/nvidia0' in done.stderr
 
 
+@pytest.mark.current_nix
 def test_without_a_gpu_any_falls_back_and_a_name_says_how_to_add_a_builder(project, nonce):
     declare_lookers(project, nonce, wish='GPU = "any";', named='GPU = "cuda"; copyDatasets = [ "wish" ];')
     env = with_settings("system-features =", "builders =")

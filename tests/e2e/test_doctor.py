@@ -35,6 +35,7 @@ def doctor(project, *before, **options):
     return found
 
 
+@pytest.mark.current_nix
 def test_a_machine_that_is_well(project, hub):
     project.declare("")
     done = project.flakemill("doctor", env={"HF_TOKEN": hub.token})
@@ -53,6 +54,7 @@ def test_without_nix_it_says_so_and_still_checks_the_hub(project, tmp_path):
     assert "flakemill setup" in found["nix"]["fix"]
 
 
+@pytest.mark.current_nix
 def test_each_fault_gets_its_own_fix(project, tmp_path):
     project.declare("")
     small = tmp_path / "small"
@@ -83,12 +85,14 @@ def test_each_fault_gets_its_own_fix(project, tmp_path):
     assert "hf_expired" not in str(found)
 
 
+@pytest.mark.current_nix
 def test_a_sandbox_that_cannot_be_set_up_is_found_by_trying(project, tmp_path):
     found = doctor(project, ok=False, env=with_settings(f"sandbox-paths = {tmp_path}/absent"))
     assert found["sandbox"]["status"] == "failed"
     assert f"{tmp_path}/absent" in found["sandbox"]["detail"]
 
 
+@pytest.mark.current_nix
 def test_a_nix_that_ignores_the_sandbox_is_found_out(monkeypatch):
     """As a daemon does that has it off, and does not trust the user."""
     command = nix.programs.command

@@ -34,6 +34,7 @@ def ran(done):
     return sorted(line.removeprefix("building datasets.").partition("_txt-")[0] for line in lines)
 
 
+@pytest.mark.current_nix
 def test_a_comment_in_a_frozen_step_rebuilds_nothing_after_it(project, nonce):
     set_up(project, nonce)
     assert "clean is frozen" in project.flakemill("freeze", "clean").stdout

@@ -1,11 +1,13 @@
 """`flakemill gc`, and what survives Nix's own collection. Each test has a store of its own."""
 
 import json
+import shutil
 
 import pytest
 
 from support import machines
 from support.machines import holds, new_store, run, with_settings
+from support.packages import make_wheel, only_index
 from support.project import Project
 
 CHAIN = """
@@ -48,6 +50,7 @@ def contents(store):
     return {path.name for path in store.glob("nix/store/*-*") if not path.name.endswith(".lock")}
 
 
+@pytest.mark.current_nix
 def test_earlier_results_go_and_all_else_stays(project, store, tmp_path):
     old = build(start(project, store), "old")
     old_first = project.path_of("datasets.first")
@@ -72,6 +75,7 @@ def test_earlier_results_go_and_all_else_stays(project, store, tmp_path):
     assert project.flakemill("build", "second").stderr.count("building") == 1
 
 
+@pytest.mark.current_nix
 def test_what_a_link_another_project_or_another_path_uses_stays(project, store, tmp_path, library):
     start(project, store)
     shared, linked, referred, unused = (build(project, word) for word in ("a", "b", "c", "d"))
@@ -86,6 +90,34 @@ def test_what_a_link_another_project_or_another_path_uses_stays(project, store, 
     assert [holds(store, path) for path in (shared, linked, referred, unused)] == [True, True, True, False]
     assert "building" not in other.flakemill("build", "second").stderr
 
+    shutil.rmtree(other.folder)
+    collect(project)
+    assert not holds(store, shared)
+
+
+def test_old_packages_and_finished_downloads_go(project, store, tmp_path):
+    start(project, store).env |= only_index(tmp_path / "index")
+    for version in ("1.0", "2.0"):
+        make_wheel(tmp_path / "index", "fm-tool", version)
+        step = f'pythonPackages = [ "fm-tool=={version}" ]; commands = "fm-tool > o"; drop = [ "o" ];'
+        project.declare(f"datasets.d.prepare = {{ {step} }};")
+        project.flakemill("lock")
+        project.build("d")
+
+    def count(pattern):
+        return len(list(tmp_path.glob(pattern)))
+
+    kinds = [
+        "store/nix/store/*-flakemill-python-packages",
+        "store/nix/store/*-fm_tool*.whl",
+        "cache/**/fm_tool*",
+    ]
+    assert list(map(count, kinds)) == [2, 2, 2]
+    collect(project)
+    assert list(map(count, kinds)) == [1, 0, 0]
+    project.declare(f"datasets.e.prepare = {{ {step} }};")
+    assert "Downloading" not in project.flakemill("build", "e").stderr
+
 
 def test_a_flake_that_does_not_evaluate_loses_nothing(project, store):
     result = build(start(project, store), "a")
@@ -94,6 +126,7 @@ def test_a_flake_that_does_not_evaluate_loses_nothing(project, store):
     assert holds(store, result)
 
 
+@pytest.mark.current_nix
 def test_nixs_own_collection_keeps_the_last_build_and_no_earlier_one(project, store):
     old = build(start(project, store), "old")
     new = build(project, "new")

@@ -161,6 +161,7 @@ def test_each_configuration_is_built_on_its_own(project):
     assert project.path_of("trainings.model") != both
 
 
+@pytest.mark.current_nix
 def test_a_step_has_a_shell(project):
     project.write("data/a.txt", "source\n")
     project.declare(

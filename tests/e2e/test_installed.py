@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from flakemill.host import library as own_library
-from support.project import CHECKOUT, git
+from support.project import CHECKOUT, git, prefer
 
 PIP_OPTIONS = ["--quiet", "--no-build-isolation", "--no-deps", "--no-index", "--no-cache-dir"]
 
@@ -30,6 +30,7 @@ def clone(library, tmp_path):
     git(folder, "checkout", "-qb", "topic")
     for name in own_library.files(CHECKOUT):
         shutil.copy(CHECKOUT / name, folder / name)
+    prefer(folder, "locked")
     git(folder, "add", "-A")
     git(folder, "commit", "-qm", "packaging", "--allow-empty")
     return folder

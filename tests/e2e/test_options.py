@@ -65,6 +65,7 @@ def test_a_mistake_names_the_option_and_the_fix(faulty, name):
     assert fix in message
 
 
+@pytest.mark.current_nix
 def test_the_command_line_shows_the_message_alone_unless_verbose(faulty):
     done = faulty.flakemill("build", "case", ok=False)
     assert done.returncode == 1

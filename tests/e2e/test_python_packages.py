@@ -144,6 +144,7 @@ def test_a_step_can_ask_for_pytorchs_cpu_build(project, index):
     assert (project.build("d") / "a").read_text() == "torch 2.2.0+cpu\n"
 
 
+@pytest.mark.current_nix
 def test_a_lock_made_for_another_toolchain_is_stale(project, index):
     declare(project, own='"fm-outer"')
     lock(project)

@@ -166,6 +166,7 @@ def test_urls_with_credentials_are_refused_by_nix_and_by_pin_alike():
 
 
 @pytest.mark.parametrize("on_host", [True, False])
+@pytest.mark.current_nix
 def test_data_that_spells_a_store_path_of_the_fetch_is_only_data(tmp_path, nonce, monkeypatch, on_host):
     files = {"paths": f"{nonce} {evaluate('environment.core')}"}
     src = f'hub {{ rev = "main"; hash = "{nar_hash(write(tmp_path / "data", files))}"; }}'

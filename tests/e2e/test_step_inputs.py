@@ -6,6 +6,8 @@ import math
 import random
 import struct
 
+import pytest
+
 from support.project import manifest_of
 
 
@@ -14,6 +16,7 @@ def nix_float(value):
     return f"({digits}e{int(exponent)} * {math.copysign(1, value):.0f})"
 
 
+@pytest.mark.current_nix
 def test_numbers_arrive_exactly(project):
     bits = random.Random(0).randbytes(8 * 200)
     floats = [value for (value,) in struct.iter_unpack("d", bits) if 1e-300 < abs(value) < math.inf]

@@ -3,6 +3,8 @@
 import json
 import socket
 
+import pytest
+
 from support.project import manifest_of
 
 PROBE = """
@@ -63,6 +65,7 @@ def test_a_step_has_a_fixed_and_private_environment(project, nonce):
     assert project.run("nix-store", "--query", "--references", "result").stdout == ""
 
 
+@pytest.mark.current_nix
 def test_paths_may_hold_spaces_quotes_and_accents(tmp_path, project):
     project.write('mes données/l\'été "x".txt', "chaud\n")
     project.write(
@@ -104,12 +107,14 @@ def test_a_drop_that_was_not_made_lists_what_was(project):
     )
 
 
+@pytest.mark.current_nix
 def test_nix_refuses_a_result_that_depends_on_the_toolchain(project):
     # A bare store hash slips past our own check, which is there for its message.
     declare_step(project, """basename "$(dirname "$(dirname "$(type -P python)")")" > out.txt""")
     assert "is not allowed to refer to" in project.nix("build", ".#datasets.demo", ok=False).stderr
 
 
+@pytest.mark.current_nix
 def test_a_failing_command_shows_its_traceback_and_leaves_no_result(project):
     project.write(
         "scripts/clean.py", "open('out.txt', 'w').close()\nprint('\\x1b]0;title\\x1b\\\\')\n{}['label']\n"
@@ -145,6 +150,7 @@ def test_an_untracked_script_is_named(project):
     assert (project.build("demo") / "out.txt").exists()
 
 
+@pytest.mark.current_nix
 def test_a_wholly_untracked_folder_names_its_script(project):
     project.declare(
         'datasets.demo.prepare = { directoryPath = ./new; commands = "python a.py"; drop = [ "." ]; };'

@@ -72,9 +72,9 @@ def test_an_edit_moves_only_what_is_made_of_it(copy, before, pattern, expected):
     assert moved(copy, before) == expected
 
 
-def test_the_hub_client_is_in_no_step(copy, before):
-    edit(copy, "fetch/*.py")
-    assert moved(copy, before) == {"unpacked"}
+def test_the_hub_client_is_in_no_step_and_no_source(copy, before):
+    edit(copy, "fetch/hub.py", "fetch/transfer.py", "fetch/pinned.py")
+    assert moved(copy, before) == set()
 
 
 def test_a_shared_header_compiles_every_folder(copy, before):

@@ -23,6 +23,7 @@ def hub():
         yield hub
 
 
+@pytest.mark.current_nix
 def test_a_second_store_takes_a_dataset_from_a_signed_cache_only(project, library, hub, nonce, tmp_path):
     text = f"{nonce}\n".encode()
     url = hub.serve("text.txt", text)
@@ -60,6 +61,7 @@ def test_a_second_store_takes_a_dataset_from_a_signed_cache_only(project, librar
     assert re.findall(r"building (\S+)", done.stderr.replace("building source", "")) == ["datasets.shared"]
 
 
+@pytest.mark.current_nix
 def test_a_user_without_root_or_daemon_builds_in_a_private_store(project, library, nonce, tmp_path):
     project.write("data/a.txt", nonce)
     project.write("data/b.txt", "b")
@@ -87,6 +89,7 @@ def test_a_user_without_root_or_daemon_builds_in_a_private_store(project, librar
 
 
 @pytest.mark.parametrize("full", ["builds", "store"])
+@pytest.mark.current_nix
 def test_a_build_out_of_space_leaves_no_result_and_succeeds_with_room(
     project, library, nonce, tmp_path, full
 ):

@@ -14,6 +14,8 @@ from flakemill.host import nix
 from flakemill.host.toolchain import locked
 from support.packages import make_conda_package, make_wheel, only_index
 
+pytestmark = pytest.mark.current_nix
+
 DOWNLOADS = """
 let
   fixed = name: outputHashMode: outputHash: derivation {{

@@ -6,6 +6,8 @@ import pytest
 
 from support.project import git
 
+pytestmark = pytest.mark.current_nix
+
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
 
 
@@ -62,10 +64,16 @@ def ignored(project):
     project.write("data/c.txt", "c\n", track=False)
 
 
+def ignored_folder(project):
+    project.write(".git/info/exclude", "more/\n", track=False)
+    project.write("data/more/c.txt", "c\n", track=False)
+
+
 @pytest.mark.parametrize(
     ("arrange", "cause"),
     [
         (ignored, "does not track data/c.txt"),
+        (ignored_folder, "does not track data/more"),
         (overlooked("--assume-unchanged"), "overlook your changes to data/a.txt"),
         (overlooked("--skip-worktree"), "overlook your changes to data/a.txt"),
         (converted("text", "a\r\n"), "line ends of data/a.txt"),

@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from flakemill.host import nix
+from support.machines import with_settings
+
+pytestmark = pytest.mark.current_nix
+
 SHUFFLE = """
 import json, os, random
 rows = list(range(200))
@@ -51,10 +56,14 @@ def test_a_result_that_depends_on_the_cores_is_caught(project, nonce):
     assert (report["verdict"], report["cores"]) == ("differs", 2)
 
 
-def test_a_build_that_fails_the_second_time_is_no_pass(project, nonce):
+def test_a_build_that_fails_the_second_time_is_no_pass_and_leaves_nothing(project, nonce, tmp_path):
     declare(project, f"import os; assert os.environ['NIX_BUILD_CORES'] == '2'; open('a', 'w')  # {nonce}")
     project.flakemill("build", "demo", "--cores", "2")
-    assert "AssertionError" in project.flakemill("verify", "demo", ok=False).stderr
+    builds = tmp_path / "builds"
+    builds.mkdir()
+    env = {"TMPDIR": str(builds)} | with_settings(f"build-dir = {builds}" * (nix.version() >= (2, 30)))
+    assert "AssertionError" in project.flakemill("verify", "demo", ok=False, env=env).stderr
+    assert not list(builds.iterdir())
 
 
 def test_damage_in_the_store_is_noticed(project, nonce):

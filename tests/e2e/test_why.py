@@ -41,6 +41,7 @@ def test_since_the_last_build(project, nonce):
     assert not project.path_of("datasets.base").exists()
 
 
+@pytest.mark.current_nix
 def test_since_a_revision(project, tmp_path):
     project.library = snapshot_library(tmp_path / "library")
     hub = """datasets.hub.src = { dataset = "a/b"; hash = "HASH"; };
@@ -112,6 +113,7 @@ def test_a_note_that_cannot_be_written_fails_no_build(project, tmp_path):
 
 
 @pytest.mark.parametrize("is_locked", [True, False])
+@pytest.mark.current_nix
 def test_a_clone_of_flakemill_that_has_moved_is_named(project, tmp_path, nonce, is_locked):
     project.library = snapshot_library(tmp_path / "clone")
     project.declare("")

@@ -64,6 +64,14 @@ def test_imports_point_down():
     assert upward == []
 
 
+def test_only_one_folder_calls_nix():
+    call = re.compile(
+        r"""(run|command|complete|Popen)\(\s*\[?"nix|\b(nix|programs)\.(run|command|complete)\("""
+    )
+    callers = {module.parent.as_posix() for module in MODULES if call.search((PACKAGE / module).read_text())}
+    assert callers == {"host/nix"}
+
+
 def test_private_names_stay_in_their_folder():
     def owner(path):
         private = [index for index, part in enumerate(path) if part.startswith("_")]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,14 @@ def git(folder, *arguments):
     ).stdout
 
 
+def prefer(library, toolchain):
+    """Make "auto" mean this toolchain on any Nix. Tests have no binary cache, and would compile nixpkgs."""
+    entry = library / "prepare/default.nix"
+    text, count = re.subn(r"(?m)^  automatic = .*", f'  automatic = "{toolchain}";', entry.read_text())
+    assert count == 1
+    entry.write_text(text)
+
+
 def snapshot_library(target):
     """Commit the working tree's library to a repository of its own, so that tests see unsaved work."""
     listing = git(CHECKOUT, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *_LIBRARY)
@@ -24,6 +33,7 @@ def snapshot_library(target):
         if (CHECKOUT / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (target / name).write_bytes((CHECKOUT / name).read_bytes())
+    prefer(target, "locked")
     git(target, "init", "-q", "-b", "main")
     git(target, "add", "-A")
     git(target, "commit", "-qm", "library")

@@ -59,6 +59,7 @@ def collect(root: Path, plan: Plan, *, dry_run: bool) -> dict[str, Share]:
         made, needed = {path: made[path] for path in made if path not in absent}, needed - absent
         spare = made.keys() - needed
         released = [holdings.folder(root) / "setup", *(it for it in old_roots if old_roots[it] in made)]
+        released += holdings.abandoned_roots()
         released += [link for link in locked.roots_folder().glob("*") if str(link.readlink()) in spare]
         dead = liveness.unused(spare, needed, [*released, holdings.folder(root) / "last-build"])
         files = _cached_files(known, current, plan)

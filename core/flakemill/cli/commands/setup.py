@@ -41,7 +41,10 @@ def _fetch_for(root: Path) -> None:
     for downloads in environments[1:]:
         locked.ensure_locked(downloads)
     # So that `flakemill gc` in another project leaves them.
-    nix.keep(holdings.folder(root) / "setup", (it["path"] for each in environments for it in each["built"]))
+    with holdings.opened(root):
+        nix.keep(
+            holdings.folder(root) / "setup", (it["path"] for each in environments for it in each["built"])
+        )
 
 
 def command(

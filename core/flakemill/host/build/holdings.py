@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from flakemill._files import atomic_write
+from flakemill._files import atomic_write, cache_folder
 from flakemill.host import nix, output
 from flakemill.host.build.last_build import project_state
 from flakemill.host.nix import derivations
@@ -108,13 +108,26 @@ def folder(root: Path) -> Path:
 def opened(root: Path) -> Iterator[Holdings]:
     folder(root).mkdir(parents=True, exist_ok=True)
     with FileLock(folder(root) / "lock"):
+        with suppress(FileExistsError):
+            (folder(root) / "project").symlink_to(root / "flake.nix")
         holdings = Holdings()
         with suppress(FileNotFoundError, ValueError, TypeError):  # what is lost is only never deleted
             holdings = Holdings(**json.loads((folder(root) / "holdings.json").read_bytes()))
         yield holdings
 
 
+def abandoned_roots() -> list[Path]:
+    """The roots of projects that have been moved or deleted."""
+    notes = (cache_folder() / "projects").glob("*/store-*")
+    gone = [
+        note for note in notes if (note / "project").is_symlink() and not os.access(note / "project", os.F_OK)
+    ]
+    return [link for note in gone for link in (note / "last-build", note / "setup") if link.is_symlink()]
+
+
 def save(root: Path, holdings: Holdings) -> None:
+    for link in abandoned_roots():
+        link.unlink(missing_ok=True)
     in_use = holdings.in_use()
     nix.keep(folder(root) / "last-build", in_use - nix.missing(in_use))
     with atomic_write(folder(root) / "holdings.json") as file:

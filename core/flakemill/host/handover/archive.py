@@ -92,7 +92,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
             _INSTRUCTIONS.format(
                 owner=owner,
                 system=nix.settings()["system"],
-                nix=nix.run("nix", "--version").splitlines()[0],
+                nix=nix.version_line(),
                 toolchain=toolchain,
                 installable=shlex.quote(f"path:./{PROJECT}{query}#{attribute}"),
             )

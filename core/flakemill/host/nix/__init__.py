@@ -8,6 +8,7 @@ from flakemill.host.nix.programs import (
     settings,
     substituter_flags,
     version,
+    version_line,
 )
 from flakemill.host.nix.store_paths import add_fixed, add_root, keep, missing, name_of, real_path
 
@@ -25,4 +26,5 @@ __all__ = [
     "settings",
     "substituter_flags",
     "version",
+    "version_line",
 ]

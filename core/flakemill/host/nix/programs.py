@@ -63,10 +63,14 @@ def batches(paths: Iterable[str]) -> list[list[str]]:
     return [listed[start : start + _PATHS_PER_CALL] for start in range(0, len(listed), _PATHS_PER_CALL)]
 
 
+def version_line() -> str:
+    return run("nix", "--version").splitlines()[0]
+
+
 @cache
 def version() -> tuple[int, ...]:
     """The number after the brackets, as in "nix (Determinate Nix 3.6.2) 2.29.0". Lix counts on from 2.90."""
-    number = run("nix", "--version").partition(")")[2]
+    number = version_line().partition(")")[2]
     return tuple(int(part) for part in re.findall(r"\d+", number)[:2])
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 
 from flakemill.errors import BuildError
@@ -11,11 +10,11 @@ from flakemill.errors import BuildError
 SUBMODULE, ASSUMED, SKIPPED = "160000", "h", "S"
 
 
-def _git(folder: Path, *arguments: str, text: str = "") -> str | None:
+def _git(folder: Path, *arguments: str) -> str | None:
     if shutil.which("git") is None:
         return None
     command = ["git", "--literal-pathspecs", *arguments]
-    done = subprocess.run(command, cwd=folder, input=os.fsencode(text), capture_output=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True)
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
 
@@ -63,7 +62,7 @@ def index(top: Path) -> dict[str, str]:
     }
 
 
-def ignored(top: Path, names: Iterable[str]) -> set[str]:
-    given = "".join(f"./{name}\0" for name in names)  # so that a leading colon is no magic
-    listed = _git(top, "--no-literal-pathspecs", "check-ignore", "-z", "--stdin", text=given) or ""
-    return {name.removeprefix("./") for name in listed.split("\0")}
+def ignored(top: Path) -> set[str]:
+    """The untracked files that Git ignores. A folder stands for all that is in it."""
+    listed = _git(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
+    return {name.removesuffix("/") for name in listed.split("\0")[:-1]}

@@ -11,6 +11,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from flakemill.errors import BuildError
@@ -18,7 +19,7 @@ from flakemill.host.project import git_files
 from flakemill.host.project.plan import Declaration
 
 _LISTED = 8
-_ABSENT = re.compile(r"(\S+): `(.*)` does not exist, or Git does not track it")
+_ABSENT = re.compile(r"(\S+): (?:`(.*)` does not exist|the folder .*/nix/store/[^/]+/(.*) holds no files)")
 _POINTER, _LONGEST_POINTER = b"version https://git-lfs.", 1024
 _PIN = "keep the data outside Git, and declare it with `flakemill pin FOLDER`"
 _AS_IT_IS = "Give it `{}` in .gitattributes, then run: git add --renormalize {{paths}}"
@@ -58,19 +59,19 @@ class _Views:
     copy: Path | None  # None if Nix stored none, as with lazy trees
     index: dict[str, str]  # as git_files.index gives it
 
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return git_files.ignored(self.top)
+
     def causes(self, start: str) -> dict[str, list[str]]:
         found: dict[str, list[str]] = defaultdict(list)
         for name in self._walk(start):
             if cause := self.cause(name):
                 found[cause].append(name)
-        if untracked := found.pop(_UNTRACKED, None):
-            ignored = git_files.ignored(self.top, untracked)
-            for name in untracked:
-                found[_IGNORED if name in ignored else _UNTRACKED].append(name)
         return found
 
     def _walk(self, start: str) -> Iterator[str]:
-        """The files at or below `start`, those that its links lead to, and repositories that Nix skips."""
+        """The files at or below `start`, those that its links lead to, and folders that Nix skips whole."""
         waiting, seen = [start], set()
         while waiting:
             if (name := waiting.pop()) in seen:
@@ -83,6 +84,8 @@ class _Views:
                 yield name
                 if (target := Path(os.path.realpath(path))).is_relative_to(self.top) and target.exists():
                     waiting.append(str(target.relative_to(self.top)))
+            elif path.is_dir() and name != start and name in self._ignored:
+                yield name
             elif path.is_dir() and not self._skipped_repository([Path(name)]):
                 inner = sorted(set(os.listdir(path)) - {".git", "__pycache__"}, reverse=True)  # noqa: PTH208
                 waiting += [str(Path(name, each)) for each in inner]
@@ -97,11 +100,14 @@ class _Views:
 
     def cause(self, name: str) -> str | None:
         mine, state = self.top / name, self.index.get(name)
-        if mine.is_dir() and not mine.is_symlink():
+        if mine.is_dir() and not mine.is_symlink() and name not in self._ignored:
             return _REPOSITORY
         theirs = self.copy / name if self.copy else None
         if theirs is None or not os.path.lexists(theirs):
-            return _UNTRACKED if state is None else _EXPORT if theirs else None
+            if state is None:
+                is_ignored = not self._ignored.isdisjoint([name, *map(str, Path(name).parents)])
+                return _IGNORED if is_ignored else _UNTRACKED
+            return _EXPORT if theirs else None
         if mine.is_symlink() or theirs.is_symlink():
             is_same = mine.is_symlink() == theirs.is_symlink() and mine.readlink() == theirs.readlink()
         elif theirs.stat().st_size < _LONGEST_POINTER and theirs.read_bytes().startswith(_POINTER):
@@ -143,7 +149,7 @@ def explain_evaluation(root: Path, message: str) -> None:
     if top is None:
         return
     require_tracked(top, root / "flake.nix")
-    if (absent := _ABSENT.search(message)) and not Path(start := absent[2]).is_absolute():
+    if (absent := _ABSENT.search(message)) and not Path(start := absent[2] or absent[3]).is_absolute():
         require_tracked(top, top / start, f"{absent[1]}: ")
         views = _Views(top, None, git_files.index(top))
         states = {state for name, state in views.index.items() if Path(name).is_relative_to(start)}
@@ -189,8 +195,8 @@ def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> li
     beside = root.relative_to(top)
     for name in views.index:
         is_read = name.endswith(".nix") or (name.endswith(".json") and Path(name).parent == beside)
-        if is_read and (top / name).is_file() and (cause := views.cause(name)):
-            warnings.append(views.message("", cause, [name]))
+        if is_read and (top / name).is_file() and (own := views.cause(name)):
+            warnings.append(views.message("", own, [name]))
     return list(dict.fromkeys(warnings))
 
 

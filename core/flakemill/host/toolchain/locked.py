@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NotRequired, TypedDict
@@ -64,14 +65,16 @@ def ensure_locked(wanted: Downloads | None = None) -> None:
             "This flake pins a newer flakemill, whose lock this one cannot read. Upgrade flakemill."
         )
     roots = {built["path"]: roots_folder() / Path(built["path"]).name for built in wanted["built"]}
-    if all(link.is_symlink() for link in roots.values()) and not nix.missing(roots):
-        return
-    with exclusively():
-        absent = nix.missing(roots)
-        if absent:
-            _install(wanted, [built for built in wanted["built"] if built["path"] in absent])
+    if nix.missing(roots):
+        with exclusively():
+            if absent := nix.missing(roots):
+                _install(wanted, [built for built in wanted["built"] if built["path"] in absent])
+                for path in absent:  # a link that outlived its store is no root
+                    roots[path].unlink(missing_ok=True)
+    with suppress(OSError, nix.NixError):  # a build has a root of its own, and warns if that fails
         for path, link in roots.items():
-            nix.add_root(link, path)
+            if not link.is_symlink():
+                nix.add_root(link, path)
 
 
 def exclusively() -> FileLock:
