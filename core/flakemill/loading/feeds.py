@@ -17,6 +17,7 @@ from flakemill.loading.collate import Rows, collate, column_gatherer
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.identity import combined, value_digest
 from flakemill.loading.mapped import MemoryMappedTextDataset
+from flakemill.loading.mixing import warn_of_lone_sources
 from flakemill.loading.packed import PackedDataset
 from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import INDICES_AT_ONCE, DistributedSampler
@@ -52,6 +53,8 @@ class IndexedFeed:
             raise InvalidValueError(
                 f"the sampler was made for {sampler._length:,} samples, and the dataset has {len(dataset):,}"
             )
+        if not getattr(sampler, "shuffle", True) and hasattr(sampler, "num_replicas"):  # PyTorch's
+            warn_of_lone_sources(dataset, sampler.num_replicas)
         self.epochs = sampler._epochs if isinstance(sampler, DistributedSampler) else Epochs()
         self._epoch_told = 0
         self._gather = _gatherer(dataset, batching)

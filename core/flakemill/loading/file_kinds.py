@@ -7,9 +7,12 @@ from flakemill.errors import FormatError
 from flakemill.records.formats.compression import open_decompressed
 
 HEAD_BYTES = 1 << 12
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
+_WIDE_TEXT = rb"\xff\xfe|(\0\0)?\xfe\xff"
 _NEVER_TEXT = {
     "a web crawl archive (WARC or WET)": rb"WARC/\d+\.\d+\r?\n",
     "a web crawl archive (ARC)": rb"filedesc://",
+    "the index of a web crawl (CDX)": rb" CDX [A-Za-z] |[\w,-]+\)/\S* \d{14} ",
     "a tar archive": rb".{257}ustar[\0 ]",
     "a zip archive, or a PyTorch or NumPy file that is one": rb"PK\x03\x04",
     "a NumPy array": rb"\x93NUMPY",
@@ -34,20 +37,37 @@ _OUR_FORMATS = {
 }
 
 
-def format_by_content(file: Path) -> str | None:
-    """The format of a file whose name tells none, if it is one of ours other than plain text."""
-    return _recognised(file, _OUR_FORMATS)
+def format_by_content(file: Path, encoding: str | None) -> str | None:
+    """The format of a file whose name tells none, or None if it is plain text."""
+    head = _head(file)
+    if format := _recognised(head, _OUR_FORMATS):
+        return format
+    _refuse(file, _recognised(head, _NEVER_TEXT | _TEXT_BY_NAME_ONLY))
+    # Small token ids can pass for UTF-16, so here that needs its mark or the caller's word.
+    if encoding is None and not re.match(_WIDE_TEXT, head) and len(_CONTROL.findall(head)) > len(head) / 50:
+        raise FormatError(
+            f"{file} is binary data, such as another tool's token ids or index, and not plain text; write "
+            'its documents with TokenWriter or, if it is text, pass an encoding= such as "utf-16-le"'
+        )
+    return None
 
 
-def refuse_foreign(file: Path, *, is_named: bool) -> None:
-    if kind := _recognised(file, _NEVER_TEXT if is_named else _NEVER_TEXT | _TEXT_BY_NAME_ONLY):
+def refuse_foreign(file: Path) -> None:
+    _refuse(file, _recognised(_head(file), _NEVER_TEXT))
+
+
+def _refuse(file: Path, kind: str | None) -> None:
+    if kind:
         raise FormatError(
             f"{file} is {kind}, not plain text or a format that the loaders read; "
             "get its documents out with the tool that it belongs to, and write them with write_records"
         )
 
 
-def _recognised(file: Path, signatures: dict[str, bytes]) -> str | None:
+def _head(file: Path) -> bytes:
     with open_decompressed(file) as content:
-        head = content.read(HEAD_BYTES)
+        return content.read(HEAD_BYTES)
+
+
+def _recognised(head: bytes, signatures: dict[str, bytes]) -> str | None:
     return next((kind for kind, start in signatures.items() if re.match(start, head, re.DOTALL)), None)

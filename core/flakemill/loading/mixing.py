@@ -42,8 +42,20 @@ def source_of(index: int, counts: Sequence[int]) -> tuple[int, int]:
     return len(counts) - 1, index
 
 
-def warn_of_lone_sources(counts: Sequence[int], ranks: int) -> None:
+class Mixture:
+    """A dataset whose items come from one or more sources in turn."""
+
+    _counts: list[int]  # of each source's items in an epoch
+
+    def __len__(self) -> int:
+        return sum(self._counts)
+
+
+def warn_of_lone_sources(dataset: object, ranks: int) -> None:
     """Ranks that take turns at an unshuffled mixture can fall into step with its sources."""
+    if not isinstance(dataset, Mixture):
+        return
+    counts = dataset._counts
     total = sum(counts)
     for rank in range(ranks):
         places = range(rank, total, ranks)[:ITEMS_CHECKED]

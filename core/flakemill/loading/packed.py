@@ -14,7 +14,7 @@ from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.errors import InvalidTypeError, InvalidValueError, MissingFileError
 from flakemill.loading.identity import combined, files_digest, value_digest
-from flakemill.loading.mixing import mixed_counts, source_of
+from flakemill.loading.mixing import Mixture, mixed_counts, source_of
 from flakemill.loading.packing_plan import OVERFLOWS, Plan, planned
 from flakemill.loading.padding import IGNORED_LABEL
 from flakemill.loading.token_run import TokenRun
@@ -34,7 +34,7 @@ class _Source(NamedTuple):
     masks: TokenRun | None
 
 
-class PackedDataset:
+class PackedDataset(Mixture):
     """Rows of `seq_len` ids that hold whole documents, packed by best-fit decreasing.
 
     `tokens` is a `TokenArray` or names token files. A list joins several, and `{path: weight}` mixes their
@@ -73,8 +73,9 @@ class PackedDataset:
             raise InvalidValueError("the list of token files is empty")
         lengths, ids, masks = zip(*map(_contents, parts), strict=True)
         sizes = [int(each.sum(dtype=np.int64)) for each in lengths]
-        lengths = lengths[0] if len(parts) == 1 else np.concatenate(lengths)
-        plan = planned(lengths, self._seq_len, self._overflow, name)
+        plan = planned(
+            lengths[0] if len(parts) == 1 else np.concatenate(lengths), self._seq_len, self._overflow, name
+        )
         has_masks = any(mask is not None for mask in masks)
         return _Source(plan, TokenRun(ids, sizes), TokenRun(masks, sizes) if has_masks else None)
 
@@ -87,9 +88,6 @@ class PackedDataset:
         """
         counts = [source.plan.counts for source in self._sources]
         return {name: sum(each[name] for each in counts) for name in counts[0]}
-
-    def __len__(self) -> int:
-        return sum(self._counts)
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         return self._joined([row_number(index, len(self))])
@@ -114,7 +112,8 @@ class PackedDataset:
 
     def _joined(self, rows: Sequence[int]) -> dict[str, Any]:
         """The fields of these rows, end to end."""
-        width, segments, learnt = self._seq_len, [], bytearray()
+        segments: list[int] = []
+        width, learnt = self._seq_len, bytearray()
         input_ids = np.empty(len(rows) * width, np.int64)
         for row in rows:
             which, number = source_of(row, self._counts)

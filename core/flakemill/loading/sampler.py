@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from flakemill._arguments import whole_number
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import Epochs
-from flakemill.loading.mapped import MemoryMappedTextDataset
 from flakemill.loading.mixing import warn_of_lone_sources
 from flakemill.loading.order import Permutation
-from flakemill.loading.packed import PackedDataset
 from flakemill.loading.ranks import checked_ranks
 
 INDICES_AT_ONCE = 1 << 14
@@ -53,8 +51,8 @@ class DistributedSampler:
         )
         self._drop_last, self._exact = drop_last, exact
         self._epochs = Epochs()
-        if not shuffle and isinstance(dataset, MemoryMappedTextDataset | PackedDataset):
-            warn_of_lone_sources(dataset._counts, self.num_replicas)
+        if not shuffle:
+            warn_of_lone_sources(dataset, self.num_replicas)
 
     @property
     def epoch(self) -> int:

@@ -35,9 +35,9 @@ class Texts:
             "a".encode(encoding or "utf-8")
         except (LookupError, TypeError):
             raise InvalidValueError(f"encoding={encoding!r} is unknown") from None
-        # Without links to folders, as a build moves `result`.
-        files = tuple(file.parent.resolve() / file.name for file in data_files(path))
-        formats = tuple(format_of(file) or format_by_content(file) or usual for file in files)
+        named = data_files(path)
+        formats = tuple(format_of(file) or format_by_content(file, encoding) or usual for file in named)
+        files = tuple(file.resolve() for file in named)  # since a build moves `result`
         return cls(files, formats, field, encoding, tuple(map(_stamp, files)))
 
     def read(self, number: int, after: int = 0) -> Iterator[tuple[int, str]]:
@@ -46,7 +46,7 @@ class Texts:
         if self.stamps and (not file.is_file() or _stamp(file) != self.stamps[number]):
             raise FormatError(f"{file} was changed or deleted while in use; open the dataset again")
         if format not in ("parquet", "arrow"):
-            refuse_foreign(file, is_named=format_of(file) is not None)
+            refuse_foreign(file)
         place = "row" if format in ("parquet", "arrow") else "line"
         for line, record in read_file(file, _Strict(format, self.encoding), after=after):
             text = record.get("text" if format == "text" else field)

@@ -100,6 +100,8 @@ CRAWL = b"WARC/1.0\r\nWARC-Type: warcinfo\r\n\r\nSome words.\r\n"
     [
         ("a.warc.wet.gz", gzip.compress(CRAWL, mtime=0), "crawl archive"),
         ("crawl.txt", CRAWL, "crawl archive"),
+        ("cdx-00000", b'org,example)/ 20240101000000 {"status": "200"}\n', "index of a web crawl"),
+        ("tokens.ds", np.arange(40, 120, dtype="<u2").tobytes(), "binary data"),
         ("a.tar", tar(), "tar archive"),
         ("a.npy", npy(), "NumPy array"),
         ("a.pkl", pickle.dumps(["words"], 4), "pickle"),
@@ -130,6 +132,17 @@ def test_another_tool_s_index_is_named(index, words):
         MemoryMappedTextDataset("data", TOK, 2)
 
 
+def test_a_stream_stays_with_a_file_whose_link_moves():
+    build("old", 11), build("new", 22)
+    Path("latest.jsonl").symlink_to("old/text/shard_0.jsonl")
+    stream = StreamingTokenDataset("latest.jsonl", TOK, 3)
+    Path("latest.jsonl").unlink()
+    Path("latest.jsonl").symlink_to("new/text/shard_0.jsonl")
+    assert list(map(TOK.decode, stream)) == ["old"]
+
+
 def test_json_lines_under_another_name_are_not_read_as_text():
     Path("corpus.data").write_bytes(json_lines(["abc"]))
-    assert TOK.decode(MemoryMappedTextDataset("corpus.data", TOK, 3)[0]) == "abc"
+    Path("wide").write_text("abc\n", "utf-16")
+    for name in ("corpus.data", "wide"):
+        assert TOK.decode(MemoryMappedTextDataset(name, TOK, 3)[0]) == "abc"

@@ -130,6 +130,16 @@ def test_a_template_that_looks_a_tool_up_by_its_name():
     assert under(template)(CHAT[1:5]) == ["tide()<more>", "Six.<e>"]
 
 
+def test_a_result_may_be_headed_by_the_name_of_a_later_call():
+    template = each(
+        "{% if m.tool_calls %}<b>{{ m.tool_calls[0].function.name }}<e>{% else %}<b>"
+        "{{ messages[-2].tool_calls[0].function.name if m.role == 'tool' and messages[-2].tool_calls }}"
+        "<h>{{ m.content }}<e>{% endif %}"
+    )
+    template += "{% if add_generation_prompt %}<b>{% endif %}"
+    assert under(template)([CHAT[1], *CHAT[2:4] * 2]) == ["tide<e>"] * 2
+
+
 def test_generation_tags_still_spare_results_and_turns_of_weight_0():
     masked = under(
         each(

@@ -70,6 +70,8 @@ def test_parts_stay_parts_for_a_template_that_reads_them():
     pictured = [say("user", [{"type": "image"}, *parts("a", "b")])]
     assert TOK.apply_chat_template(pictured, chat_template=PARTS_ONLY) == "[image][a][b]"
     assert TOK.apply_chat_template([say("user", "ab")], chat_template=PARTS_ONLY) == "[ab]"
+    one_by_one = "{% for part in messages[0].content %}{{ part }}{% endfor %}"
+    assert TOK.apply_chat_template([say("user", parts("a", "b"))], chat_template=one_by_one) == "ab"
     assert TOK.apply_chat_template([say("user", parts("a", "b"))]) == "<|user|>\nab\n"
     for template in (None, TEMPLATES["llama3"], TEMPLATES["qwen3"]):
         with pytest.raises(FlakemillError, match=r"messages\[0\].*not text"):

@@ -125,7 +125,9 @@ def _misprinted_content(layout: Layout, index: int, content: Any) -> Iterator[Fa
         return None
 
     is_data = speaker(layout.chat.messages[index]) == "tool" and not _is_text_parts(content)
-    notations = {repr(content), _as_json(content)} - ({_as_json(content)} if is_data else set())
+    values = [content, *(part for part in content if part and isinstance(part, dict))]
+    in_python, in_json = set(map(repr, values)), set(map(_as_json, values))
+    notations = in_python - in_json if is_data else in_python | in_json
     is_wrong = any(notation in layout.text for notation in notations)
     if is_data:
         is_wrong = is_wrong or (bool(content) and prompt_with(type(content)()) == layout.text)

@@ -4,6 +4,7 @@ The chat is rendered again with a marker at both ends of every text. Markers are
 escapes, strips or changes the case of.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +15,7 @@ from flakemill.tokenizers.chat.conversation import Conversation
 from flakemill.tokenizers.chat.messages import REASONING_FIELDS, Message, function_of, speaker
 
 DIGITS = 9  # of a marker's number
+NOBODY = -1  # the message of a marker that is only there for a probe
 
 CONTENT, REASONING, CALL, RESULT = "content", "reasoning", "call", "result"
 
@@ -72,7 +74,18 @@ class Marked:
             at += len(piece)
             if text in self.markers:
                 landmarks.append(Landmark(at, self.markers[text]))
-        return "".join(pieces[::2]), landmarks
+        return "".join(pieces[::2]), _without_early_names(landmarks)
+
+
+def _without_early_names(landmarks: list[Landmark]) -> list[Landmark]:
+    """Where ids of calls repeat, a template may head a result with the name of a later call."""
+    kept, next_result = [], math.inf
+    for landmark in reversed(landmarks):
+        if landmark.marker.kind == RESULT:
+            next_result = landmark.marker.message
+        if landmark.marker.kind != CALL or landmark.marker.message <= next_result:
+            kept.append(landmark)
+    return kept[::-1]
 
 
 def with_function(call: Message, **changes: Any) -> Message:
@@ -104,7 +117,7 @@ class Layout:
         if not self.is_exact:
             self.shown.clear()
             found = [landmark for index in range(len(chat.messages)) for landmark in self._alone(index)]
-            self.landmarks = sorted(found, key=lambda landmark: landmark.at)
+            self.landmarks = _without_early_names(sorted(found, key=lambda landmark: landmark.at))
 
     def _probe(self, messages: list[Message]) -> tuple[str, list[Landmark]]:
         text, landmarks = self.marked.split(self.chat._replace(messages=messages).render())

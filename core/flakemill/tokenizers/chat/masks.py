@@ -1,10 +1,22 @@
 """Which tokens of a prompt hold given stretches of its text."""
 
+from collections.abc import Iterator
+from itertools import chain
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from flakemill.tokenizers.engines.added import Span
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.prompt import Prompt
+
+_KNOWN_WIDTHS: WeakKeyDictionary[Engine, dict[int, int]] = WeakKeyDictionary()
+
+
+def _widths(engine: Engine, ids: list[int]) -> Iterator[int]:
+    known = _KNOWN_WIDTHS.setdefault(engine, {})
+    known.update({id_: engine.width(id_) for id_ in set(ids).difference(known)})
+    return map(known.__getitem__, ids)
 
 
 def token_mask(engine: Engine, prompt: Prompt, ids: list[int], spans: list[Span]) -> list[int]:
@@ -17,14 +29,14 @@ def token_mask(engine: Engine, prompt: Prompt, ids: list[int], spans: list[Span]
 
     def width(start: int, stop: int) -> int:
         part = prompt.part(start, stop)
-        return sum(map(engine.width, engine.encode_prompt(part, part.written)))
+        return sum(_widths(engine, engine.encode_prompt(part, part.written)))
 
     measured, anchor, previous = {0: 0}, 0, 0
     for place in sorted({end for span in spans for end in span} - {0}):
         measured[place] = measured[previous] + width(anchor, place) - width(anchor, previous)
         anchor, previous = previous, place
 
-    edges = np.cumsum([0, *map(engine.width, ids)])
+    edges = np.fromiter(chain([0], _widths(engine, ids)), np.int64).cumsum()
     mask = np.zeros(len(ids), np.uint8)
     for start, stop in spans:
         if measured[start] < measured[stop]:

@@ -14,7 +14,8 @@ Message = dict[str, Any]
 
 MAX_DEPTH = 100
 OTHER_NAMES = {"human": "user", "gpt": "assistant", "model": "assistant"}
-SHAREGPT_ROLES = OTHER_NAMES | {"observation": "tool", "function_call": "assistant"}
+SHAREGPT_ROLES = OTHER_NAMES | {"observation": "tool"}
+SHAREGPT_ROLES |= dict.fromkeys(["function_call", "chatgpt", "bard", "bing"], "assistant")
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 TEXT_PARTS = ("text", "input_text", "output_text")
 
@@ -94,18 +95,22 @@ def _checked(message: object, name: str, template: str) -> Message:
     if "role" not in message or not ("content" in message or "tool_calls" in message):
         raise InvalidValueError(f"{name} needs a 'role' and a 'content'; it has values for {list(message)}")
     role = checked_text(message["role"], f"{name}['role']")
-    if role in OTHER_NAMES and f"'{role}'" not in template and f'"{role}"' not in template:
+    if role in OTHER_NAMES and (_names(template, OTHER_NAMES[role]) or not _names(template, role)):
         message["role"] = OTHER_NAMES[role]
-        warn(f"the chat template does not know the role {role!r}, which is read as {message['role']!r}")
+        warn(f"the role {role!r} is read as {message['role']!r}, the name that chat templates know it by")
     content = message.get("content", "")
     if isinstance(content, list):
-        message["content"] = [_without_nulls(part) if _is_part(part) else part for part in content]
+        message["content"] = [_without_nulls(part) if _is_part(part) else part for part in content] or ""
     elif not (isinstance(content, dict) and role == "tool"):
         checked_text(content, f"{name}['content']")
     # Templates differ in the name under which they look for it. transformers does the same.
     if reasoning := next(filter(None, map(message.get, REASONING_FIELDS)), None):
         message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
     return message
+
+
+def _names(template: str, role: str) -> bool:
+    return f"'{role}'" in template or f'"{role}"' in template
 
 
 def _is_part(value: object) -> bool:

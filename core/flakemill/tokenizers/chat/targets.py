@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import OWN_ROLES
-from flakemill.tokenizers.chat.landmarks import CONTENT, RESULT, Layout
+from flakemill.tokenizers.chat.landmarks import CONTENT, NOBODY, RESULT, Layout
 from flakemill.tokenizers.chat.messages import Message, speaker
 from flakemill.tokenizers.chat.turns import Turns
 from flakemill.tokenizers.engines.added import Finder, Span
@@ -42,7 +42,7 @@ def _tagged(layout: Layout) -> list[Span] | None:
     chat = layout.chat
     if not GENERATION_TAG.search(chat.template or ""):
         return None
-    opening, closing = layout.marked.around("-", -1, CONTENT).split("-")
+    opening, closing = layout.marked.around("-", NOBODY, CONTENT).split("-")
     variables = chat.variables | {"generation_start": opening, "generation_stop": closing}
     text, landmarks = layout.marked.split(chat._replace(variables=variables).render())
     if text != layout.text or [marker.opens for _, marker in landmarks] != [True, False] * (

@@ -13,13 +13,14 @@ from functools import cached_property
 from itertools import groupby
 
 from flakemill.errors import InvalidValueError
-from flakemill.tokenizers.chat.landmarks import CALL, CONTENT, RESULT, Landmark, Layout, shared_length
+from flakemill.tokenizers.chat.landmarks import CALL, CONTENT, NOBODY, RESULT, Landmark, Layout, shared_length
 from flakemill.tokenizers.chat.messages import Message, speaker
 from flakemill.tokenizers.engines.added import Finder, Span
 from flakemill.tokenizers.notices import warn
 from flakemill.tokenizers.prompt import Prompt
 
 NEARBY_TURNS = 3  # a probe first tries with only so many earlier answers, which keeps long chats linear
+NEAREST = 4  # landmarks before a turn, from which its header may be measured
 # A tag or a word. Two texts that part inside one of these do not share its beginning.
 _UNIT = re.compile(r"<[^<>\s]*>|\[[^][\s]*\]|\w+")
 
@@ -57,8 +58,9 @@ class Turns:
 
     def _start(self, turn: int, first: int) -> int:
         own = self._landmarks[first]
-        anchors = [*reversed(self._landmarks[max(first - 4, 0) : first])] or [None]
-        for anchor in anchors:
+        # The nearest may belong to something that the shorter prompt lacks.
+        anchors: list[Landmark | None] = [*reversed(self._landmarks[max(first - NEAREST, 0) : first])]
+        for anchor in anchors or [None]:
             at = anchor.at if anchor else 0
             if (header := self._header(turn, anchor)) is not None:
                 shared = self._shared(header, at)
@@ -143,7 +145,7 @@ class Turns:
 
     def _plain_message(self, turn: int) -> Message:
         """An answer of nothing but markers, to stand in for a turn."""
-        message, text = self._chat.messages[turn], self._marked.around("", -1, CONTENT)
+        message, text = self._chat.messages[turn], self._marked.around("", NOBODY, CONTENT)
         content = [{"type": "text", "text": text}] if isinstance(message.get("content"), list) else text
         return {key: message[key] for key in ("role", "name") if key in message} | {"content": content}
 
@@ -157,29 +159,28 @@ class Turns:
     ) -> str | None:
         """What follows `anchor` in the prompt of the first `count` messages, up to a `filler` after them."""
         at, found = anchor.at if anchor else 0, None
+        # Where a tool's name is repeated, a turn ends after the first, and the next starts after the last.
+        which = -1 if filler or add_generation_prompt else 0
         for messages in self._histories(count, anchor):
-            with suppress(InvalidValueError):
-                chat = self._chat.of([*messages, filler] if filler else messages, add_generation_prompt)
+            chat = self._chat.of([*messages, filler] if filler else messages, add_generation_prompt)
+            try:
                 text, landmarks = self._marked.split(chat.render())
-                places = [place for place, marker in landmarks if anchor and marker == anchor.marker]
-                if not places and text[:at] != self._prompt[:at]:
-                    continue
-                stops = (
-                    [place for place, marker in landmarks if marker.message < 0] if filler else [len(text)]
-                )
-                if stops:
-                    # A repeated name is met first by its own turn, and last by the turn after it.
-                    is_own = (
-                        anchor
-                        and anchor.marker.message == count - 1
-                        and not (filler or add_generation_prompt)
-                    )
-                    found = text[places[0 if is_own else -1] if places else at : stops[0]]
-                    if not places or self._prompt.startswith(found, at):
-                        break
+            except InvalidValueError:
+                continue
+            starts = [place for place, marker in landmarks if anchor and marker == anchor.marker]
+            stops = (
+                [place for place, marker in landmarks if marker.message == NOBODY] if filler else [len(text)]
+            )
+            if stops and starts:
+                found = text[starts[which] : stops[0]]
+                if self._prompt.startswith(found, at):
+                    break
+            elif stops and text[:at] == self._prompt[:at]:
+                return text[at : stops[0]]
         return found
 
     def _histories(self, count: int, anchor: Landmark | None) -> Iterator[list[Message]]:
+        """Ways to give the first `count` messages, in the order to try them."""
         marked, earlier = self._marked.messages, bisect_left(self._turns, count)
         if not self._layout.is_exact or anchor is None:
             yield self._chat.messages[:count]
