@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 CHAIN = """
 datasets.raw.src = ./data;
 datasets.clean = {
@@ -18,6 +20,7 @@ datasets.unique = {
 START = "import os\nfrom flakemill import *\nrecords = read_records(os.environ['dataset'], on_error='skip')\n"
 
 
+@pytest.mark.current_nix
 def test_every_step_shows_what_it_dropped(project, nonce):
     lines = [json.dumps({"text": text}) for text in ("x", "twice over", "y\x1b[2J", f"kept {nonce}")]
     project.write("data/a é.jsonl", "\n".join(lines) + "\n\n{broken\n")

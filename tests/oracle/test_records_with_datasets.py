@@ -29,3 +29,14 @@ def test_each_reads_the_others_files(tmp_path):
     write_records(tmp_path / "ours.parquet", data)
     ours = datasets.Dataset.from_parquet(str(tmp_path / "ours.parquet"), cache_dir=str(tmp_path / "cache"))
     assert ours.to_list() == ROWS
+
+
+def test_a_saved_folder_gives_each_split_and_no_cache(tmp_path):
+    data = datasets.Dataset.from_list(ROWS)
+    parts = {"train": data.select(range(9)), "test": data.select([9]), "extra": data.select([10, 11])}
+    datasets.DatasetDict(parts).save_to_disk(tmp_path, num_shards={"train": 3})
+    datasets.DatasetDict(parts).save_to_disk(tmp_path)
+    datasets.load_from_disk(tmp_path).map(lambda row: {"label": 7})
+    assert list(tmp_path.glob("train/cache-*"))
+    for name, part in parts.items():
+        assert list(read_records(tmp_path, split=name)) == part.to_list()

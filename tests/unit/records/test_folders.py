@@ -77,6 +77,11 @@ def test_a_folder_without_splits_is_for_training_unless_it_is_named_otherwise(fo
         assert texts(path, split="test") == ["test/a.txt"]
 
 
+def test_a_pushed_name_counts_for_more_than_its_folder(folder):
+    train, test = (f"train/{name}-00000-of-00001.parquet" for name in ("train", "test"))
+    assert texts(folder(train, test), split="train") == [train]
+
+
 def test_a_split_word_in_a_few_titles_is_no_split(folder):
     assert len(texts(folder("a.txt", "b.txt", "c.txt", "the night train.txt", "the test.txt"))) == 5
 

@@ -326,6 +326,7 @@ def test_a_guess_does_not_garble_utf8_further_down(read):
     [
         ("a.jsonl", b'{"a":"\xc3\xa9"}\n{"a":"caf\xe9"}\n{"a":"y"}\n', 2, "bad encoding"),
         ("a.jsonl", b'{"a":"x"}\n\xff\xfe\n{"a":"y"}\n', 2, "bad encoding"),
+        ("a.jsonl", b'{"a":"x"}\n\xff\xfe' + b"?" * 30 + b'\n{"a":"y"}\n', 2, "bad encoding"),
         ("a.json", b'[{"a":"\xc3\xa9"},\n{"a":"\xe9"},\n{"a":"y"}]', 2, "bad encoding"),
         ("a.csv", b"a,b\nx,\xe9\n\xc3\xa9,1\ny,2\n", 2, "bad encoding"),
         ("a.txt", b"x\r\n\r\ncaf\xe9\r\ny", 3, "bad encoding"),

@@ -54,13 +54,11 @@ def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
 
 
 def _is_in(file: DataFile, split: str | None, wanted: str) -> bool:
+    if wanted not in USUAL_SPLITS:
+        return wanted in (split, plain_name(file.path).stem, *_folders(file))
     # A repository that was pushed to the Hub can have both "dev" and "validation", so its names are exact.
-    usual = (
-        None
-        if file.path.name.lower().startswith(f"{split}-") and _PUSHED.match(file.path.name)
-        else USUAL_SPLITS.get(split or "")
-    )
-    return wanted in (split, usual, plain_name(file.path).stem, *_folders(file))
+    is_exact = file.path.name.lower().startswith(f"{split}-") and _PUSHED.match(file.path.name)
+    return wanted == split or (not is_exact and wanted == USUAL_SPLITS.get(split or ""))
 
 
 def split_of(file: DataFile) -> str | None:

@@ -104,7 +104,8 @@ class TextFile:
         sample = b"".join(lines.values())
         if _is_utf8(sample) or 10 * sum(map(_is_utf8, lines.values())) >= len(lines):
             return "utf-8"  # with damaged lines
-        if name := size >= _SMALLEST_SAMPLE and _detect(sample):
+        name = _detect(sample) if size >= _SMALLEST_SAMPLE else None
+        if name and "\n".encode(name) == b"\n":  # the other lines are ASCII, and must stay so
             word = next(filterfalse(str.isascii, sample.decode(name, "replace").split()), "")
             warn(
                 f"{self.path} is not UTF-8, and was read as {name}, which gives words such as {word[:40]!r}. "
