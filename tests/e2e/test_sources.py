@@ -8,6 +8,7 @@ import socket
 
 import pytest
 
+from flakemill.host.project import flake
 from support.hub import Hub
 
 GPT2_COMMIT = "607a30d783dfa663caf39e06633721c8d4cfcd7e"
@@ -133,8 +134,11 @@ def test_pin_and_build_download_once_and_editing_a_script_never_again(project, h
         build(project, "host", block + step)
         assert sorted(hub.downloads()) == sorted(files)
     assert not list((tmp_path / "cache" / "flakemill" / "sources").glob("*/"))
-    (root,) = (tmp_path / "cache").rglob("source-*")
-    assert str(root) in project.run("nix-store", "--query", "--roots", root.resolve()).stdout
+    [download] = flake.plan(project.folder, ["demo"])["nodes"]["datasets.demo"]["downloads"]
+    assert (
+        str(tmp_path / "cache")
+        in project.run("nix-store", "--query", "--roots", download["storePath"]).stdout
+    )
 
 
 @pytest.mark.parametrize(
