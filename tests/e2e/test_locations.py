@@ -164,6 +164,7 @@ def test_the_configuration_names_mirrors_for_every_kind_of_source(project, data,
         ('{ location = "s3://me:ses" + "ame@b/p"; files.a = ""; }', "holds credentials"),
     ],
 )
+@pytest.mark.current_nix
 def test_other_ways_to_name_outside_data_lead_to_pin(project, src, words):
     project.declare(f"datasets.demo.src = {src};")
     message = project.flakemill("why", "demo", ok=False).stderr
@@ -195,6 +196,7 @@ def test_a_flake_that_holds_much_data_is_told_of_pin(project):
     assert "(26 MB in data)" in project.flakemill("why", "demo").stderr
 
 
+@pytest.mark.current_nix
 def test_a_long_list_is_evaluated_once_and_again_after_any_change(project, data, tmp_path):
     for number in range(300):
         (data / f"{number}.txt").touch()
@@ -204,6 +206,7 @@ def test_a_long_list_is_evaluated_once_and_again_after_any_change(project, data,
     def planned():
         return json.loads(project.flakemill("why", "demo", "--json").stdout)[0]["path"]
 
+    project.nix("flake", "lock")  # a flake that changes while it is evaluated is not kept
     first = planned()
     [kept] = (tmp_path / "cache/flakemill/plans").iterdir()
     written = kept.stat().st_mtime_ns
