@@ -1,23 +1,21 @@
 """A tokenizer from one of Hugging Face's files."""
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill._pickling import field
-from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError, MissingFileError
+from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
 from flakemill.tokenizers.chat.template_files import with_named
-from flakemill.tokenizers.files import common_parts, config, engine_choice
-from flakemill.tokenizers.files.spec import Settings, Spec, blaming, read_file
+from flakemill.tokenizers.files import common_parts, config, config_tokens, engine_choice, folder
+from flakemill.tokenizers.files.spec import Settings, Spec, blaming
 from flakemill.tokenizers.simple import SimpleTokenizer
 
 
 class Tokenizer(BaseTokenizer):
-    """The tokenizer of a tokenizer.json, or of a model's folder that holds one.
+    """The tokenizer of a tokenizer.json, or of a model's folder with that or vocab.json and merges.txt.
 
     With no path it is an untrained word-level tokenizer, as `SimpleTokenizer(vocab_size=vocab_size)` is.
     """
@@ -32,10 +30,13 @@ class Tokenizer(BaseTokenizer):
             return
         if vocab_size is not None:
             raise InvalidValueError("a tokenizer from a file has its own size; leave out vocab_size")
-        file = _tokenizer_file(path)
+        file, self._source = folder.read_tokenizer(path)
         with blaming(file):
-            self._source = read_file(file)
             spec, engine, frame = engine_choice.load(self._source)
+        if more := config_tokens.missing_from(engine, file):
+            with blaming(file):
+                self._source = config_tokens.with_tokens(self._source, more)
+                spec, engine, frame = engine_choice.load(self._source)
         self._install(engine, config.read_settings(file, spec, engine), frame)
 
     def train(
@@ -86,15 +87,3 @@ class Tokenizer(BaseTokenizer):
         if settings.chat_template is not None:
             checked_text(settings.chat_template, "chat_template")
         self._install(engine, settings, frame)
-
-
-def _tokenizer_file(path: StrPath) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidTypeError(f"Tokenizer takes a path, or vocab_size= by name, not {type(path).__name__}")
-    file = Path(path, "tokenizer.json") if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise MissingFileError(
-            f"there is no file {file}; Tokenizer takes a tokenizer.json or a folder that holds one, and "
-            "downloads nothing"
-        )
-    return file

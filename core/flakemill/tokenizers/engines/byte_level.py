@@ -1,6 +1,7 @@
 """Byte-level BPE on our own encoder."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -52,8 +53,11 @@ class ByteLevelEngine(StagedEngine):
     def token_id(self, name: str) -> int | None:
         if name in self.added.tokens:
             return self.added.tokens[name].id
-        wanted = unspell(name) or name.encode()
-        return next((id_ for id_, token in enumerate(self._tokens) if token == wanted), None)
+        return self._ids_by_bytes.get(unspell(name) or name.encode())
+
+    @cached_property
+    def _ids_by_bytes(self) -> dict[bytes, int]:
+        return {token: id_ for id_, token in reversed(list(enumerate(self._tokens)))}
 
     def token_name(self, id_: int) -> str:
         return self._tokens[id_].decode() if id_ in self._hidden else spell(self._tokens[id_])

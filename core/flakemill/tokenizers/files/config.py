@@ -10,6 +10,7 @@ from flakemill._files import StrPath, atomic_write
 from flakemill.errors import FormatError
 from flakemill.tokenizers.chat import template_files
 from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.files.config_tokens import CONFIG_FILES
 from flakemill.tokenizers.files.spec import OUR_KEY, Settings, Spec, blaming, parse_json, read_file
 from flakemill.tokenizers.notices import warn
 
@@ -62,7 +63,7 @@ def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
         settings = updated(inferred(spec, engine), spec.get("role_to_token") or {}, engine, file)
         settings = updated(settings, ours, engine, file)
         settings = template_files.with_named(settings, ours.get("named_templates"))
-    for path in map(file.with_name, ("special_tokens_map.json", "tokenizer_config.json")):
+    for path in map(file.with_name, CONFIG_FILES):
         if path.is_file():
             with blaming(path):
                 settings = updated(settings, parse_json(read_file(path)), engine, path)
