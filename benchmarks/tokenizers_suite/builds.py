@@ -25,9 +25,11 @@ PEERS = {
     "fastokens": ["fastokens==0.3.5"],
     "tokie": ["tokie==0.1.4"],
     "tiktoken": ["tiktoken==0.14.0"],
+    "sentencepiece": ["sentencepiece==0.2.3"],
     "tokenizers 0.23": ["tokenizers==0.23.3"],
 }
 ENCODERS = ["gigatoken", "tokenizers 1.0", "fastokens", "tokie", "tiktoken"]
+FAMILY_PEERS = ["tokenizers 1.0", "tokie", "gigatoken", "sentencepiece"]
 TRAINERS = ["gigatoken", "tokenizers 0.23"]
 NUMPY = "numpy==2.4.6"
 

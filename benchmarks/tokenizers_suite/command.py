@@ -13,6 +13,7 @@ from benchmarks._process import ROOT
 from benchmarks.tokenizers_suite import chart
 from benchmarks.tokenizers_suite.builds import ENCODERS, PEERS
 from benchmarks.tokenizers_suite.corpora import MAIN, Corpora
+from benchmarks.tokenizers_suite.families import FAMILIES
 from benchmarks.tokenizers_suite.race import Track
 from benchmarks.tokenizers_suite.rows import GROUPS, Bench, Row
 from flakemill._files import atomic_write
@@ -29,9 +30,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
     parser.add_argument("--rows", choices=GROUPS, help=f"some of: {', '.join(GROUPS)}", **several)
     parser.add_argument("--against", choices=ENCODERS, help=f"some of: {', '.join(ENCODERS)}", **several)
-    corpora = (
-        f'for the encode rows, some of: {", ".join(MAIN)}, or files of {{"text": ...}} lines (.jsonl, .xz)'
-    )
+    parser.add_argument("--family", choices=FAMILIES, help=f"some of: {', '.join(FAMILIES)}", **several)
+    corpora = f'to encode, some of: {", ".join(MAIN)}, or files of {{"text": ...}} lines (.jsonl, .xz)'
     parser.add_argument("--corpus", help=corpora, **several)
     parser.add_argument("--rounds", type=int, default=3, help="runs of each, of which the fastest counts (3)")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="where to draw the chart")
@@ -42,8 +42,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
-    if options.update_docs and (options.rows or options.against or options.corpus):
-        parser.error("--update-docs takes a whole run: leave out --rows, --against and --corpus")
+    if options.update_docs and (options.rows or options.against or options.corpus or options.family):
+        parser.error("--update-docs takes a whole run: leave out --rows, --against, --corpus and --family")
     return options
 
 
@@ -74,7 +74,8 @@ def write(path: Path, text: str) -> None:
 def run(arguments: list[str]) -> int:
     options = parse(arguments)
     track = Track(Corpora(options.data, options.peers), options.peers, options.rounds)
-    bench = Bench(track, list(dict.fromkeys(options.against or ENCODERS)), options.corpus or MAIN)
+    peers = list(dict.fromkeys(options.against or ENCODERS))
+    bench = Bench(track, peers, options.corpus or [], options.family or FAMILIES)
     rows: list[Row] = []
     try:
         for name in options.rows or GROUPS:
@@ -82,6 +83,8 @@ def run(arguments: list[str]) -> int:
     finally:  # what was measured before a failure is still worth having
         report = f"{table(rows)}\n{conditions(options.rounds)}"
         print(report if rows else "", end="")
+    for remark in track.remarks:
+        print(f"note: {remark}")
     for row in rows:
         if not row.met:
             target = f"at least {row.least:.2g}" if row.least else f"at most {row.most:.2g}"
@@ -90,7 +93,7 @@ def run(arguments: list[str]) -> int:
         print(f"error: {difference}", file=sys.stderr)
     if track.differences:
         return 1
-    print("All ids and merges are equal.")
+    print("All other ids are equal." if track.remarks else "All ids and merges are equal.")
     if bench.speeds or bench.training:
         default = PAGE.with_suffix(".svg") if options.update_docs else ROOT / "build" / "speed.svg"
         write(options.chart or default, chart.draw(bench.speeds, bench.training))

@@ -73,7 +73,7 @@ class Flakemill(Contender):
         return self.reader(path)
 
     def encode_batch(self, tok: Any, texts: list[str]) -> Any:
-        return tok.encode_batch(texts, threads=self.threads)
+        return tok.encode_batch(texts, add_special_tokens=False, allow_special=True, threads=self.threads)
 
     def flat_ids(self, batch: Any) -> Any:
         return batch.ids
@@ -172,6 +172,16 @@ class Tokie(Contender):
 
     def flat_ids(self, batch: Any) -> Any:
         return batch[0]
+
+
+class Sentencepiece(Contender):
+    module = "sentencepiece"
+
+    def load(self, path: str) -> Any:
+        return self.library.SentencePieceProcessor(path)
+
+    def encode_batch(self, tok: Any, texts: list[str]) -> Any:
+        return tok.encode(texts, num_threads=self.threads)
 
 
 class Tiktoken(Contender):

@@ -14,7 +14,8 @@ from benchmarks._process import BenchmarkError
 from flakemill._files import sha256_of
 
 MAIN = ["English", "multilingual", "source code", "SNLI"]
-GPT2_REVISION = "607a30d783dfa663caf39e06633721c8d4cfcd7e"
+# One text in this many is a corpus's "part". Stand-in tokenizers are trained on the "rest".
+PART = {"English": 6, "multilingual": 2}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class Corpus:
 
 
 class Corpora:
-    """By name: one of `MAIN`, "English sample", "sentences", "random N", "repeated N", or a file's path."""
+    """By name: one of `MAIN`, "English sample", "sentences", "random N", "repeated N", or a file's path.
+
+    "English" and "multilingual" may be followed by "part" or "rest".
+    """
 
     def __init__(self, data: Path, cache: Path) -> None:
         self.data, self.cache = data, cache
@@ -53,7 +57,10 @@ class Corpora:
             case ["SNLI" | "sentences"]:
                 splits = ["train", "validation", "test"]
                 files = [self.data / f"snli/plain_text/{split}-00000-of-00001.parquet" for split in splits]
-            case ["English" | "multilingual" as language] | ["English" as language, "sample"]:
+            case ["English" | "multilingual" as language] | [
+                "English" | "multilingual" as language,
+                "sample" | "part" | "rest",
+            ]:
                 files = [self.data / f"text/{language.lower()}.jsonl.xz"]
             case _:
                 files = [Path(name)]
@@ -82,6 +89,9 @@ class Corpora:
                 return list(dict.fromkeys(self._read("SNLI")))
             case ["English", "sample"]:
                 return self._read("English")[:400]
+            case ["English" | "multilingual" as language, "part" | "rest" as which]:
+                texts = enumerate(self._read(language))
+                return [text for index, text in texts if (index % PART[language] == 0) == (which == "part")]
         with lzma.open(files[0]) if files[0].suffix == ".xz" else files[0].open("rb") as lines:
             try:
                 return [json.loads(line)["text"] for line in lines if line.strip()]
@@ -89,12 +99,3 @@ class Corpora:
                 raise BenchmarkError(
                     f'{files[0]} should hold one {{"text": ...}} a line: {error!r}'
                 ) from error
-
-
-def gpt2_file() -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download("openai-community/gpt2", "tokenizer.json", revision=GPT2_REVISION))
-    except OSError as error:
-        raise BenchmarkError(f"GPT-2's tokenizer.json could not be downloaded: {error}") from error

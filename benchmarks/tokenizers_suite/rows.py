@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from benchmarks.tokenizers_suite.builds import BY_NIX, OURS, TRAINERS, UNGUARDED
+from benchmarks.tokenizers_suite.builds import BY_NIX, FAMILY_PEERS, OURS, TRAINERS, UNGUARDED
+from benchmarks.tokenizers_suite.corpora import MAIN
 from benchmarks.tokenizers_suite.race import Job, Track
 
 THREADS = {1: "1 thread", 2: "2 threads"}
 TRAINED_SIZES = [1024, 32768]
+LONG_WORDS = {"random": "random letters", "repeated": "one letter"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Bench:
 
     track: Track
     peers: Sequence[str]
-    corpora: Sequence[str]
+    corpora: Sequence[str]  # those that the user chose, if any
+    families: Sequence[str]
     speeds: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # MB/s on 1 and 2 threads
     training: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # seconds
 
@@ -50,7 +54,7 @@ def duration(seconds: float) -> str:
 
 def encoding(bench: Bench) -> Iterator[Row]:
     names, ratios = [OURS, *bench.peers], []
-    for corpus in bench.corpora:
+    for corpus in bench.corpora or MAIN:
         jobs = [Job(name, "encode", corpus, threads) for threads in THREADS for name in names]
         label = Path(corpus).name
         speeds = bench.speeds[label] = {name: [] for name in names}
@@ -64,6 +68,30 @@ def encoding(bench: Bench) -> Iterator[Row]:
                 f"Encode {label}, {threads}", f"{ours:.0f} MB/s", f"{peer}: {best:.0f} MB/s", ours / best, 1
             )
     yield Row(f"Geometric mean of those {len(ratios)}", "", "", geometric_mean(ratios), 1.5)
+
+
+def families(bench: Bench) -> Iterator[Row]:
+    ratios = []
+    for family, corpus in product(bench.families, bench.corpora or ["English part", "multilingual part"]):
+        has_own_format = bench.track.models(family)[1] is not None
+        peers = [name for name in FAMILY_PEERS if name != "sentencepiece" or has_own_format]
+        jobs = [
+            Job(name, "encode", corpus, count, family=family) for count in THREADS for name in [OURS, *peers]
+        ]
+        speeds = iter([bench.speed(corpus, result) for result in bench.track.race(jobs)])
+        for threads in THREADS.values():
+            ours = next(speeds)
+            best, peer = max((next(speeds), name) for name in peers)
+            ratios.append(ours / best)
+            work = f"{family}, {Path(corpus).name.removesuffix(' part')}, {threads}"
+            yield Row(work, f"{ours:.0f} MB/s", f"{peer}: {best:.0f} MB/s", ours / best, 1)
+    yield Row(f"Geometric mean of those {len(ratios)}", "", "", geometric_mean(ratios), 2.5)
+
+
+def long_words(bench: Bench) -> Iterator[Row]:
+    for family, (kind, letters) in product(bench.families, LONG_WORDS.items()):
+        small, large = (Job(OURS, "encode", f"{kind} {size}", family=family) for size in (10**5, 10**6))
+        yield _growth(bench, f"{family}, 1 MB word of {letters}", small, large, 20)
 
 
 def two_threads(bench: Bench) -> Iterator[Row]:
@@ -141,7 +169,7 @@ def _growth(bench: Bench, work: str, small: Job, large: Job, most: float) -> Row
 
 def scaling(bench: Bench) -> Iterator[Row]:
     # Ten times the input: linear is 10 and quadratic is 100. One word outgrows the processor's caches.
-    for kind, letters in [("random", "random letters"), ("repeated", "one letter")]:
+    for kind, letters in LONG_WORDS.items():
         for task, options in [("encode", {}), ("train", {"size": 4096})]:
             small, large = (Job(OURS, task, f"{kind} {size}", 1, options) for size in (10**5, 10**6))
             yield _growth(bench, f"1 MB word of {letters}: {task}", small, large, 20)
@@ -162,6 +190,8 @@ def scaling(bench: Bench) -> Iterator[Row]:
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "encode": encoding,
+    "families": families,
+    "long-words": long_words,
     "threads": two_threads,
     "train": training,
     "nix": built_by_nix,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import pickle
 import string
@@ -42,9 +43,20 @@ def rotated(texts: list[str], places: int) -> Iterator[str]:
 
 
 def encode(
-    library: Contender, texts: list[str], model: str, *, copies: int = 1, check: bool = True
+    library: Contender,
+    texts: list[str],
+    model: str,
+    *,
+    copies: int = 1,
+    check: bool = True,
+    may_refuse: bool = False,
 ) -> Result:
-    tok, texts = library.load(model), texts * copies
+    try:
+        tok, texts = library.load(model), texts * copies
+    except Exception as error:
+        if not may_refuse:
+            raise
+        return {"seconds": math.inf, "refused": str(error)}
     batch, seconds = timed(lambda: library.encode_batch(tok, texts))
     if not check:
         return {"seconds": seconds}

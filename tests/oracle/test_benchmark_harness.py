@@ -38,7 +38,7 @@ def test_a_process_is_pinned_and_its_memory_is_its_own(module):
 def test_the_report_follows_the_measurements(peer, status, expected, module, monkeypatch, tmp_path, capsys):
     process, race = module("_process"), module("tokenizers_suite.race")
     results = {"flakemill": {"seconds": 1, "digest": "same"}, "tokie": peer}
-    monkeypatch.setattr(race, "gpt2_file", Path)
+    monkeypatch.setattr(race, "model_files", lambda *_: (Path(), None))
     monkeypatch.setattr(race, "build_of", lambda name, _: module("tokenizers_suite.builds").Build(name, name))
     monkeypatch.setattr(
         race, "run_pinned", lambda words, **_: process.Run(0, 0, json.dumps(results[words[0]]))
