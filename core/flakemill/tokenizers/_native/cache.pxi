@@ -73,6 +73,11 @@ cdef inline Slot* probe(const Table* table, Key key, bint* found) noexcept nogil
     return slot
 
 
+cdef inline void prefetch_spilled(const Table* table, const Slot* slot) noexcept nogil:
+    cdef uint64_t high = acquire(&slot.key.high)
+    prefetch(table.spill + (acquire(&slot.value[0]) if BUSY < high < INLINE else 0))
+
+
 cdef inline bint insert(Table* table, Key key, bint spilled, uint64_t first, uint64_t second) noexcept nogil:
     """Gives up, at no cost but speed, if there is no room or another thread takes the slot first."""
     cdef bint found = False

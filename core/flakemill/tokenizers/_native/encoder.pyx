@@ -18,7 +18,8 @@ from flakemill._native.intrinsics cimport (
     prefetch, raise_pending, release, store32, unlikely, unmap_table
 )
 from flakemill.tokenizers._native.merges cimport (
-    GROUP, NO_ID, SHORT_WORD, Alarm, Merges, MergeTable, ShortWord, merge_group, merge_long, should_stop
+    GROUP, ID_BITS, NO_ID, SHORT_WORD, Alarm, Merges, MergeTable, ShortWord, merge_group, merge_long,
+    should_stop
 )
 from flakemill.tokenizers._native.normalizer cimport Normalizer, Rules, Spacing, mark_spaces, normalize
 from flakemill.tokenizers._native.pieces cimport Pieces, PieceTable, encode_pieces, longest_token
@@ -46,6 +47,7 @@ cdef extern from "Python.h":
 
 
 include "cache.pxi"
+include "whole_words.pxi"
 include "lookup.pxi"
 include "watch.pxi"
 include "stages.pxi"
@@ -107,7 +109,7 @@ cdef class Encoder:
             self.model.marks_spaces = True
             self.model.spacing = {name: bool(on) for name, on in spacing._asdict().items()}
         if ignore_merges:
-            self.index_whole_words()
+            index_whole_words(&self.model.whole, self.decoder)
         for at_start in range(2):
             self.after_normalizing[at_start] = past_normalizer(self.model, at_start)
         if normalizer is not None:
@@ -116,7 +118,7 @@ cdef class Encoder:
             self.index_added(added)
 
     def __dealloc__(self):
-        free(self.model.whole.ids)
+        free(self.model.whole.entries)
 
     cdef int index_added(self, dict added) except -1:
         spellings = [b""] * len(self.numbers)
@@ -125,21 +127,6 @@ cdef class Encoder:
         cdef Pieces trie = Pieces(spellings)
         self.owners += [trie, build_watch(&self.added_watch, added)]
         self.model.added, self.model.added_watch = &trie.table, &self.added_watch
-        return 0
-
-    cdef int index_whole_words(self) except -1:
-        cdef WholeWords* whole = &self.model.whole
-        cdef size_t id, size, bits = (2 * len(self.numbers) + 1).bit_length()
-        whole.ids = <uint32_t*>malloc(sizeof(uint32_t) << bits)
-        if whole.ids == NULL:
-            raise MemoryError
-        whole.shift, whole.spellings, whole.starts = 32 - bits, self.decoder.spellings, self.decoder.starts
-        for id in range(1ULL << bits):
-            whole.ids[id] = NO_ID
-        for id in range(self.decoder.count):
-            size = whole.starts[id + 1] - whole.starts[id]
-            if size and not self.decoder.special[id]:
-                whole_word(whole, whole.spellings + whole.starts[id], size)[0] = id
         return 0
 
     def encode(self, text):

@@ -45,14 +45,7 @@ cdef inline size_t leftmost(const Tree* tree, uint32_t rank) noexcept nogil:
 cdef Py_ssize_t merge_long(
     const MergeTable* table, const uint8_t* word, size_t size, uint32_t* ids, Alarm* alarm
 ) noexcept nogil:
-    cdef size_t count = 0, i
-    if table.character_ids != NULL:
-        count, size = read_characters(table, word, size, ids), 0
-    for i in range(size):
-        ids[count] = table.byte_ids[word[i]]
-        count += ids[count] != NO_ID
-        if i & 0xFFFF == 0xFFFF and should_stop(alarm):
-            return -1
+    cdef size_t count = read_symbols(table, word, size, ids)
     if count < 2:
         return count
     cdef uint32_t* memory = <uint32_t*>malloc((2 * count + count // 4 + FAN * MAX_LEVELS) * sizeof(uint32_t))

@@ -7,14 +7,8 @@ ctypedef fused Id:
 cdef enum:
     CHUNK = 512  # words whose keys are made in one go
     AHEAD = 24  # words between asking memory for a slot and reading it
-
-
-# Finds a whole word in the vocabulary, for ignore_merges.
-cdef struct WholeWords:
-    uint32_t* ids  # an open-addressed table; NULL without ignore_merges
-    int shift
-    const uint8_t* spellings
-    const uint32_t* starts
+    HOME_SHIFT = 32 - MAX_BITS - SLOT_BITS
+    LONG_ON_AVERAGE = 7  # bytes; where words are, many are too long to be their own keys
 
 
 # The stages that a text goes through, in order. Those that are NULL are left out.
@@ -80,18 +74,6 @@ cdef void free_worker(Worker* worker) noexcept nogil:
     worker.capacity = 0
 
 
-cdef inline uint32_t* whole_word(const WholeWords* whole, const uint8_t* word, size_t size) noexcept nogil:
-    """The entry that holds the word's id, or the empty one where it would go."""
-    cdef size_t at = hash_of(any_key_of(word, size)) >> whole.shift
-    cdef const uint32_t* span
-    while whole.ids[at] != NO_ID:
-        span = whole.starts + whole.ids[at]
-        if span[1] - span[0] == size and memcmp(whole.spellings + span[0], word, size) == 0:
-            break
-        at = (at + 1) & 0xFFFFFFFFU >> whole.shift
-    return whole.ids + at
-
-
 cdef inline Id* emit(const Slot* slot, Id* out) noexcept nogil:
     """Writes all that the slot can hold, and advances by as many as it does."""
     memcpy(out, &slot.value[0], 16)
@@ -128,6 +110,8 @@ cdef Id* fill_gaps(Worker* worker, Id* out) noexcept nogil:
     cdef Id* unmoved = out
     cdef Id* place
     cdef size_t shift = 0, i
+    if worker.model.whole.entries != NULL:
+        find_whole_words(&worker.model.whole, worker.new_words, worker.waiting)
     merge_group(worker.model.merges, worker.new_words, worker.waiting)
     for i in range(worker.waiting):
         shift += worker.new_words[i].count
@@ -150,7 +134,6 @@ cdef Id* encode_other(Worker* worker, const uint8_t* word, size_t size, Id* out)
     cdef const Model* model = worker.model
     cdef const Slot* slot
     cdef const uint8_t* spilled
-    cdef const uint32_t* id
     cdef Py_ssize_t count
     cdef bint found = False
     if size <= MAX_CACHED_WORD:
@@ -162,20 +145,19 @@ cdef Id* encode_other(Worker* worker, const uint8_t* word, size_t size, Id* out)
             if size <= KEY_BYTES or memcmp(spilled + slot.value[1], word, size) == 0:
                 memcpy(out, spilled, slot.value[1])
                 return out + slot.value[1] // sizeof(Id)
-    if model.whole.ids != NULL:
-        id = whole_word(&model.whole, word, size)
-        if id[0] != NO_ID:
-            return emit_new(worker, word, size, id, 1, out)
     if model.pieces != NULL:
         count = encode_pieces(model.pieces, word, size, worker.merged, &worker.alarm)
         return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
     if size > SHORT_WORD:
-        count = merge_long(model.merges, word, size, worker.merged, &worker.alarm)
+        worker.merged[0], count = whole_id(&model.whole, word, size), 1
+        if worker.merged[0] == NO_ID:
+            count = merge_long(model.merges, word, size, worker.merged, &worker.alarm)
         return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
 
     worker.gaps[worker.waiting] = Gap(out, worker.next_end)
     worker.new_words[worker.waiting].data = word
     worker.new_words[worker.waiting].size = size
+    worker.new_words[worker.waiting].count = 0
     worker.waiting += 1
     return fill_gaps(worker, out) if worker.waiting == GROUP else out
 
@@ -197,24 +179,45 @@ cdef inline size_t emit_hits(
     return i
 
 
+cdef void find_long_homes(
+    const uint8_t* data, const uint32_t* starts, size_t count, size_t mask, uint32_t* homes
+) noexcept nogil:
+    """So that memory is asked early for the slots of long words too."""
+    cdef uint32_t[CHUNK + AHEAD + 1] which
+    cdef size_t found = 0, i, size
+    for i in range(count):
+        which[found] = i
+        found += KEY_BYTES < starts[i + 1] - starts[i] <= MAX_CACHED_WORD
+    for i in range(found):
+        size = starts[which[i] + 1] - starts[which[i]]
+        homes[which[i]] = hash_of(any_key_of(data + starts[which[i]], size)) >> HOME_SHIFT & mask
+
+
 cdef Py_ssize_t look_up_words(Worker* worker, bint starts_text, const Frame* frame, Id* ids) noexcept nogil:
     """Returns the number of ids, or -1."""
     cdef const uint8_t* data = worker.words.text.data
     cdef const uint32_t* starts = worker.words.starts
     cdef const char* slots = <const char*>worker.cache.slots
-    cdef size_t left = worker.words.count, mask = worker.cache.mask << SLOT_BITS, count, known, i
+    cdef size_t left = worker.words.count, mask = worker.cache.mask << SLOT_BITS, count, known, i, ahead
     cdef Key[CHUNK + AHEAD] keys
     cdef uint32_t[CHUNK + 2 * AHEAD] homes  # in bytes from the first slot
-    cdef bint avx2 = vectors_in_use()
+    cdef bint avx2 = vectors_in_use(), many_long
     cdef Id* out = emit_ids(frame.ids, frame.before if starts_text else 0, ids)
     while left:
         count, known = min(left, <size_t>CHUNK), min(left, <size_t>CHUNK + AHEAD)
-        make_keys(avx2, data, starts, known, 32 - MAX_BITS - SLOT_BITS, mask, keys, homes)
+        make_keys(avx2, data, starts, known, HOME_SHIFT, mask, keys, homes)
+        many_long = starts[count] - starts[0] > LONG_ON_AVERAGE * count
+        if many_long:
+            find_long_homes(data, starts, known, mask, homes)
+        ahead = 0 if many_long else count
         memset(homes + known, 0, AHEAD * sizeof(uint32_t))
         for i in range(min(count, <size_t>AHEAD)):
             prefetch(slots + homes[i])
         i = emit_hits(slots, keys, homes, 0, count, &out)
         while i < count:
+            while ahead < min(i + AHEAD // 2, count):  # and for what those slots keep in the spill
+                prefetch_spilled(worker.cache, <const Slot*>(slots + homes[ahead]))
+                ahead += 1
             if data[starts[i]] != TEXT_END:
                 out = encode_other(worker, data + starts[i], starts[i + 1] - starts[i], out)
                 if out == NULL:

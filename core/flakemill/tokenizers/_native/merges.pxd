@@ -10,6 +10,11 @@ cdef enum:
     GROUP = 16  # short words that are merged side by side
 
 
+# A character of two or three bytes that merges make one token of, and the highest rank among those.
+cdef struct Shortcut:
+    uint32_t id, rank
+
+
 cdef struct MergeTable:
     # A perfect hash of the pairs: the pilot of a pair's bucket chooses its entry, so nothing is probed.
     uint64_t* entries  # left id, right id, rank
@@ -20,6 +25,10 @@ cdef struct MergeTable:
     uint32_t* byte_pair_ranks  # by two bytes, as load16() reads them
     uint32_t[256] byte_ids
     uint8_t[65536] can_cut  # by two bytes: no merge joins a token ending in one to one starting in the other
+    Shortcut* shortcuts  # by code point; the rank is NO_ID where there is none
+    # By the two bytes where characters meet: the lowest rank at which a merge across them takes only a part
+    # of the first character, and of the second.
+    uint32_t* takes_part[2]
     # For a model that starts from characters and not from bytes; else NULL.
     uint32_t* character_ids  # by code point, plus one
     uint8_t* joined_pairs  # a bitmap by pair_at(); NULL if words must not be cut
@@ -37,7 +46,7 @@ cdef struct Alarm:
 
 cdef struct ShortWord:
     const uint8_t* data  # with one more byte that can be read
-    size_t size, count
+    size_t size, count  # a word whose count is not 0 has its ids already
     uint32_t[SHORT_WORD] ids
 
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
-from flakemill._native.characters cimport is_utf8
+from flakemill._native.characters cimport is_utf8, read_character
 from flakemill._native.intrinsics cimport (
     acquire, claim, interrupted, items_of, least_of_16, load16, lowest_bit, prefetch, unlikely
 )
@@ -137,12 +137,15 @@ cdef class Merges:
             table.byte_pair_ranks[both] = rank_of(table, first, second)
             if first == NO_ID or second == NO_ID:
                 table.can_cut[both] = False  # dropping a byte makes neighbours of those around it
+        index_shortcuts(table, tokens, rows, count)
 
     def __dealloc__(self):
         free(self.table.entries)
         free(self.table.pilots)
         free(self.table.results)
         free(self.table.byte_pair_ranks)
+        free(self.table.shortcuts)
+        free(self.table.takes_part[0])
         free(self.table.character_ids)
         free(self.table.joined_pairs)
 

@@ -27,6 +27,7 @@ cdef enum:
     START = 1 << MAX_BITS
     INSIDE = START + 1
     SHORT_WORD = 512  # bytes
+    FETCHED_EARLY = 12  # bytes of a WordPiece path
 
 
 # A walk down the trie.
@@ -69,6 +70,16 @@ cdef inline Path from_root(size_t root) noexcept nogil:
     return Path(root, root)
 
 
+cdef inline void prefetch_path(
+    const PieceTable* table, uint64_t hashed, const uint8_t* at, const uint8_t* end
+) noexcept nogil:
+    end = min(end, at + FETCHED_EARLY)
+    while at < end:
+        hashed = extended(hashed, point_at(at))
+        prefetch(table.nodes + (hashed >> (64 - table.bits)))
+        at += size_at(at)
+
+
 cdef inline const uint8_t* longest_from(
     const PieceTable* table, size_t root, const uint8_t* at, const uint8_t* end, uint32_t* id
 ) noexcept nogil:
@@ -105,6 +116,7 @@ cdef size_t word_pieces(
             characters += at[i] & 0xC0 != 0x80
     while at < end:
         if characters <= table.longest_word:
+            prefetch_path(table, INSIDE if count else START, at, end)
             at = longest_from(table, INSIDE if count else START, at, end, ids + count)
         if characters > table.longest_word or at == NULL:
             ids[0] = table.unknown
@@ -183,13 +195,12 @@ cdef Py_ssize_t best_pieces(
     cdef uint32_t* places = <uint32_t*>(best + size + 1)
     cdef uint32_t* points = ids
     cdef size_t count = 0, at = 0, i
-    cdef uint64_t one = 0, two = 0
+    cdef uint64_t[4] ending = [0, 0, 0, 0]  # hashes of the last one to four characters
     while at < size:
         points[count], places[count] = point_at(word + at), at
-        prefetch(table.nodes + (extended(two, points[count]) >> (64 - table.bits)))
-        two = extended(one, points[count])
-        prefetch(table.nodes + (two >> (64 - table.bits)))
-        one = extended(START, points[count])
+        for i in range(3, -1, -1):
+            ending[i] = extended(ending[i - 1] if i else START, points[count])
+            prefetch(table.nodes + (ending[i] >> (64 - table.bits)))
         at += size_at(word + at)
         count += 1
         best[count] = Best(-INFINITY, 0, START)

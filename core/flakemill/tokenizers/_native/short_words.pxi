@@ -22,38 +22,49 @@ cdef struct Progress:
     const uint64_t* entries[2]
 
 
-cdef inline void start_from_characters(
+cdef inline bint start_from_ascii(
     const MergeTable* table, const ShortWord* word, Progress* state
 ) noexcept nogil:
-    cdef size_t count = read_characters(table, word.data, word.size, &state.symbols[1]), i
-    state.symbols[0] = state.symbols[count + 1] = NOTHING
-    state.count = count
-    for i in range(1, 17):
-        state.queue[(count - 1) // 16 * 16 + i] = NEVER
-    for i in range(1, count + 1):
-        state.following[i], state.preceding[i] = i + 1, i - 1
-        state.queue[i] = rank_of(table, state.symbols[i], state.symbols[i + 1]) << PLACE_BITS | i
-
-
-cdef inline void start(const MergeTable* table, const ShortWord* word, Progress* state) noexcept nogil:
+    """Two bytes give a rank in one read. False if the word has more than ASCII that has tokens."""
     cdef const uint8_t* data = word.data
-    cdef size_t count = 0, i
-    cdef uint32_t id
+    cdef size_t i
+    cdef bint plain = True
+    if table.character_ids != NULL or data[word.size - 1] >= 0x80:
+        return False
     for i in range(1, 17):  # best_pair() reads 16 places at a time
         state.queue[(word.size - 1) // 16 * 16 + i] = NEVER
     for i in range(word.size):
-        id = table.byte_ids[data[i]]
-        state.symbols[count + 1] = id
+        state.symbols[i + 1] = table.byte_ids[data[i]]
         state.following[i + 1], state.preceding[i + 1] = i + 2, i
         state.queue[i + 1] = table.byte_pair_ranks[load16(data + i)] << PLACE_BITS | i + 1
-        count += id != NO_ID  # a byte with no token is dropped, as Hugging Face does
-    state.symbols[0] = state.symbols[count + 1] = NOTHING
+        plain &= (state.symbols[i + 1] != NO_ID) & (data[i] < 0x80)
+    state.symbols[0] = state.symbols[word.size + 1] = NOTHING
     state.queue[word.size] = NEVER
+    state.count = word.size
+    return plain
+
+
+cdef inline void start(const MergeTable* table, const ShortWord* word, Progress* state) noexcept nogil:
+    """Leaves in the queue where the pairs' entries are, for rank_first_pairs()."""
+    cdef const uint64_t* entry
+    cdef size_t count = read_symbols(table, word.data, word.size, &state.symbols[1]), i
+    state.symbols[0] = state.symbols[count + 1] = NOTHING
     state.count = count
-    if unlikely(count < word.size):
-        for i in range(1, word.size):
-            id = rank_of(table, state.symbols[i], state.symbols[i + 1]) if i < count else NO_ID
-            state.queue[i] = id << PLACE_BITS | i
+    for i in range(1, 17):
+        state.queue[(count - (count > 0)) // 16 * 16 + i] = NEVER
+    for i in range(1, count + 1):
+        state.following[i], state.preceding[i] = i + 1, i - 1
+        entry = entry_of(table, pair_of(state.symbols[i], state.symbols[i + 1]))
+        prefetch(entry)
+        state.queue[i] = entry - table.entries
+
+
+cdef inline void rank_first_pairs(const MergeTable* table, Progress* state) noexcept nogil:
+    cdef uint64_t pair
+    cdef size_t i
+    for i in range(1, state.count + 1):
+        pair = pair_of(state.symbols[i], state.symbols[i + 1])
+        state.queue[i] = rank_in(table.entries[state.queue[i]], pair) << PLACE_BITS | i
 
 
 cdef inline int32_t best_pair(const Progress* state) noexcept nogil:
@@ -87,19 +98,25 @@ cdef void merge_group(const MergeTable* table, ShortWord* words, size_t count) n
     cdef Progress[GROUP] states
     cdef Progress* active[GROUP]
     cdef Progress* state
-    cdef size_t left = count, kept, i, at, side
+    cdef Progress* unranked[GROUP]
+    cdef size_t left = 0, kept = 0, i, at, side
     for i in range(count):
-        if table.character_ids != NULL:
-            start_from_characters(table, words + i, &states[i])
-        else:
-            start(table, words + i, &states[i])
-        active[i] = &states[i]
+        if not words[i].count:
+            if not start_from_ascii(table, words + i, &states[i]):
+                start(table, words + i, &states[i])
+                unranked[kept] = &states[i]
+                kept += 1
+            active[left] = &states[i]
+            left += 1
+    for i in range(kept):
+        rank_first_pairs(table, unranked[i])
     while left:
         kept = 0
         for i in range(left):
             state = active[i]
             active[kept] = state
             state.best = best_pair(state)
+            prefetch(table.results + (state.best >> PLACE_BITS if state.best < NEVER else 0))
             kept += state.best < NEVER
         left = kept
         for i in range(left):
@@ -110,6 +127,8 @@ cdef void merge_group(const MergeTable* table, ShortWord* words, size_t count) n
                 at = state.places[side]
                 state.queue[at] = rank_in(state.entries[side][0], state.pairs[side]) << PLACE_BITS | at
     for i in range(count):
+        if words[i].count:
+            continue
         state, at, kept = &states[i], 1, 0
         while at <= state.count:
             words[i].ids[kept] = state.symbols[at]

@@ -74,7 +74,7 @@ cdef int find_words(Worker* worker, const Block* block, uint8_t* watched) noexce
             return NO_MEMORY
         text[0], worker.spare = worker.spare, text[0]
     # With ignore_merges, a part of a word could be taken for a token that merges do not lead to.
-    if model.merges != NULL and model.whole.ids == NULL:
+    if model.merges != NULL and model.whole.entries == NULL:
         worker.words.can_cut = <uint8_t*>model.merges.can_cut
         worker.words.joined_pairs = model.merges.joined_pairs
     return split_text(model.pattern, &worker.words)
