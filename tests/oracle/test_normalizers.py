@@ -62,7 +62,7 @@ def assert_same_map(data, texts):
 
 
 def test_the_character_map_of_t5():
-    keys = list(charsmap.replacements_in(t5_charsmap()))
+    keys = list(charsmap.replacements_in(base64.b64encode(t5_charsmap()).decode()))
     texts = [joint.join(EVERYTHING) for joint in ("", "²")] + ["\u0301".join(EVERYTHING[:0x3400])]
     assert_same_map(
         t5_charsmap(), [*texts, " ".join(keys), mixed(60_000, keys, FRAGMENTS, "\u0301\u200d\r\n")]

@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -19,10 +20,13 @@ from hypothesis import strategies as st
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, Tokenizer
 from flakemill.tokenizers.engines import patterns
 from support.models import REPOSITORIES, SAMPLE, added, model_folder, small_spec, write_model
+from support.project import CHECKOUT
 from support.stand_ins import STAND_INS, TRAINING_TEXT
 from support.tricky_text import FRAGMENTS, text_with
 from support.vocabularies import long_text
 
+# The first release ran these in the library.
+RELEASED_FINGERPRINTS = {"bert": "d139e34fa08d408f", "t5": "736bac70a343f562"}
 MODELS = [*REPOSITORIES, *STAND_INS]
 SPELLINGS = ["<|endoftext|>", "<s>", "</s>", "<mask>", "<|im_end|>", "<|eot_id|>", "[SEP]", "<tool_call>"]
 SPELLINGS += ["<|endoftext", "<extra_id_1>", "<é>", "<e\u0301>", "<left>", "<right>", "<left>x", "\t"]
@@ -107,7 +111,7 @@ def test_generated_text(load, name):
     check()
 
 
-@pytest.mark.parametrize("name", ["roberta", "llama3", "odd", "t5", "llama2"])
+@pytest.mark.parametrize("name", ["roberta", "llama3", "odd", "t5", "llama2", "mistral", "gemma"])
 def test_a_prompt_has_the_library_s_ids(load, tmp_path, name):
     folder, ours, theirs = load(name)
     names = list(ours._engine.special.tokens)[-3:]
@@ -185,6 +189,18 @@ def test_near_misses_are_never_approximated(tmp_path, change, backend):
     for text in [*SAMPLE, "catz thze ² a<s>b <s> 猫 x"]:
         assert ours.encode(text, allow_special=True) == theirs.encode(text).ids
     assert ours.encode("Hello there", allow_special=False) == theirs.encode("Hello there").ids
+
+
+def test_made_up_files_of_each_family(monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT)
+    monkeypatch.setattr("flakemill._native.characters.use_vectors", bool)  # leave that choice as it is
+    for seed in range(150):
+        import_module("tools.fuzz.families").families(random.Random(seed))
+
+
+@pytest.mark.parametrize(("name", "released"), RELEASED_FINGERPRINTS.items())
+def test_the_fingerprint_does_not_follow_the_backend(load, name, released):
+    assert load(name)[1].fingerprint.startswith(released)
 
 
 def test_with_tokenizers_1(load, tmp_path):

@@ -8,11 +8,12 @@ import warnings
 from pathlib import Path
 
 from tools import fuzz
-from tools.fuzz import curation, parsers, text
+from tools.fuzz import curation, families, parsers, text
 
 TARGETS = {
     "splitter": text.splitter,
     "encoder": text.encoder,
+    "families": families.families,
     "trainer": text.trainer,
     "arrow": text.arrow,
     "tokenizer-file": parsers.tokenizer_file,

@@ -11,6 +11,7 @@ from flakemill.tokenizers.engines import reference
 from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
 
 ATOMS = [*"aeZ19 \n\r\t'.<\0\x85\xa0é²ſж٣猫\u3000\u0301🙂\U0010ffff", "'s", "'LL", "'re", " the", "\r\n"]
+ATOMS += [*"/Жの・▁\u200d\u0323\u094d\U0001d165"]
 # Around the sizes of keys, vectors and blocks.
 LENGTHS = [size + step for size in (8, 16, 32, 64, 256) for step in (-1, 0, 1)]
 BLOCK = 16384

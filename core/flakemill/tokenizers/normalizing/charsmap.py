@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from flakemill._native.unicode import points
+from flakemill.errors import FormatError
 from flakemill.tokenizers._native.normalizer import Flag, Form, Kind, Normalizer
 from flakemill.tokenizers.engines.interface import NotExact
 from flakemill.tokenizers.normalizing import properties
@@ -28,8 +29,6 @@ def _entries(data: bytes) -> Iterator[tuple[bytes, int]]:
     """Each short key that starts with no other key, and where its replacement lies in `data`."""
     count = int.from_bytes(data[:4], "little") // 4
     units = np.frombuffer(data, "<u4", count, 4).astype(np.int64)
-    if not count or count % BLOCK:
-        raise NotExact
     data[4 + 4 * count :].decode()
     # A unit is the child of the node at its own place xor its label, and has its own children round `bases`.
     places, labels = np.arange(count), units & (IS_VALUE | 0xFF)
@@ -37,27 +36,28 @@ def _entries(data: bytes) -> Iterator[tuple[bytes, int]]:
     children = places[(labels > 0) & (labels < BLOCK)]
     children = children[np.argsort(children ^ labels[children], kind="stable")]
     parents = children ^ labels[children]
-    nodes, keys = bases[:1], np.zeros(1, np.int64)
+    nodes, keys = bases[[0]], np.zeros(1, np.int64)
     for size in range(1, LONGEST_KEY + 1):
+        if ((nodes | BLOCK - 1) >= count).any():
+            raise ValueError("a node lies outside it")
         first = parents.searchsorted(nodes)
         counts = parents.searchsorted(nodes, "right") - first
-        if counts.sum() > MAX_PATHS or (nodes >= count).any():
+        if counts.sum() > MAX_PATHS:
             raise NotExact
         found = children[np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
         keys = np.repeat(keys, counts) << 8 | labels[found]
         ends = units[found] & HAS_VALUE > 0
         for key, value in zip(keys[ends].tolist(), units[bases[found[ends]]].tolist(), strict=True):
             yield key.to_bytes(size), 4 + 4 * count + (value & IS_VALUE - 1)
-        if (bases[found] >= count).any():
-            raise NotExact
         nodes, keys = bases[found[~ends]], keys[~ends]
 
 
-def replacements_in(data: bytes) -> dict[str, str]:
+def replacements_in(encoded: str) -> dict[str, str]:
     try:
+        data = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
         return {key.decode(): data[start : data.index(0, start)].decode() for key, start in _entries(data)}
-    except (ValueError, IndexError):  # it is damaged, and the library will say how
-        raise NotExact from None
+    except (ValueError, IndexError) as error:
+        raise FormatError(f"its precompiled_charsmap is damaged ({error}); get the file again") from None
 
 
 def _grapheme_kinds() -> Table:
@@ -83,11 +83,7 @@ def _grapheme_kinds() -> Table:
 
 @lru_cache(4)
 def precompiled(encoded: str) -> Normalizer:
-    try:
-        data = base64.b64decode(encoded, validate=True)
-    except ValueError:
-        raise NotExact from None
-    replacements = replacements_in(data)
+    replacements = replacements_in(encoded)
     # Long texts are cut before a space that follows ASCII, so the map must leave such places as they are.
     printable = {key: value for key, value in replacements.items() if len(key) == 1 and " " <= key <= "~"}
     fixed = {" ", *map(chr, points(properties.PREPENDED))}
