@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, overload
 
-from flakemill._arguments import checked_ids, checked_text, thread_count
+from flakemill._arguments import checked_text, thread_count
 from flakemill._files import StrPath
 from flakemill._pickling import Versioned
 from flakemill.errors import InvalidValueError
@@ -14,6 +14,7 @@ from flakemill.tokenizers.engines.backend import compiled_encode
 from flakemill.tokenizers.engines.interface import Batch, Engine, Frame
 from flakemill.tokenizers.files import config
 from flakemill.tokenizers.files.spec import Settings, Spec
+from flakemill.tokenizers.inputs import checked_ids
 from flakemill.tokenizers.notices import Once
 from flakemill.tokenizers.prompt import Prompt
 from flakemill.tokens import TokenArray

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flakemill._arguments import each_text, thread_count, whole_number
+from flakemill._arguments import thread_count, whole_number
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
@@ -14,6 +14,7 @@ from flakemill.tokenizers.engines.added import numbered
 from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS, spell, unspell
 from flakemill.tokenizers.engines.byte_level import ByteLevelEngine
 from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
+from flakemill.tokenizers.inputs import each_text
 
 # Each merge can double a token's length, so a small damaged pickle could otherwise fill the memory.
 MAX_VOCABULARY_BYTES = 1 << 30

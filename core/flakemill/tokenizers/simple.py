@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from flakemill._arguments import checked_ids, each_text, thread_count, training_texts, whole_number
+from flakemill._arguments import thread_count, whole_number
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
 from flakemill.tokenizers.engines.added import SPACES, cut, numbered
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
+from flakemill.tokenizers.inputs import checked_ids, each_text, training_texts
 from flakemill.tokenizers.notices import Once
 from flakemill.tokenizers.progress import training_progress
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from numpy.typing import NDArray
 
-from flakemill._arguments import training_texts
 from flakemill.errors import BuildError
 from flakemill.tokenizers.engines.interface import NotExact
+from flakemill.tokenizers.inputs import training_texts
 from flakemill.tokenizers.progress import training_progress
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from flakemill._arguments import checked_ids
 from flakemill.tokenizers.engines import backend
 from flakemill.tokenizers.engines.added import AddedToken
 from flakemill.tokenizers.engines.alphabet import spell, unspell
 from flakemill.tokenizers.engines.staged import StagedEngine
+from flakemill.tokenizers.inputs import checked_ids
 
 
 class ByteLevelEngine(StagedEngine):

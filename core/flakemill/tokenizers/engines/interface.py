@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from flakemill._arguments import each_text
 from flakemill.tokenizers.engines.added import AddedToken, Finder, Span, cut
 from flakemill.tokenizers.engines.rows import flatten
+from flakemill.tokenizers.inputs import each_text
 
 Rows = tuple[NDArray[Any], NDArray[Any]]
 

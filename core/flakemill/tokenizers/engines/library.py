@@ -9,7 +9,6 @@ from typing import Any
 
 import tokenizers
 
-from flakemill._arguments import checked_ids, each_text
 from flakemill.errors import FormatError, InvalidValueError, OutOfRangeError
 from flakemill.tokenizers.engines.added import AddedToken, Span, aliases_for, with_aliases
 from flakemill.tokenizers.engines.alphabet import unspell
@@ -18,6 +17,7 @@ from flakemill.tokenizers.engines.named_pieces import NamedPieces
 from flakemill.tokenizers.engines.rows import flatten
 from flakemill.tokenizers.files.common_parts import merged_name
 from flakemill.tokenizers.files.spec import Spec
+from flakemill.tokenizers.inputs import checked_ids, each_text
 
 # The library cannot be interrupted, and its results are bulky, so it gets this much text at a time.
 CHARACTERS_AT_ONCE = 1 << 18

@@ -9,11 +9,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from flakemill._arguments import checked_ids, checked_text, each_text
+from flakemill._arguments import checked_text
 from flakemill._native import unicode
 from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
 from flakemill.tokenizers.engines.patterns import DEEPSEEK_FIRST, REGEXES, character_class
 from flakemill.tokenizers.engines.rows import flatten
+from flakemill.tokenizers.inputs import checked_ids, each_text
 
 Pair = tuple[int, int]
 Ranges = tuple[Pair, ...]
