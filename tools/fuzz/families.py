@@ -1,4 +1,4 @@
-"""Made-up WordPiece, Unigram and SentencePiece files against the library, some with damaged character maps."""
+"""Made-up WordPiece, Unigram and SentencePiece files against the library. Some have damaged maps."""
 
 import base64
 import json

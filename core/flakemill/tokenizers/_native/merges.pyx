@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from flakemill._native.characters cimport is_utf8, read_character
 from flakemill._native.intrinsics cimport (
-    acquire, claim, interrupted, items_of, least_of_16, load16, lowest_bit, prefetch, unlikely
+    acquire, claim, interrupted, items_of, least_of_16, load16, lowest_bit, prefetch
 )
 from flakemill._native.texts cimport NO_MEMORY, OK, STOPPED
 from flakemill.tokenizers._native.utf8 cimport END_POINT, PAIR_BITS, pair_at, point_at, size_at
