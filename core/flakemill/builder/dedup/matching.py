@@ -1,11 +1,9 @@
 """The stages between signing and filtering: they see signatures, and never a text."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,31 +70,26 @@ def match(index: Index, rule: Similarity, part: int, parts: int, out: Path) -> N
     with (out / "pairs").open("wb") as file:
         for key_range in key_ranges(rule.band_count, index.count, part, parts):
             for pairs in _candidates(index, *key_range):
-                own, other = (index.look_up("signatures", numbers) for numbers in pairs.T)
+                own, other = (index.signatures(numbers) for numbers in pairs.T)
                 file.write(pairs[(own == other).sum(axis=1) >= rule.needed].tobytes())
 
 
 def collect(index: Index, parts: list[str], out: Path) -> None:
-    """For each segment, rows of a copy's place in it, and the file and line of its earliest original."""
-    listings: dict[str, list[dict[str, Any]]] = {}
+    """For each segment: the places of its copies, and the segment and line of each one's earliest original."""
     with TemporaryFile() as scratch:
-        # By record, how many records come after its original: zero, as a new file has, stands for none.
-        after = np.memmap(scratch, np.int64, "w+", shape=index.count + 1)
+        # By record: its line, and how many records there are from its original on, with zero for none.
+        lines, after = np.memmap(scratch, np.int64, "w+", shape=(2, index.count + 1))
         for part in parts:
             with Path(part, "pairs").open("rb") as file:
                 while len(pairs := np.fromfile(file, np.int64, 2 * PAIRS_AT_ONCE)):
                     np.maximum.at(after, pairs[::2], index.count - pairs[1::2])
         for number, (segment, start) in enumerate(index):
+            lines[start : start + segment.count] = segment.array("lines")
             rows = np.flatnonzero(after[start : start + segment.count])
             originals = index.count - after[start + rows]
-            homes, files = np.unique(index.segment_of(originals), return_inverse=True)
-            lines = index.look_up("lines", originals) if len(rows) else rows
-            np.save(out / f"{number}.npy", np.stack([rows, files, lines]))
-            names = [index.segments[home].file for home in homes]
-            entry = {"file": segment.file, "count": segment.count, "copies": f"{number}.npy", "names": names}
-            listings.setdefault(segment.shard, []).append(entry)
-    for shard, listing in listings.items():
-        (out / f"{shard}.json").write_text(json.dumps(listing))
+            np.save(out / f"{number}.npy", np.stack([rows, index.segment_of(originals), lines[originals]]))
+    # Without their store paths, so that a machine that filters needs no signatures.
+    write_listing(out, [replace(segment, stem="") for segment in index.segments])
 
 
 def main() -> None:

@@ -59,10 +59,10 @@ class Index:
     def segment_of(self, numbers: Numbers) -> Numbers:
         return np.searchsorted(self.starts, numbers, "right") - 1
 
-    def look_up(self, name: str, numbers: Numbers) -> NDArray[Any]:
-        """These records' entries in one of the arrays. There must be at least one."""
+    def signatures(self, numbers: Numbers) -> NDArray[np.uint16]:
+        """Of one record or more. Each segment is opened once, and read in order."""
         wanted, places = np.unique(numbers, return_inverse=True)
         touched, firsts = np.unique(self.segment_of(wanted), return_index=True)
         parts = zip(touched, np.split(wanted, firsts[1:]), strict=True)
-        found = np.concatenate([self.segments[at].array(name)[part - self.starts[at]] for at, part in parts])
-        return found[places]
+        found = [self.segments[at].array("signatures")[part - self.starts[at]] for at, part in parts]
+        return np.concatenate(found)[places]

@@ -3,7 +3,6 @@
 Each is the command of an ordinary step, whose variables say what to do.
 """
 
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -14,7 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from flakemill.builder import log
-from flakemill.builder.dedup.segments import RECORDS_IN_A_SEGMENT, Segment, write_listing, write_segment
+from flakemill.builder.dedup.segments import (
+    RECORDS_IN_A_SEGMENT,
+    Segment,
+    read_listing,
+    write_listing,
+    write_segment,
+)
 from flakemill.curation.duplicates import Similarity, similarity
 from flakemill.records import read_records, write_records
 from flakemill.records.batching import batches
@@ -57,11 +62,12 @@ def sign(dataset: Path, place: str, key: str, rule: Similarity, out: Path) -> No
 
 def _originals(matches: Path, shard: str) -> Iterator[Origin | None]:
     """For each record of the shard, the record that it copies."""
-    listing = matches / f"{shard}.json"
-    for segment in json.loads(listing.read_bytes()) if listing.exists() else []:
-        copies = zip(*np.load(matches / segment["copies"]).tolist(), strict=True)
-        found = {row: Origin(f"source/{segment['names'][file]}", line) for row, file, line in copies}
-        yield from map(found.get, range(segment["count"]))
+    segments = read_listing(matches)
+    for number, segment in enumerate(segments):
+        if segment.shard == shard:
+            copies = zip(*np.load(matches / f"{number}.npy").tolist(), strict=True)
+            found = {row: Origin(f"source/{segments[home].file}", line) for row, home, line in copies}
+            yield from map(found.get, range(segment.count))
 
 
 def _unique(tally: Tally, rows: Iterator[Row], originals: Iterator[Origin | None], reason: str) -> Rows:

@@ -107,8 +107,8 @@ cdef int fold_words(Scratch* scratch, Text text, Words* words) noexcept nogil:
     if letters == NULL or starts == NULL:
         return NO_MEMORY
     cdef const uint8_t* kinds = kind_of
-    cdef size_t at = 0, size = 0, count = 0, inside = 0, before, kind, taken
-    cdef size_t joins = 0  # whether a mark would belong to the last word
+    cdef size_t at = 0, size = 0, count = 0, before, kind
+    cdef bint inside = False, joins = False  # whether a letter, and a mark, would go on with the last word
     cdef uint32_t point, folded
     while at < text.size:
         if not load32(text.data + at) & 0x80808080U:
@@ -119,20 +119,24 @@ cdef int fold_words(Scratch* scratch, Text text, Words* words) noexcept nogil:
         before = at
         point = next_point(text.data, &at)
         kind = kinds[point]
-        if unlikely(kind & SILENT):
+        if inside and kind & (ALNUM | MARK) and not kind & (ALONE | SILENT):
+            pass
+        elif kind & (ALNUM | ALONE):
+            starts[count] = size
+            count += 1
+            inside, joins = not kind & ALONE, True
+        elif kind & SILENT:
             continue
-        # Without further branches, as letters, marks and spaces follow in no order.
-        taken = (kind & (ALNUM | ALONE) != 0) | (kind // MARK & joins)
-        store32(letters + size, load32(text.data + before))
-        starts[count] = size
-        count += (kind // ALONE | kind // ALNUM & ~inside) & 1
-        inside = (kind & (ALNUM | ALONE) == ALNUM) | (kind // MARK & inside)
-        joins = taken
+        elif not (joins and kind & MARK):
+            inside = joins = False
+            continue
         if unlikely(kind & FOLDS):
             folded = fold_of[point]
             store32(letters + size, folded)
-            before = at - 1 - (folded >> 8 > 0) - (folded >> 16 > 0) - (folded >> 24 > 0)
-        size += at - before & -taken
+            size += 1 + (folded >> 8 > 0) + (folded >> 16 > 0) + (folded >> 24 > 0)
+        else:
+            store32(letters + size, load32(text.data + before))
+            size += at - before
     starts[count] = size
     words[0] = Words(ended(letters, size).data, starts, size, count, inside)
     return OK
