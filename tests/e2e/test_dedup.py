@@ -24,7 +24,7 @@ def test_dedup_across_files_equals_one_process_and_explains_itself(project, nonc
     expected = near_dedup(read_records(project.folder / "data"), "body")
     assert sorted(it["body"] for it in read_records(result)) == sorted(it["body"] for it in expected)
 
-    (drop,) = map(json.loads, project.flakemill("dropped", "unique", "--json").stdout.splitlines())
+    (drop,) = json.loads(project.flakemill("dropped", "unique", "--json").stdout)["records"]
     assert (drop["reason"], drop["file"], drop["line"]) == ("near duplicate", "a-b.jsonl", 2)
     assert (drop["other"]["line"], drop["other"]["record"]) == (2, {"body": page(1)})
 

@@ -75,7 +75,7 @@ def match(index: Index, rule: Similarity, part: int, parts: int, out: Path) -> N
 
 
 def collect(index: Index, parts: list[str], out: Path) -> None:
-    """For each segment: the places of its copies, and the segment and line of each one's earliest original."""
+    """For each segment: its copies' places, and the segment and line of each one's earliest original."""
     with TemporaryFile() as scratch:
         # By record: its line, and how many records there are from its original on, with zero for none.
         lines, after = np.memmap(scratch, np.int64, "w+", shape=(2, index.count + 1))
