@@ -142,9 +142,19 @@ def test_the_funnel_runs_from_the_source_to_the_splits(tmp_path, capsys):
     order = r"z-first.*short.*2 dropped \(20\.0%\).*a-last.*duplicate.*train.*3 \(75\.0%\)"
     assert re.search(order, capsys.readouterr().out.partition("\nRows\n")[2], re.DOTALL)
     assert re.search(order, page.render(facts).partition('id="rows"')[2], re.DOTALL)
-    bars = {stage.label: bars for stage, bars in charts.funnel(wording.stages(facts["funnel"]))}
+    bars = {stage.label: charts.bars(stage) for stage in wording.stages(facts["funnel"])}
     assert bars["dedup"] == [("kept", 0, 40), ("lost", 40, 40)]
     assert bars["test"] == [("kept", 30, 10)]
+
+
+def test_a_large_benchmark_does_not_flatten_the_funnel(tmp_path):
+    cleaning = [
+        {"operation": "read_records", "in": 9010, "out": 9010, "dropped": {}},
+        {"operation": "decontaminate", "in": 10, "out": 8, "dropped": {"contaminated": 2}},
+    ]
+    facts = report(tmp_path, uses=["benchmark", "pages"], cleaning=cleaning)
+    _, read, filtered, _ = map(charts.bars, wording.stages(facts["funnel"]))
+    assert (read, filtered) == ([("kept", 0, 100)], [("kept", 0, 80), ("lost", 80, 20)])
 
 
 def test_a_long_chain_is_drawn(tmp_path):

@@ -144,6 +144,12 @@ def test_a_cut_archive_is_an_error_even_when_skipping(read, suffix):
         read(f"a.jsonl.{suffix}", COMPRESSORS[suffix](LINES.encode())[:-5], on_error="skip")
 
 
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_a_file_that_compresses_well_still_comes_in_small_chunks(save, suffix):
+    path = save("a", COMPRESSORS[suffix](bytes(4 * compression.CHUNK + 1)))
+    assert list(map(len, compression.read_chunks(path))) == [compression.CHUNK] * 4 + [1]
+
+
 def test_very_long_fields(read):
     row = {"id": "1", "text": 'é "long",\n' * 60_000}
     assert read("a.csv", table([row])) == read("a.tsv", table([row], "\t")) == [row]

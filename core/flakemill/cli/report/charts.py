@@ -55,18 +55,16 @@ def histogram(facts: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def funnel(stages: list[Stage]) -> list[tuple[Stage, list[tuple[str, float, float]]]]:
-    """Each stage with its bars, as class, place and width, all on one scale. The least loss stays visible."""
-    most = max(stage.start + stage.kept + stage.lost for stage in stages) or 1
-
-    def bar(kind: str, start: int, rows: int) -> tuple[str, float, float]:
-        width = max(0.3, round(100 * rows / most, 2))
-        return kind, round(min(100 * start / most, 100 - width), 2), width
-
-    spans = [(("kept", it.start, it.kept), ("lost", it.start + it.kept, it.lost)) for it in stages]
-    return [
-        (stage, [bar(*span) for span in both if span[2]]) for stage, both in zip(stages, spans, strict=True)
-    ]
+def bars(stage: Stage) -> list[tuple[str, float, float]]:
+    """The class, place and width of each. The least loss stays visible."""
+    found = []
+    for kind, start, length in (
+        ("kept", stage.start, stage.kept),
+        ("lost", stage.start + stage.kept, stage.lost),
+    ):
+        width = max(0.3, round(100 * length, 2))
+        found += [(kind, round(min(100 * start, 100 - width), 2), width)] if length else []
+    return found
 
 
 def edges(nodes: list[Node]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def print_dropped(dropped: Dropped) -> None:
         title = f"{group.step}: {group.operation} dropped {group.count:,} as {group.reason}"
         output.stdout.print(Text("\n" * bool(place) + one_line(title), "bold"))
         for record in dropped.records(group):
-            value = "" if record["value"] is None else f" ({record['value']})"
+            value = "" if record["value"] is None else f", with the value {record['value']}"
             lines = [f"  {_place(record, record['shard'])}{value}", *_content(record)]
             if other := record["other"]:
                 role = "kept" if "duplicate" in group.reason else "matches"

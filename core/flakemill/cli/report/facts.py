@@ -29,7 +29,16 @@ _COUNTS = ("tokens", "rows")
 
 # The parts of a manifest that the report relies on. Any may be absent, unless its name ends in "!".
 _PIN = {"rev": str, "hash": str, "include": [str], "files": {"*": str}}
-_CLEANING = [{"operation!": str, "in!": int, "out!": int, "dropped!": {"*": int}, "parts": {"*": int}}]
+_CLEANING = [
+    {
+        "operation!": str,
+        "in!": int,
+        "out!": int,
+        "dropped!": {"*": int},
+        "parts": {"*": int},
+        "redacted": {"*": int},
+    }
+]
 _SHAPES: dict[str, Any] = {
     "name": str,
     "source": _PIN,

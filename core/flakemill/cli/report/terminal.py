@@ -81,14 +81,11 @@ def _files(facts: Facts) -> Iterator[str]:
 
 
 def _funnel(stages: list[wording.Stage]) -> Iterator[str]:
-    most = max((stage.start + stage.kept + stage.lost for stage in stages), default=0) or 1
     kept, lost = ("█", "░") if output.stdout.encoding.startswith("utf") else ("#", ".")
     indents = {"step": "", "operation": "  ", "dropped": "    ", "part": "    "}
     rows = []
     for stage in stages:
-        start, middle, end = (
-            round(_FUNNEL * count / most) for count in accumulate((stage.start, stage.kept, stage.lost))
-        )
+        start, middle, end = (round(_FUNNEL * at) for at in accumulate((stage.start, stage.kept, stage.lost)))
         bar = " " * start + kept * (middle - start) + lost * (end - middle)
         figure = one_line(stage.figure)
         rows.append(

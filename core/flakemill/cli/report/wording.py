@@ -1,6 +1,7 @@
 """Phrases that the terminal and the page share."""
 
 import json
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -122,39 +123,50 @@ def share(part: int, whole: int) -> str:
 
 
 class Stage(NamedTuple):
-    """A row of the funnel. Its bar is `start` rows from the left, and `kept` and then `lost` rows long."""
+    """A row of the funnel. Its bar lies `start` from the left, and is `kept` and then `lost` long."""
 
     kind: str  # "step", "operation", "dropped" or "part"
     label: str
     figure: str
-    start: int = 0
-    kept: int = 0
-    lost: int = 0
+    start: float = 0
+    kept: float = 0
+    lost: float = 0
 
 
 def stages(funnel: list[Step]) -> list[Stage]:
-    """Empty if no step counted anything."""
+    """With lengths as fractions of the width. Empty if no step counted anything."""
     if not any(step["cleaning"] or step["splits"] for step in funnel):
         return []
-    rows = []
-    for step in funnel:
-        rows.append(Stage("step", step["name"], f"from {', '.join(step['uses'])}" if step["uses"] else ""))
-        for entry in step["cleaning"]:
-            came, went = entry["in"], entry["out"]
-            rows.append(
-                Stage("operation", entry["operation"], f"{came:,} in, {went:,} out", 0, went, came - went)
-            )
-            start = went
-            for reason, count in sorted(entry["dropped"].items(), key=lambda item: -item[1]):
-                rows.append(
-                    Stage("dropped", reason, f"{count:,} dropped ({share(count, came)})", start, 0, count)
-                )
-                start += count
-            rows += _parts(entry.get("parts") or {}, went)
-        if (total := step["counts"].get("rows")) is not None:
-            rows.append(Stage("operation", "in its files", totals(step["counts"]), 0, total))
-            rows += _parts(step["splits"], total)
-    return rows
+    rows = [(step, stage) for step in funnel for stage in _stages_of(step)]
+    # A step with several inputs may read a benchmark that is far larger than the data. That bar is cut off.
+    scaled = [it for step, it in rows if it.label != "read_records" or len(step["uses"]) < 2]
+    most = max(it.start + it.kept + it.lost for it in scaled) or max(it.kept for _, it in rows) or 1
+    found = []
+    for _, stage in rows:
+        start, middle, end = (min(1, at / most) for at in accumulate(stage[3:]))
+        found.append(stage._replace(start=start, kept=middle - start, lost=end - middle))
+    return found
+
+
+def _stages_of(step: Step) -> Iterator[Stage]:
+    yield Stage("step", step["name"], f"from {', '.join(step['uses'])}" if step["uses"] else "")
+    for entry in step["cleaning"]:
+        came, went = entry["in"], entry["out"]
+        yield Stage("operation", entry["operation"], f"{came:,} in, {went:,} out", 0, went, came - went)
+        start = went
+        for reason, count in sorted(entry["dropped"].items(), key=lambda item: -item[1]):
+            if count:
+                yield Stage("dropped", reason, f"{count:,} dropped ({share(count, came)})", start, 0, count)
+            start += count
+        yield from _parts(entry.get("parts") or {}, went)
+        for kind, count in (entry.get("redacted") or {}).items():
+            if count:
+                yield Stage("part", kind, f"{count:,} replaced")
+    total = step["counts"].get("rows")
+    written = [entry["out"] for entry in step["cleaning"] if entry["operation"] == "write_records"]
+    if total is not None and (step["splits"] or written != [total]):
+        yield Stage("operation", "in its files", totals(step["counts"]), 0, total)
+        yield from _parts(step["splits"], total)
 
 
 def _parts(parts: dict[str, int], total: int) -> list[Stage]:

@@ -1,6 +1,7 @@
 """The records that a pipeline dropped: its ledgers' entries, with each text looked up in the source."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -113,7 +114,7 @@ class Dropped:
                 ] = None
             for origin in origins:
                 place = {
-                    "file": file and file.removeprefix("dataset/"),
+                    "file": file and re.sub("^(dataset|source)/", "", file),
                     "line": origin.position,
                     "unit": unit,
                 }

@@ -21,9 +21,13 @@ CHANGES = ("removed", "added", "changed", "moved")
 _MISSING = object()
 # Equal records cancel one for one, so a key may repeat. What is left of a key is paired in order.
 _PAIRING = """
+CREATE TABLE doubtful AS
+  SELECT key, sum(side) AS in_b, count(*) - sum(side) AS in_a FROM records GROUP BY key, part
+  HAVING in_a != 1 OR in_b != 1 OR min(digest) != max(digest);
 CREATE TABLE unmatched AS
   SELECT max(side) AS side, key, part, digest, max(rowid) AS row FROM (
     SELECT rowid, *, row_number() OVER (PARTITION BY key, part, digest, side ORDER BY rowid) AS n FROM records
+    WHERE key IN (SELECT key FROM doubtful)
   ) GROUP BY key, part, digest, n HAVING count(*) = 1;
 CREATE TABLE pairs AS
   SELECT max(iif(side, NULL, row)) AS a, max(iif(side, row, NULL)) AS b,
@@ -32,7 +36,7 @@ CREATE TABLE pairs AS
   FROM (SELECT *, row_number() OVER (PARTITION BY key, side ORDER BY row) AS n FROM unmatched)
   GROUP BY key, n;
 """
-_REPEATED = "SELECT total(n) FROM (SELECT count(*) AS n FROM records GROUP BY key, part, side HAVING n > 1)"
+_REPEATED = "SELECT total(iif(in_a > 1, in_a, 0) + iif(in_b > 1, in_b, 0)) FROM doubtful"
 
 
 class _Source(NamedTuple):
@@ -129,11 +133,12 @@ def _digests(source: _Source, keys: Sequence[str]) -> Iterator[tuple[bytes, byte
                 raise InvalidValueError(
                     f"--key: {source.result.files[source.file]}, {place}, has no {key!r}."
                 )
-        yield _digest(values), _digest(record)
+        yield _digest(values[0] if len(keys) == 1 else values), _digest(record)
 
 
 def _digest(value: object) -> bytes:
-    return hashlib.blake2b(value_text.exact(value), digest_size=16).digest()
+    written = b"%d" % value if type(value) is int else value_text.exact(value)  # the same bytes, sooner
+    return hashlib.blake2b(written, digest_size=16).digest()
 
 
 class _Found(NamedTuple):

@@ -33,7 +33,7 @@ def compression_of(path: Path) -> str | None:
 
 
 def read_chunks(path: Path) -> Generator[bytes, None, None]:
-    """The file's content, decompressed. Every chunk but the last has at least CHUNK bytes."""
+    """The file's content, decompressed. Every chunk but the last has CHUNK bytes."""
     compression = compression_of(path)
     openers: dict[str | None, Any] = {None: open, "gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open}
     try:
@@ -80,16 +80,16 @@ def _zstd_chunks(path: Path) -> Iterator[bytes]:
     decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
     frame, output = decompressor.decompressobj(), bytearray()
     with path.open("rb") as file:
-        while data := (frame.eof and frame.unused_data) or file.read(1 << 13):
+        while data := (frame.eof and frame.unused_data) or file.read(1 << 11):  # which can grow to 64 MiB
             if frame.eof:
                 frame = decompressor.decompressobj()
             try:
                 output += frame.decompress(data)
             except zstandard.ZstdError as error:
                 raise OSError(str(error)) from None
-            if len(output) >= CHUNK:
-                yield bytes(output)
-                output.clear()
+            while len(output) >= CHUNK:
+                yield bytes(output[:CHUNK])
+                del output[:CHUNK]
     if not frame.eof:
         raise EOFError("it ends in the middle of a frame")
     if output:
