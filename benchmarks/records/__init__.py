@@ -78,7 +78,9 @@ def race(corpus: Corpus, source: Path, python: Path, rounds: int) -> None:
     for number in range(rounds):
         for side in sides:
             arguments = [WORKER, *side, source, target, corpus.field, str(corpus.least)]
-            run = run_pinned([sys.executable if side[1] else python, "-P", *arguments], cores=1, env=ONE_THREAD)
+            run = run_pinned(
+                [sys.executable if side[1] else python, "-P", *arguments], cores=1, env=ONE_THREAD
+            )
             best[side] = min(best.get(side, (run.json(), run.peak_mb)), (run.json(), run.peak_mb))
             if number == 0:
                 keys = keys_in(target, corpus.field)
@@ -96,10 +98,20 @@ def memory(corpus: Corpus, source: Path) -> None:
     peaks = []
     for times in 1, 10:
         write(source, corpus.repeated(times * corpus.rows))
-        arguments = ["flakemill", "function", source, source.with_stem("result"), corpus.field, str(corpus.least)]
+        arguments = [
+            "flakemill",
+            "function",
+            source,
+            source.with_stem("result"),
+            corpus.field,
+            str(corpus.least),
+        ]
         peaks.append(run_pinned([sys.executable, "-P", WORKER, *arguments], cores=1, env=ONE_THREAD).peak_mb)
     growth = (peaks[1] - peaks[0]) * 1e6 / (9 * corpus.rows)
-    print(f"  at ten times the input: {peaks[0]:.0f} MB became {peaks[1]:.0f}, {growth:.0f} bytes a row", flush=True)
+    print(
+        f"  at ten times the input: {peaks[0]:.0f} MB became {peaks[1]:.0f}, {growth:.0f} bytes a row",
+        flush=True,
+    )
 
 
 def main(arguments: list[str]) -> int:

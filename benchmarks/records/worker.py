@@ -33,7 +33,11 @@ def with_flakemill(predicate, source, target, field, least):
 def with_duckdb(_, source, target, field, least):
     import duckdb
 
-    options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1" if target.endswith(".parquet") else "FORMAT json"
+    options = (
+        "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1"
+        if target.endswith(".parquet")
+        else "FORMAT json"
+    )
     duckdb.connect(config={"threads": 1}).execute(
         f"COPY (SELECT DISTINCT ON ({field}) * FROM '{source}' WHERE length({field}) > {least}) "
         f"TO '{target}' ({options})"
@@ -44,7 +48,9 @@ def with_polars(_, source, target, field, least):
     import polars as pl
 
     table = pl.scan_parquet(source) if source.endswith(".parquet") else pl.scan_ndjson(source)
-    table = table.filter(pl.col(field).str.len_chars() > least).unique(field, keep="first", maintain_order=True)
+    table = table.filter(pl.col(field).str.len_chars() > least).unique(
+        field, keep="first", maintain_order=True
+    )
     if target.endswith(".parquet"):
         table.sink_parquet(target, compression="zstd", compression_level=1)
     else:

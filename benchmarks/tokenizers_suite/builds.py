@@ -70,7 +70,9 @@ def _built_by_nix() -> Build:
 def _built_without_noexcept(folder: Path) -> Build:
     """What Cython 3 makes of code written for 0.29, where no function was expected to raise."""
     package = Path(flakemill.__file__).parent
-    sources = sorted(path for path in package.rglob("*") if path.suffix in CYTHON_SUFFIXES)
+    # The records' loops run as plain Python here, as no tokenizer needs them.
+    files = set(package.rglob("*")) - set(package.glob("records/**/*"))
+    sources = sorted(path for path in files if path.suffix in CYTHON_SUFFIXES)
 
     def compile_copy(root: Path) -> None:
         for source in sources:

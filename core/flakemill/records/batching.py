@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from flakemill.records.rows import Chunk, Row
+from flakemill.records.rows import Chunk, Number, Row
 
 _BATCH_ROWS = 8192
 _BATCH_BYTES = 1 << 22
@@ -21,7 +21,7 @@ def batches(rows: Iterator[Row]) -> Generator[list[Row], None, None]:
         for row in rows:
             row = row.held()
             if row.chunk is None:
-                size += size_of(row.made)
+                size += _size_of(row.made, 6)
             elif row.chunk is not last:
                 last = row.chunk
                 if last not in chunks:
@@ -42,19 +42,19 @@ def batches(rows: Iterator[Row]) -> Generator[list[Row], None, None]:
         yield batch
 
 
-def size_of(value: Any) -> int:
-    """Roughly the bytes that a value takes. In a long list, the first item stands for all."""
+def _size_of(value: Any, depth: Number) -> int:
+    """Roughly the bytes that a value takes, to a `depth`. In a long list, the first item stands for all."""
     if isinstance(value, (str, bytes)):
         return len(value)
-    if value is None or isinstance(value, (int, float)):
+    if not depth or value is None or isinstance(value, (int, float)):
         return 32
     if isinstance(value, list) and len(value) > 64:
-        return len(value) * size_of(value[0])
+        return len(value) * _size_of(value[0], depth - 1)
     if not isinstance(value, (dict, list)):
         return getattr(value, "nbytes", 32)
     size = 0
     for item in value.values() if isinstance(value, dict) else value:
-        size += size_of(item)
+        size += _size_of(item, depth - 1)
     return size
 
 
@@ -65,17 +65,35 @@ class Group:
         self.chunk = first.chunk
         self.schema = first.source.schema if first.chunk is None else first.chunk.table.schema
         self.rows: list[Row] = []
-        self.places: list[int] = []  # in the batch
-        self.indices: list[int] = []  # in the chunk
-        self.in_order = True  # whether those are 0, 1, 2 and so on
+        self.in_order = True  # whether their indices in the chunk are 0, 1, 2 and so on
         self.changed: set[str] = set()  # the fields in which some row differs from the chunk
 
+    def indices(self) -> bytearray:
+        """As 64-bit integers."""
+        packed = bytearray(8 * len(self.rows))
+        indices = memoryview(packed).cast("q")
+        for place, row in enumerate(self.rows):
+            indices[place] = row.index
+        return packed
 
-def grouped(rows: list[Row]) -> list[Group]:
+
+class Batch:
+    """Rows, and their groups in the order in which each first appears."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows, self.groups = rows, _grouped(rows)
+
+    def order(self) -> list[int]:
+        """For each row, its place in the groups end to end."""
+        places = {id(row): place for place, row in enumerate([row for it in self.groups for row in it.rows])}
+        return [places[id(row)] for row in self.rows]
+
+
+def _grouped(rows: list[Row]) -> list[Group]:
     groups: dict[int, Group] = {}
     last: object = groups
     row: Row
-    for place, row in enumerate(rows):
+    for row in rows:
         owner = row.source.schema if row.chunk is None else row.chunk
         if owner is not last:
             group: Group = groups.get(id(owner)) or groups.setdefault(id(owner), Group(row))
@@ -83,10 +101,8 @@ def grouped(rows: list[Row]) -> list[Group]:
         if row.chunk is not None:
             if row.index != len(group.rows):
                 group.in_order = False
-            group.indices.append(row.index)
             row.note_changes(group.changed)
         group.rows.append(row)
-        group.places.append(place)
     return list(groups.values())
 
 

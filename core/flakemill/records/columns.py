@@ -1,7 +1,6 @@
 """A batch of rows, column by column."""
 
-from array import array
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from itertools import chain
 from typing import Any
 
@@ -16,44 +15,41 @@ from flakemill.records.arrow_types.schemas import (
     table_from,
     with_features,
 )
-from flakemill.records.batching import Group, grouped
+from flakemill.records.batching import Batch, Group
 from flakemill.records.rows import Row
 
 
-def table_of(groups: list[Group], wanted: Container[str] | None = None, declared: Any = None) -> Any:
+def table_of(batch: Batch, wanted: Container[str] | None = None, declared: Any = None) -> Any:
     """A batch of mappings as an Arrow batch. Only changed values are converted. Raises Misfit.
 
     It has the schema `declared`, or else the `wanted` fields or all.
     """
-    tables = [_table(group, wanted, declared) for group in groups]
+    tables = [_table(group, wanted, declared) for group in batch.groups]
     schema = declared if declared is not None else common_schema(table.schema for table in tables)
     tables = [conform_table(table, schema, declared=declared is not None) for table in tables]
     if len(tables) == 1:
         return tables[0]
-    places = list(chain.from_iterable(group.places for group in groups))
-    order = _indices(sorted(range(len(places)), key=places.__getitem__))
+    order = pa.array(batch.order())
     columns = [
         pa.concat_arrays([table.column(n) for table in tables]).take(order) for n in range(len(schema))
     ]
-    return table_from(columns, schema, len(places))
+    return table_from(columns, schema, len(order))
 
 
-def _indices(numbers: Iterable[int]) -> Any:
-    packed = array("q", numbers)
-    return pa.Array.from_buffers(pa.int64(), len(packed), [None, pa.py_buffer(packed)])
+def _rows_of_chunk(group: Group, table: Any) -> Any:
+    count = len(group.rows)
+    if not table.num_columns:
+        return table_from([], None, count)
+    if group.in_order:
+        return table.slice(0, count)
+    return table.take(pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(group.indices())]))
 
 
 def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
     rows, chunk, known = group.rows, group.chunk, group.schema
     if chunk is not None:
         kept = chunk.table if wanted is None else chunk.table.select([n for n in chunk.names if n in wanted])
-        if not kept.num_columns:
-            kept = table_from([], None, len(rows))
-        kept = (
-            kept.slice(0, len(rows))
-            if group.in_order or not kept.num_columns
-            else kept.take(_indices(group.indices))
-        )
+        kept = _rows_of_chunk(group, kept)
         if not any(wanted is None or name in wanted for name in group.changed):
             return kept
     fields, arrays = [], []
@@ -81,15 +77,15 @@ def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
 
 def texts_of(rows: list[Row], key: str) -> Any:
     """The rows' texts: a list of str or, where they are still Arrow's, an array of strings with no nulls."""
-    groups = grouped(rows)
+    batch = Batch(rows)
     if all(
         group.chunk is not None
         and key in group.chunk.names
         and key not in group.changed
         and group.schema.field(key).type in (pa.string(), pa.large_string())
-        for group in groups
+        for group in batch.groups
     ):
-        column = table_of(groups, [key]).column(key)
+        column = table_of(batch, [key]).column(key)
         if not column.null_count:
             return column
     return [_text(row, key) for row in rows]

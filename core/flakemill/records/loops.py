@@ -5,13 +5,18 @@ generators would call them, and the counts are right wherever it stops.
 """
 
 import threading
+from array import array
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 from flakemill.records.origins import Origin
-from flakemill.records.rows import Chunk, Row, Source, chunk_row, new_row
+from flakemill.records.rows import Chunk, Name, Number, Row, Source
 
 Rows = Generator[Row, None, None]
+_Value = float | str | None
+_Other = Origin | int | None  # the number is a packed origin
+
+_ALL_BITS, _ODD, _OTHER_ODD = 2**64 - 1, 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93
 
 
 class _Latest(threading.local):
@@ -25,7 +30,7 @@ latest = _Latest()
 class Meter:
     """Counts the rows that go one way: on, into one part, or out for one reason."""
 
-    def __init__(self, tally: Any, kind: str, name: str) -> None:
+    def __init__(self, tally: Any, kind: str, name: Name) -> None:
         self.tally, self.kind, self.name = tally, kind, name
         self.total = 0
         self.recording = tally.recording
@@ -37,30 +42,35 @@ class Meter:
             source = row.source
             if not self.is_bound:
                 self.cell, self.is_bound = self.tally.cell_for(self, source), True
-            trace = (source.identity + row.position) * 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF
-            trace = (trace ^ trace >> 32) * 0xD6E8FEB86659FD93 & 0xFFFFFFFFFFFFFFFF
+            trace = (source.identity + row.position) * _ODD & _ALL_BITS
+            trace = (trace ^ trace >> 32) * _OTHER_ODD & _ALL_BITS
             self.cell[1] += 1
-            self.cell[2] = self.cell[2] + (trace ^ trace >> 32) & 0xFFFFFFFFFFFFFFFF
+            self.cell[2] = self.cell[2] + (trace ^ trace >> 32) & _ALL_BITS
             if not source.in_store:
                 self.cell[3] = 1
 
-    def drop(self, row: Row, value: float | str | None = None, other: Origin | int | None = None) -> None:
+    def drop(self, row: Row, value: _Value = None, other: _Other = None) -> None:
         """Count a row, and enter it in the ledger with the value or the other record that decided."""
         self.add(row)
         if self.recording:
             self.tally.enter(self.cell[0], row.origin(), value, other)
 
 
+def joined(pieces: Iterable[Rows]) -> Rows:
+    for piece in pieces:
+        yield from piece
+
+
 def file_rows(records: Iterable[tuple[int, Any]], source: Source, passed: Meter) -> Rows:
     for position, record in records:
-        row = new_row(record, source, position)
+        row = source.row(record, position)
         passed.add(row)
         yield row
 
 
 def table_rows(chunk: Chunk, positions: Iterable[int], source: Source, passed: Meter | None) -> Rows:
     for index, position in enumerate(positions):
-        row = chunk_row(chunk, index, source, position)
+        row = source.chunk_row(chunk, index, position)
         if passed is not None:
             passed.add(row)
         yield row
@@ -72,7 +82,7 @@ def script_rows(values: Iterable[Any], source: Source) -> Rows:
     for position, value in enumerate(values, 1):
         row: Row | None = latest.row
         if row is None or row.made is not value or not borrowed or type(value) is not dict:
-            row = new_row(value, source, position)
+            row = source.row(value, position)
         row.borrowed = borrowed
         yield row
 
@@ -93,9 +103,63 @@ def accepted(
             dropped.drop(row)
 
 
+class Seen:
+    """The keys of the rows so far, numbered as they came. `name` is the key's field, if it is one."""
+
+    def __init__(
+        self, keys: Any, name: Name | None, key_of: Callable[[Row, int], object], recording: bool
+    ) -> None:
+        self._keys, self._add, self._add_in_place = keys, keys.add, getattr(keys, "add_in_place", None)
+        self._name, self._key_of = name, key_of
+        self._origins = array("q") if recording else None
+        self.count = 0
+
+    def first_with_key_of(self, row: Row, number: Number) -> int:
+        """The number of the row's key, or -1 if it is new. `number` is the row's own, for a message."""
+        name, chunk, column = self._name, row.chunk, None
+        if name is not None and chunk is not None and row.changes is None and not row.is_made():
+            if name not in chunk.in_place:
+                is_there = self._add_in_place is not None and name in chunk.names
+                chunk.in_place[name] = self._keys.in_place(chunk.table.column(name)) if is_there else None
+            column = chunk.in_place[name]
+        if column is not None:
+            first: Number = self._add_in_place(column, row.index)
+        elif name is not None and type(row.made) is dict and name in row.made:
+            first = self._add(row.made[name])
+        else:
+            first = self._add(self._key_of(row, number))
+        if first < 0:
+            self.count += 1
+            if self._origins is not None:
+                self._origins.append(row.packed_origin())
+        return first
+
+    def origin(self, first: int) -> int | None:
+        return None if self._origins is None else self._origins[first]
+
+
+def unique(rows: Iterator[Row], against: Iterator[Row], seen: Seen, tally: Any) -> Rows:
+    passed: Meter = tally.meter()
+    duplicate: Meter = tally.meter("dropped", "duplicate")
+    excluded: Meter = tally.meter("dropped", "excluded")
+    row: Row
+    for number, row in enumerate(against, 1):
+        seen.first_with_key_of(row, number)
+    held_out = seen.count
+    for number, row in enumerate(rows, 1):
+        first = seen.first_with_key_of(row, number)
+        if first < 0:
+            passed.add(row)
+            yield row
+        else:
+            (excluded if first < held_out else duplicate).drop(row, None, seen.origin(first))
+
+
 def judged(verdicts: Iterable[tuple[list[Row], bytes]], passed: Meter, dropped: Meter) -> Rows:
     """The rows whose byte is not zero."""
     row: Row
+    batch: list[Row]
+    flags: bytes
     for batch, flags in verdicts:
         for place, row in enumerate(batch):
             if flags[place]:

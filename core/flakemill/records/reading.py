@@ -18,8 +18,8 @@ from flakemill.records.formats.listing import find_data, share
 from flakemill.records.formats.names import Options, Selection, format_of
 from flakemill.records.formats.partitions import DataFile
 from flakemill.records.formats.text import read_text
-from flakemill.records.loops import Rows, file_rows, table_rows
-from flakemill.records.rows import Row, Source
+from flakemill.records.loops import Rows, file_rows, joined, table_rows
+from flakemill.records.rows import Source
 from flakemill.records.stream import Record, Stream
 
 _READERS = {
@@ -67,31 +67,33 @@ def read_records(
     shares = share(settled, index, count)
 
     def run(tally: Tally) -> Rows:
-        for file, part in shares:
-            yield from _file_rows(file, part, options, tally, on_error == "skip")
+        skips = on_error == "skip"
+        return joined(piece for file, part in shares for piece in _pieces(file, part, options, tally, skips))
 
     return Stream(run, Tally("read_records"))
 
 
-def _file_rows(file: DataFile, part: tuple[int, int], options: Options, tally: Tally, skips: bool) -> Rows:
+def _pieces(
+    file: DataFile, part: tuple[int, int], options: Options, tally: Tally, skips: bool
+) -> Iterator[Rows]:
     given = {name: value for name, value in asdict(options).items() if value is not None}
     source = Source(file.path, json.dumps(given) if given else None)
     tally.begin(f"{source.identity:016x} {part[0]}/{part[1]}")
 
     def skip(reason: str, position: int) -> None:
-        tally.meter("dropped", reason).drop(Row(None, source, position))
+        tally.meter("dropped", reason).drop(source.row(None, position))
 
     options = replace(options, format=_format_for(file.path, options), skipped=skip if skips else None)
     if options.format in ("parquet", "arrow"):
         for positions, chunk in read_tables(file.path, options, Selection(*part), file.partition):
             source.schema = chunk.table.schema
             tally.schema = tally.schema or source.schema
-            yield from table_rows(chunk, positions, source, tally.meter())
+            yield table_rows(chunk, positions, source, tally.meter())
         return
     records = _READERS[str(options.format)](file.path, options, Selection(*part))
     if file.partition:
         records = ((position, record | file.partition | record) for position, record in records)
-    yield from file_rows(records, source, tally.meter())
+    yield file_rows(records, source, tally.meter())
 
 
 def read_file(

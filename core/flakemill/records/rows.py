@@ -1,17 +1,24 @@
 """What moves through a stream: a row, which knows its origin and leaves Arrow's values in their chunk."""
 
+from __future__ import annotations
+
 import copy
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableSet, Sequence
 from pathlib import Path
 from typing import Any
 
-from flakemill.errors import FormatError
+from flakemill.errors import FormatError, InvalidValueError
 from flakemill.records.arrow_types.to_python import Unreadable, is_nested, python_values
 from flakemill.records.origins import Origin, describe_file, id_of, pack
 
+# Cython does not see through these, so a .pxd can make a number a C integer, and a name may be of a subclass.
+Number = int
+Name = str
+
 _UNMADE = object()
+_DEEPEST = 400
 
 
 class Source:
@@ -25,6 +32,17 @@ class Source:
         self.identity, self.in_store = facts
         self.base = pack(Origin(self.file, 0, None, options))
 
+    def row(self, value: Any, position: Number) -> Row:
+        row = Row.__new__(Row)  # which, compiled, takes a third of the time of a call
+        row.made, row.source, row.position = value, self, position
+        row.chunk, row.index, row.changes, row.borrowed = None, 0, None, False
+        return row
+
+    def chunk_row(self, chunk: Chunk, index: Number, position: Number) -> Row:
+        row = self.row(_UNMADE, position)
+        row.chunk, row.index = chunk, index
+        return row
+
 
 class Chunk:
     """An Arrow batch. A column becomes Python objects when it is first asked for."""
@@ -35,8 +53,9 @@ class Chunk:
         self.size = table.nbytes
         self.nested = {field.name for field in table.schema if is_nested(field.type)}
         self.columns: dict[str, list[Any]] = {}
+        self.in_place: dict[str, Any] = {}  # the columns that a set of keys reads without converting them
 
-    def column(self, name: str) -> list[Any]:
+    def column(self, name: Name) -> list[Any]:
         values = self.columns.get(name)
         if values is None:
             if name not in self.names:
@@ -48,14 +67,13 @@ class Chunk:
 class Row:
     """One record. It is row `index` of `chunk` or, without a chunk, just a Python value."""
 
-    def __init__(self, value: Any, source: Source, position: int) -> None:
-        self.made = value  # once the whole record is a Python value, that is what counts
-        self.source = source
-        self.position = position
-        self.chunk: Chunk | None = None
-        self.index = 0
-        self.changes: dict[str, Any] | None = None  # until then, the fields that may differ from the chunk's
-        self.borrowed = False  # a script's generator gave the value, and may change it when it resumes
+    made: Any  # once the whole record is a Python value, that is what counts
+    source: Source
+    position: int
+    chunk: Chunk | None
+    index: int
+    changes: dict[str, Any] | None  # until it is made, the fields that may differ from the chunk's
+    borrowed: bool  # a script's generator gave the value, and may change it when it resumes
 
     def origin(self) -> Origin:
         source = self.source
@@ -87,18 +105,22 @@ class Row:
             self.made = record
         return self.made
 
-    def part(self, names: list[str] | None) -> Any:
+    def part(self, names: Sequence[str] | None) -> Any:
         """The record, for code that looks at no other fields than these."""
         if names is None or self.made is not _UNMADE:
             return self.value()
         assert self.chunk is not None
         record = {}
         for name in names:
-            if name in self.chunk.names or (self.changes is not None and name in self.changes):
+            if (
+                name in self.chunk.columns
+                or name in self.chunk.names
+                or (self.changes is not None and name in self.changes)
+            ):
                 record[name] = self.field(name)
         return record
 
-    def field(self, name: str) -> Any:
+    def field(self, name: Name) -> Any:
         if self.made is not _UNMADE:
             return self.made[name]
         if self.changes is not None and name in self.changes:
@@ -110,11 +132,11 @@ class Row:
             advice = 'To leave such records out, pass on_error="skip".'
             raise FormatError(f"{self.place()}: it cannot be read ({value}). {advice}")
         if chunk.nested and name in chunk.nested:  # a copy, so that a change to it can be seen
-            value = snapshot(value)
+            value = _snapshot(value, 0)
             self.changes = {**(self.changes or {}), name: value}
         return value
 
-    def get(self, name: str) -> Any:
+    def get(self, name: Name) -> Any:
         if self.made is not _UNMADE:
             return self.made.get(name)
         return self.field(name) if name in self.names() else None
@@ -126,7 +148,7 @@ class Row:
         assert self.chunk is not None
         return self.chunk.names if self.changes is None else dict.fromkeys([*self.chunk.names, *self.changes])
 
-    def note_changes(self, changed: set[str]) -> None:
+    def note_changes(self, changed: MutableSet[str]) -> None:
         """Add the fields that differ from the chunk's, which includes new and deleted ones."""
         chunk = self.chunk
         assert chunk is not None
@@ -137,20 +159,20 @@ class Row:
             if name in changed:
                 continue
             # A column that was never converted cannot be where the value came from.
-            if name not in chunk.columns or not is_same(value, chunk.column(name)[self.index]):
+            if name not in chunk.columns or not _is_same(value, chunk.column(name)[self.index]):
                 changed.add(name)
         if self.made is not _UNMADE:
             for name in chunk.names:
                 if name not in fields:
                     changed.add(name)
 
-    def with_value(self, value: Any) -> "Row":
+    def with_value(self, value: Any) -> Row:
         """The same origin and types, for another value."""
-        row = new_row(value, self.source, self.position)
+        row = self.source.row(value, self.position)
         row.chunk, row.index = self.chunk, self.index
         return row
 
-    def with_field(self, name: str, value: Any) -> "Row":
+    def with_field(self, name: Name, value: Any) -> Row:
         """A row with one field replaced. The script's own dict stays as it is."""
         if self.made is not _UNMADE:
             return self.with_value({**self.made, name: value})
@@ -158,36 +180,28 @@ class Row:
         row.changes = {**(self.changes or {}), name: value}
         return row
 
-    def held(self) -> "Row":
+    def held(self) -> Row:
         """A row that is safe to keep while the stream goes on."""
         if not self.borrowed:
             return self
-        row = self.with_value(snapshot(self.made))
+        row = self.with_value(_snapshot(self.made, 0))
         row.borrowed = True
         return row
 
 
-def new_row(value: Any, source: Source, position: int) -> Row:
-    return Row(value, source, position)
-
-
-def chunk_row(chunk: Chunk, index: int, source: Source, position: int) -> Row:
-    row = new_row(_UNMADE, source, position)
-    row.chunk, row.index = chunk, index
-    return row
-
-
-def snapshot(value: Any) -> Any:
+def _snapshot(value: Any, depth: Number) -> Any:
     """A copy that no change to `value` reaches."""
     kind = type(value)
     if kind is str or kind is int or kind is float or kind is bool or value is None:
         return value
+    if depth > _DEEPEST:  # compiled, nothing else would stop it
+        raise InvalidValueError(f"A record holds itself, or is nested more than {_DEEPEST} deep.")
     if kind is list:
-        return [snapshot(item) for item in value]
+        return [_snapshot(item, depth + 1) for item in value]
     if kind is tuple:
-        return tuple([snapshot(item) for item in value])
+        return tuple([_snapshot(item, depth + 1) for item in value])
     if kind is dict or (isinstance(value, Mapping) and not isinstance(value, dict)):
-        return {name: snapshot(item) for name, item in value.items()}
+        return {name: _snapshot(item, depth + 1) for name, item in value.items()}
     if kind is memoryview:
         return value.tobytes()
     if isinstance(value, dict | list | set | bytearray) or hasattr(value, "tolist"):
@@ -195,7 +209,7 @@ def snapshot(value: Any) -> Any:
     return value
 
 
-def is_same(value: Any, original: Any) -> bool:
+def _is_same(value: Any, original: Any) -> bool:
     """Whether a snapshot of `original` is unchanged. It shares all but its containers with it."""
     if value is original:
         return True
@@ -205,6 +219,6 @@ def is_same(value: Any, original: Any) -> bool:
     if len(value) != len(original):
         return False
     for key in value if kind is dict else range(len(value)):
-        if (kind is dict and key not in original) or not is_same(value[key], original[key]):
+        if (kind is dict and key not in original) or not _is_same(value[key], original[key]):
             return False
     return True

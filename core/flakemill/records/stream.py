@@ -69,8 +69,11 @@ class Stream(Generic[T]):
             )
 
     def _as_rows(self) -> Iterator[Row]:
-        self._warn_if_spent()
-        return self._rows
+        def check() -> Iterator[Row]:
+            self._warn_if_spent()
+            yield from ()
+
+        return chain(check(), self._generator, _noting_end(self._ended))
 
 
 class NamedStream(Stream[Any]):

@@ -9,10 +9,12 @@ from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.batching import batches, first_non_record, is_record
 from flakemill.records.counts import Tally
 from flakemill.records.formats.compression import COMPRESSIONS, compressing
-from flakemill.records.formats.json_values import fast_encoder
+from flakemill.records.formats.json_values import LineEncoder
 from flakemill.records.formats.names import format_of
 from flakemill.records.rows import Row
 from flakemill.records.stream import check_records, rows_of, schema_of
+
+_BLOCK = 1 << 17
 
 
 def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema: Any = None) -> int:
@@ -64,15 +66,19 @@ def _checked_batches(rows: Iterator[Row], path: Path) -> Iterator[list[Row]]:
 
 
 def _write_lines(file: BinaryIO, path: Path, rows: Iterator[Row]) -> int:
-    encode, count = fast_encoder(), 0
+    encoder, count = LineEncoder(), 0
+    lines, add_plain = encoder.lines, encoder.add_plain
     with compressing(file, path) as output:
-        for count, row in enumerate(rows, 1):
-            record = row.value()
-            if not is_record(record):
-                raise _refusal(record, count, path)
-            try:
-                line = encode(dict(record))
-            except (TypeError, ValueError, RecursionError) as error:
-                raise InvalidTypeError(f"{path}: record {count}: {error}") from None
-            output.write(line + b"\n")
+        for count, record in enumerate(map(Row.value, rows), 1):
+            if not add_plain(record):
+                if not is_record(record):
+                    raise _refusal(record, count, path)
+                try:
+                    encoder.add(record)
+                except (TypeError, ValueError, RecursionError) as error:
+                    raise InvalidTypeError(f"{path}: record {count}: {error}") from None
+            if len(lines) >= _BLOCK:
+                output.write(lines)
+                lines.clear()
+        output.write(lines)
     return count

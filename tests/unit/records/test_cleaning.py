@@ -1,12 +1,14 @@
 """`keep`, `dedup`, `split` and `mix`, and their counts."""
 
 import hashlib
-import tracemalloc
+import random
+import sys
 from collections import Counter
 from fractions import Fraction
 from itertools import count, islice, repeat
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -62,17 +64,20 @@ def test_keys_are_equal_exactly_when_their_values_are():
     assert list(dedup(rows(different + again), "v")) == rows(different)
 
 
-@pytest.mark.skip(reason="the compiled set of keys is not in yet")
-def test_dedup_is_exact_at_a_few_tens_of_bytes_a_record():
-    total = 4100  # just after the table has grown
-    tracemalloc.start()
-    try:
-        kept = sum(1 for _ in dedup(({"v": n % total} for n in range(total + 500)), "v"))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert kept == total
-    assert peak < 30 * total
+@pytest.mark.parametrize("absent", [[], ["flakemill.records._key_set"]])
+def test_dedup_is_exact_while_its_table_grows(monkeypatch, absent):
+    for module in absent:
+        monkeypatch.setitem(sys.modules, module, None)
+    pick = random.Random(0)
+    values = ["x" * pick.randrange(40) + pick.choice("a\0é🙂") * pick.randrange(70) for _ in range(20_000)]
+    assert [row["v"] for row in dedup(rows(values), "v")] == list(dict.fromkeys(values))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())])
+def test_a_text_is_one_key_in_arrow_and_in_python(kind):
+    table = pa.table({"v": pa.array(["cut", "", "é🙂", "a", "a", "long " * 9], kind)}).slice(1)
+    assert list(dedup(table, "v", against=rows(["", "é🙂"]))) == rows(["a", "long " * 9])
+    assert list(dedup(rows(["cut", "é🙂", b"a"]), "v", against=table)) == rows(["cut", b"a"])
 
 
 def test_split_is_the_documented_hash():

@@ -4,11 +4,12 @@ import datetime
 import decimal
 import json
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 _ADVICE: dict[type, str] = {bytes: "Decode it, or write Parquet.", set: "Make it a sorted list."}
-_ALIKE = frozenset({str, int, bool, type(None)})
+_Depth = int  # a name that Cython does not see through, so that the .pxd can make it a C integer
 
 
 def as_json(value: Any) -> Any:
@@ -27,25 +28,50 @@ def as_json(value: Any) -> Any:
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_json)
 
 
-def _encode(value: Any) -> bytes:
-    # Only a lone surrogate fails, and Python's escape for one is JSON's too.
-    return _ENCODER.encode(value).encode(errors="backslashreplace")
+class LineEncoder:
+    """Appends records to `lines`. msgspec writes those that it spells as the standard library does."""
 
+    def __init__(self) -> None:
+        self.lines = bytearray()
+        self._encode_into: Any = None
+        with suppress(ImportError):
+            from msgspec.json import Encoder
 
-def fast_encoder() -> Callable[[dict[str, Any]], bytes]:
-    """The same bytes as `_encode`: msgspec gets only the values that the two spell alike, so no floats."""
-    try:
-        from msgspec import Raw, json
-    except ImportError:
-        return _encode
+            self._encode_into = Encoder().encode_into
 
-    def encode(record: dict[str, Any]) -> bytes:
-        fields = {
-            name: value if type(value) in _ALIKE else Raw(_encode(value)) for name, value in record.items()
-        }
+    def add_plain(self, record: Any) -> bool:
+        """Add a dict of ordinary values, or return False."""
+        if self._encode_into is None or type(record) is not dict or not _is_spelt_alike(record, 0):
+            return False
+        start = len(self.lines)
         try:
-            return json.encode(fields)
-        except (TypeError, ValueError, OverflowError):
-            return _encode(record)
+            self._encode_into(record, self.lines, -1)
+        except (ValueError, OverflowError):
+            del self.lines[start:]
+            return False
+        self.lines.append(10)
+        return True
 
-    return encode
+    def add(self, record: Any) -> None:
+        # Only a lone surrogate fails, and Python's escape for one is JSON's too.
+        self.lines += _ENCODER.encode(dict(record)).encode(errors="backslashreplace") + b"\n"
+
+
+def _is_spelt_alike(value: Any, depth: _Depth) -> bool:
+    kind = type(value)
+    if kind is str or kind is int or kind is bool or value is None:
+        return True
+    if kind is float:  # they differ in exponents and in what is not finite
+        size = abs(value)
+        return bool(size == 0 or 1e-4 <= size < 1e16)
+    if depth > 32:
+        return False
+    if kind is dict:
+        for name, item in value.items():
+            if type(name) is not str or not _is_spelt_alike(item, depth + 1):
+                return False
+    elif kind is list:
+        for item in value:
+            if not _is_spelt_alike(item, depth + 1):
+                return False
+    return kind is dict or kind is list

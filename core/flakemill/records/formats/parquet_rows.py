@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.arrow_types.casting import Misfit, as_list, family
 from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features, storable
-from flakemill.records.batching import grouped
+from flakemill.records.batching import Batch
 from flakemill.records.columns import table_of
 from flakemill.records.formats.names import warn
 from flakemill.records.rows import Row
@@ -33,13 +33,13 @@ def write_rows(
         for rows in batches:
             place = f"records {count + 1} to {count + len(rows)}: "
             count += len(rows)
-            groups = grouped(rows)
+            batch = Batch(rows)
             seen.update(
                 (it.schema.metadata.get(b"huggingface"), it.schema)
-                for it in groups
+                for it in batch.groups
                 if it.schema and it.schema.metadata
             )
-            yield table_of(groups, declared=schema)
+            yield table_of(batch, declared=schema)
         place = ""
 
     try:

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.batching import batches
 from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows, accepted, judged
-from flakemill.records.operations.keys import Key, digest, key_reader, seed_bytes
+from flakemill.records.loops import Rows, Seen, accepted, judged, unique
+from flakemill.records.operations.keys import Key, digest, key_reader, key_set, seed_bytes
 from flakemill.records.operations.lookups import fields_read
-from flakemill.records.rows import Row
 from flakemill.records.stream import NamedStream, Stream, check_records, is_spent, rows_of
 
 if TYPE_CHECKING:
@@ -59,21 +58,13 @@ def dedup(records: Iterable[T], key: Key, *, against: Iterable[Any] = ()) -> Str
     key_of = key_reader(key)
 
     def run(tally: Tally, records: Iterable[T], against: Iterable[Any]) -> Rows:
-        if is_spent(against):
-            raise InvalidValueError("against= has been read to its end already. Call read_records again.")
-        first: dict[bytes, int] = {}
-        for number, row in enumerate(rows_of(against), 1):
-            first.setdefault(digest(key_of(row, number)), ~row.packed_origin())
-        for number, row in enumerate(rows_of(records), 1):
-            found = digest(key_of(row, number))
-            if found not in first:
-                first[found] = row.packed_origin() if tally.recording else 0
-                tally.meter().add(row)
-                yield row
-            elif first[found] < 0:
-                tally.meter("dropped", "excluded").drop(row, other=~first[found])
-            else:
-                tally.meter("dropped", "duplicate").drop(row, other=first[found])
+        def held_out() -> Rows:
+            if is_spent(against):
+                raise InvalidValueError("against= has been read to its end already. Call read_records again.")
+            yield from rows_of(against)
+
+        seen = Seen(key_set(), key if isinstance(key, str) else None, key_of, tally.recording)
+        return unique(rows_of(records), held_out(), seen, tally)
 
     return Stream(run, Tally("dedup"), records, against)
 
@@ -100,7 +91,7 @@ def split(
         for number, row in enumerate(rows_of(records), 1):
             part = bisect_right(bounds, int.from_bytes(digest(key_of(row, number), salt)))
             meters[part].add(row)
-            yield Row((names[part], row), row.source, row.position)
+            yield row.source.row((names[part], row), row.position)
 
     return NamedStream(run, Tally("split"), records)
 

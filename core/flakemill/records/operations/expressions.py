@@ -9,7 +9,7 @@ from pyarrow import acero
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.arrow_types.casting import Misfit
-from flakemill.records.batching import first_non_record, grouped
+from flakemill.records.batching import Batch, first_non_record
 from flakemill.records.columns import table_of
 from flakemill.records.rows import Row
 
@@ -36,7 +36,7 @@ def verdicts(batches: Iterable[list[Row]], expression: Any) -> Iterator[tuple[li
                 f"{rows[place].place()} is {kind}, and an expression needs a dict of fields."
             )
         try:
-            table = table_of(grouped(rows), wanted)
+            table = table_of(Batch(rows), wanted)
         except Misfit as misfit:
             raise InvalidTypeError(
                 f"{rows[0].place()} and on: an expression cannot use the field {misfit.path!r}, as "

@@ -22,6 +22,26 @@ def digest(key: object, salt: bytes = b"") -> bytes:
     return hashlib.sha256(salt + _spelling(key)).digest()[:_SIZE]
 
 
+class _PlainKeySet:
+    """What stands in for the compiled set, at five times its memory."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[bytes, int] = {}
+
+    def add(self, key: object) -> int:
+        count = len(self._numbers)
+        number = self._numbers.setdefault(digest(key), count)
+        return -1 if number == count else number
+
+
+def key_set() -> Any:
+    try:
+        from flakemill.records._key_set import KeySet
+    except ImportError:
+        return _PlainKeySet()
+    return KeySet(_spelling)
+
+
 def key_reader(key: Key) -> Callable[[Row, int], object]:
     """A function from a row and its number to its key."""
     if not isinstance(key, str) and not callable(key):

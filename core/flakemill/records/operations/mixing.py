@@ -102,7 +102,7 @@ def _passes(records: Iterable[Any], spools: ExitStack) -> Iterator[Iterable[Row]
 
     yield copying()
     while True:
-        yield (Row(value, sources[identity], position) for value, identity, position in spool)
+        yield (sources[identity].row(value, position) for value, identity, position in spool)
 
 
 class _Queue:
