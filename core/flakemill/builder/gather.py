@@ -8,7 +8,7 @@ from flakemill.builder import accounts, log
 from flakemill.builder.attributes import read_attributes
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
-from flakemill.records.formats.names import FORMATS
+from flakemill.records.formats.names import format_of
 
 
 def gather(attributes: dict[str, Any], out: Path) -> None:
@@ -20,14 +20,10 @@ def gather(attributes: dict[str, Any], out: Path) -> None:
         files |= {f"shards/{shard}/{name}": entry for name, entry in manifest["files"].items()}
 
     parts = list(manifests.values())
-    # A file that could not be counted is not Parquet, whatever its name.
-    tables = {
-        name: it for name, it in files.items() if "rows" in it and FORMATS.get(Path(name).suffix) == "parquet"
-    }
-    if tables:
+    if any(format_of(name) in ("parquet", "jsonl") for name in files):  # PyArrow takes a while to load
         from flakemill.builder.shard_schemas import agree
 
-        agree(out, tables, parts[0]["name"])
+        agree(out, files, parts[0]["name"])
     origin = provenance(attributes)
     if (parts[0]["source"] or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}

@@ -1,4 +1,4 @@
-"""Making the Parquet files of a step's shards agree on one schema, as readers take the first for all."""
+"""Making the files of a step's shards agree on one schema, as readers take the first for all."""
 
 import re
 from itertools import chain
@@ -9,14 +9,45 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flakemill._files import partial_beside, sha256_of
-from flakemill.builder import log
+from flakemill.builder import log, shard_features
 from flakemill.records.arrow_types.casting import Misfit
 from flakemill.records.arrow_types.schemas import common_schema, lost_features
+from flakemill.records.formats.names import format_of
 from flakemill.records.formats.parquet_rows import write_tables
 
 
 def agree(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
-    """Replace the links in `out` whose schema is narrower than their fellows', and mend `files`."""
+    """Mend the gathered result `out` and its `files`, or warn of the field on which the shards disagree."""
+    # A file that could not be counted is not what its name says.
+    tables = [name for name, it in files.items() if "rows" in it and Path(name).suffix in (".parquet", ".pq")]
+    lines = [name for name, it in files.items() if it.get("rows") and format_of(name) == "jsonl"]
+    _widen_parquet(out, {name: files[name] for name in tables}, owner)
+    schemas = shard_features.sampled_schemas(out, lines) if len(lines) > 1 else {}
+    for names in (groups := _fellows(schemas)):
+        try:
+            card = shard_features.card([schemas[name] for name in names])
+        except Misfit as misfit:
+            _warn(owner, names[0], misfit, "Give it one type.")
+            continue
+        if card and len(groups) == 1 and not tables:  # one card speaks for the whole folder
+            (out / shard_features.NAME).write_text(card, encoding="utf-8")
+            files[shard_features.NAME] = _measured(out / shard_features.NAME)
+
+
+def _warn(owner: str, name: str, misfit: Misfit, advice: str) -> None:
+    log.say(
+        f"warning: {owner}: the shards disagree on the field {misfit.path!r} of `{name.split('/', 2)[2]}`: "
+        f"{misfit.problem}. A reader that wants one schema, such as `datasets`, will fail or misread it. "
+        f"{advice}"
+    )
+
+
+def _measured(path: Path) -> dict[str, Any]:
+    return {"size": path.stat().st_size, "sha256": sha256_of(path)}
+
+
+def _widen_parquet(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
+    """Put a copy in place of each link whose schema is narrower than its fellows'."""
     schemas = {name: pq.read_schema(out / name) for name in files}
     for names in _fellows(schemas):
         copies: dict[str, Path] = {}
@@ -29,17 +60,13 @@ def agree(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
                     copies[name] = partial_beside(out / name)
                     _convert(out / name, copies[name], common)
         except Misfit as misfit:
-            log.say(
-                f"warning: {owner}: the shards disagree on the field {misfit.path!r} of "
-                f"`{names[0].split('/', 2)[2]}`: {misfit.problem}. A reader that wants one schema, such as "
-                "`datasets`, will fail or misread it. Give write_records a schema=."
-            )
+            _warn(owner, names[0], misfit, "Give write_records a schema=.")
             for copy in copies.values():
                 copy.unlink()
             continue
         for name, copy in copies.items():
             copy.replace(out / name)
-            files[name] |= {"size": (out / name).stat().st_size, "sha256": sha256_of(out / name)}
+            files[name] |= _measured(out / name)
 
 
 def _fellows(schemas: dict[str, Any]) -> list[list[str]]:

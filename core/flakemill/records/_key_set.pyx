@@ -1,8 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
-"""A set of keys that holds 128 bits of each: SipHash-1-3 under a random secret, so no text can aim at another.
+"""A set of keys that holds 128 bits of each: SipHash-1-3 under a random secret, so no text can aim at others.
 
-The hashes lie in the order of their arrival. A table of 4-byte slots finds them: a slot has a hash's number in
-its low bits and more of the hash in the rest, so a new key seldom touches anything but that small table.
+The hashes lie in the order of their arrival. A table of 4-byte slots finds them: a slot has a hash's number
+in its low bits and more of the hash in the rest, so a new key seldom touches anything but that small table.
 """
 
 cimport cython
@@ -128,7 +128,8 @@ cdef class KeySet:
             spelt = self.spell(key)
             return self.add_hash(siphash(&self.secrets[2], spelt, len(spelt)))
         if PyUnicode_IS_COMPACT_ASCII(key):
-            return self.add_hash(siphash(self.secrets, <uint8_t*>PyUnicode_DATA(key), PyUnicode_GET_LENGTH(key)))
+            size = PyUnicode_GET_LENGTH(key)
+            return self.add_hash(siphash(self.secrets, <uint8_t*>PyUnicode_DATA(key), size))
         spelt = str.encode(key, "utf-8", "surrogatepass")
         return self.add_hash(siphash(self.secrets, spelt, len(spelt)))
 

@@ -3,7 +3,8 @@
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from flakemill.records.rows import Chunk, Number, Row
+from flakemill.errors import InvalidValueError
+from flakemill.records.rows import DEEPEST, TOO_DEEP, Chunk, Number, Row
 
 _BATCH_ROWS = 8192
 _BATCH_BYTES = 1 << 22
@@ -21,7 +22,7 @@ def batches(rows: Iterator[Row]) -> Generator[list[Row], None, None]:
         for row in rows:
             row = row.held()
             if row.chunk is None:
-                size += _size_of(row.made, 6)
+                size += _size_of(row.made, 0)
             elif row.chunk is not last:
                 last = row.chunk
                 if last not in chunks:
@@ -43,18 +44,20 @@ def batches(rows: Iterator[Row]) -> Generator[list[Row], None, None]:
 
 
 def _size_of(value: Any, depth: Number) -> int:
-    """Roughly the bytes that a value takes, to a `depth`. In a long list, the first item stands for all."""
+    """Roughly the bytes that a value takes. In a long list, the first item stands for all."""
     if isinstance(value, (str, bytes)):
         return len(value)
-    if not depth or value is None or isinstance(value, (int, float)):
+    if value is None or isinstance(value, (int, float)):
         return 32
+    if depth > DEEPEST:
+        raise InvalidValueError(TOO_DEEP)
     if isinstance(value, list) and len(value) > 64:
-        return len(value) * _size_of(value[0], depth - 1)
+        return len(value) * _size_of(value[0], depth + 1)
     if not isinstance(value, (dict, list)):
         return getattr(value, "nbytes", 32)
     size = 0
     for item in value.values() if isinstance(value, dict) else value:
-        size += _size_of(item, depth - 1)
+        size += _size_of(item, depth + 1)
     return size
 
 

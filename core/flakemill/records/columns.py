@@ -15,6 +15,7 @@ from flakemill.records.arrow_types.schemas import (
     table_from,
     with_features,
 )
+from flakemill.records.arrow_types.to_python import take
 from flakemill.records.batching import Batch, Group
 from flakemill.records.rows import Row
 
@@ -29,11 +30,9 @@ def table_of(batch: Batch, wanted: Container[str] | None = None, declared: Any =
     tables = [conform_table(table, schema, declared=declared is not None) for table in tables]
     if len(tables) == 1:
         return tables[0]
-    order = pa.array(batch.order())
-    columns = [
-        pa.concat_arrays([table.column(n) for table in tables]).take(order) for n in range(len(schema))
-    ]
-    return table_from(columns, schema, len(order))
+    columns = [pa.concat_arrays([table.column(n) for table in tables]) for n in range(len(schema))]
+    joined = table_from(columns, schema, len(batch.rows))
+    return take(joined, batch.order()) if columns else joined
 
 
 def _rows_of_chunk(group: Group, table: Any) -> Any:
@@ -42,7 +41,7 @@ def _rows_of_chunk(group: Group, table: Any) -> Any:
         return table_from([], None, count)
     if group.in_order:
         return table.slice(0, count)
-    return table.take(pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(group.indices())]))
+    return take(table, pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(group.indices())]))
 
 
 def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
@@ -77,8 +76,8 @@ def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
 
 def texts_of(rows: list[Row], key: str) -> Any:
     """The rows' texts: a list of str or, where they are still Arrow's, an array of strings with no nulls."""
-    batch = Batch(rows)
-    if all(
+    batch = Batch(rows) if rows[0].chunk is not None else None
+    if batch and all(
         group.chunk is not None
         and key in group.chunk.names
         and key not in group.changed

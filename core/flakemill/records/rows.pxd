@@ -1,7 +1,6 @@
 cimport cython
 
 cdef object _UNMADE
-cdef int _DEEPEST
 
 
 @cython.final
@@ -13,6 +12,7 @@ cdef class Source:
 
     @cython.locals(row=Row)
     cpdef Row row(self, value, long long position)
+
     @cython.locals(row=Row)
     cpdef Row chunk_row(self, Chunk chunk, Py_ssize_t index, long long position)
 

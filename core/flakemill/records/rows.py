@@ -18,7 +18,8 @@ Number = int
 Name = str
 
 _UNMADE = object()
-_DEEPEST = 400
+DEEPEST = 400  # compiled, nothing else would stop a recursion
+TOO_DEEP = f"A record holds itself, or is nested more than {DEEPEST} deep."
 
 
 class Source:
@@ -194,8 +195,8 @@ def _snapshot(value: Any, depth: Number) -> Any:
     kind = type(value)
     if kind is str or kind is int or kind is float or kind is bool or value is None:
         return value
-    if depth > _DEEPEST:  # compiled, nothing else would stop it
-        raise InvalidValueError(f"A record holds itself, or is nested more than {_DEEPEST} deep.")
+    if depth > DEEPEST:
+        raise InvalidValueError(TOO_DEEP)
     if kind is list:
         return [_snapshot(item, depth + 1) for item in value]
     if kind is tuple:

@@ -157,3 +157,12 @@ def check_records(records: object, name: str) -> None:
     else:
         advice = ""
     raise InvalidTypeError(f"{name} must be an iterable of records, not {type(records).__name__}.{advice}")
+
+
+def non_record_error(record: Any, number: int, path: object) -> InvalidTypeError:
+    """For what cannot be written, as it is no mapping with strings for keys."""
+    if not isinstance(record, Mapping):
+        advice = " split yields (name, record) pairs." if isinstance(record, tuple) else ""
+        return InvalidTypeError(f"{path}: record {number} is {type(record).__name__}, not a dict.{advice}")
+    name = next(name for name in record if not isinstance(name, str))
+    return InvalidTypeError(f"{path}: record {number} has the field {name!r}; names must be strings.")

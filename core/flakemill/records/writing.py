@@ -6,13 +6,13 @@ from typing import Any, BinaryIO
 
 from flakemill._files import StrPath, atomic_write
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.batching import batches, first_non_record, is_record
+from flakemill.records.batching import is_record
 from flakemill.records.counts import Tally
 from flakemill.records.formats.compression import COMPRESSIONS, compressing
 from flakemill.records.formats.json_values import LineEncoder
 from flakemill.records.formats.names import format_of
 from flakemill.records.rows import Row
-from flakemill.records.stream import check_records, rows_of, schema_of
+from flakemill.records.stream import check_records, non_record_error, rows_of
 
 _BLOCK = 1 << 17
 
@@ -42,27 +42,9 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
         else:
             from flakemill.records.formats.parquet_rows import write_rows
 
-            checked = _checked_batches(rows_of(records), target)
-            count = write_rows(file, target, checked, schema, lambda: schema_of(records))
+            count = write_rows(file, target, records, schema)
     Tally("write_records").add(count=count)
     return count
-
-
-def _refusal(record: Any, number: int, path: Path) -> InvalidTypeError:
-    if not isinstance(record, Mapping):
-        advice = " split yields (name, record) pairs." if isinstance(record, tuple) else ""
-        return InvalidTypeError(f"{path}: record {number} is {type(record).__name__}, not a dict.{advice}")
-    name = next(name for name in record if not isinstance(name, str))
-    return InvalidTypeError(f"{path}: record {number} has the field {name!r}; names must be strings.")
-
-
-def _checked_batches(rows: Iterator[Row], path: Path) -> Iterator[list[Row]]:
-    count = 0
-    for batch in batches(rows):
-        if (place := first_non_record(batch)) >= 0:
-            raise _refusal(batch[place].value(), count + place + 1, path)
-        count += len(batch)
-        yield batch
 
 
 def _write_lines(file: BinaryIO, path: Path, rows: Iterator[Row]) -> int:
@@ -72,7 +54,7 @@ def _write_lines(file: BinaryIO, path: Path, rows: Iterator[Row]) -> int:
         for count, record in enumerate(map(Row.value, rows), 1):
             if not add_plain(record):
                 if not is_record(record):
-                    raise _refusal(record, count, path)
+                    raise non_record_error(record, count, path)
                 try:
                     encoder.add(record)
                 except (TypeError, ValueError, RecursionError) as error:

@@ -1,7 +1,9 @@
 """`keep`, `dedup`, `split` and `mix`, and their counts."""
 
 import hashlib
+import os
 import random
+import subprocess
 import sys
 from collections import Counter
 from fractions import Fraction
@@ -177,3 +179,55 @@ def test_a_repeated_file_is_counted_once(tmp_path):
 def test_refusals(call, message):
     with pytest.raises(FlakemillError, match=message):
         list(call())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stream_that_is_used_again_after_its_end_warns():
+    for again in list, lambda it: [row for row in it], lambda it: list(dedup(it, "v")):  # noqa: C416
+        stream = keep(rows("abc"), bool, "empty")
+        assert len(again(stream)) == 3
+        with pytest.warns(UserWarning, match=r"keep\(\) were read to their end"):
+            assert again(stream) == []
+    stream, pieces = keep(rows("abcde"), bool, "empty"), []
+    while piece := list(islice(stream, 2)):
+        pieces.append(len(piece))
+    assert pieces == [2, 2, 1]
+
+
+def test_chained_functions_see_one_record_after_another():
+    seen = set()
+    fresh = keep(rows("abab"), lambda row: row["v"] not in seen, "seen")
+    assert list(keep(fresh, lambda row: not seen.add(row["v"]), "never")) == rows("ab")
+
+
+WITHOUT_CORE = """
+import sys
+from importlib.machinery import PathFinder
+
+class PythonOnly:
+    def find_spec(name, path, target=None):
+        spec = PathFinder.find_spec(name, path) if name.startswith("flakemill.") else None
+        if spec and spec.origin.endswith(".so"):
+            from importlib.util import spec_from_file_location
+            from os.path import exists
+
+            python = spec.origin.rsplit(".", 2)[0] + ".py"
+            if not exists(python):
+                raise ImportError(name)
+            return spec_from_file_location(name, python)
+
+sys.meta_path.insert(0, PythonOnly)
+from flakemill import dedup, keep, read_records, write_records
+from flakemill.records import rows
+
+assert rows.__file__.endswith(".py")
+for name in "a.parquet", "a.jsonl":
+    write_records(name, ({"v": str(n % 4)} for n in range(9)))
+    write_records(name, dedup(keep(read_records(name), lambda r: r["v"] != "1", "one"), "v"))
+"""
+
+
+def test_the_loops_run_where_nothing_was_compiled(tmp_path):
+    environment = {**os.environ, "FLAKEMILL_COUNTS": "counts", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", WITHOUT_CORE], cwd=tmp_path, env=environment, check=True)
+    assert list(read_records(tmp_path / "a.*")) == rows("023023")

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from itertools import islice
@@ -230,3 +231,13 @@ def test_counters_outgrow_their_first_pages(tmp_path, monkeypatch):
     for n in range(4200):
         tally.add("parts", str(n), n)
     assert merge(collect(tmp_path)) == [tally.entry()]
+
+
+def test_a_ledger_of_version_1_opens(tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "fixtures/ledger-v1.parquet", tmp_path / NAME)
+    assert list(read_ledger(tmp_path)) == [
+        Drop(
+            "dedup", "duplicate", Origin("dataset/a.csv", 4, None, "{}"), None, Origin(None, 2, "r1"), "00001"
+        ),
+        Drop("keep_quality", "words", Origin(None, 7, "r6"), 0.25, None, "00001"),
+    ]

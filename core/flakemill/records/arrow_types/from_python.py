@@ -70,6 +70,8 @@ def _inferred(values: list[Any], hint: Any, path: str) -> Any:
         raise TypeError("a set has no order")
     if len(classes) > 1 and kinds <= {"int", "float", "Decimal"}:
         values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if kinds == {"int", "Decimal"}:  # or Arrow leaves no room for the integers' digits
+        values = [None if value is None else decimal.Decimal(value) for value in values]
     if kinds == {"int"}:
         try:
             return pa.array(values)

@@ -1,4 +1,4 @@
-"""Arrow's values as Python's, a bounded chunk at a time. This module does not load PyArrow."""
+"""Arrow's values as Python's, a bounded chunk at a time."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -27,6 +27,17 @@ def in_chunks(tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         for offset in range(0, table.num_rows, step):
             yield start + offset, table.slice(offset, step)
         start += table.num_rows
+
+
+def take(table: Any, indices: Any) -> Any:
+    """These rows of an Arrow batch. Arrow has no `take` for some types, such as string views."""
+    import pyarrow as pa
+
+    try:
+        return table.take(indices)
+    except pa.ArrowNotImplementedError:
+        rows = indices if isinstance(indices, list) else indices.to_pylist()
+        return pa.Table.from_batches([table.slice(row, 1) for row in rows]).combine_chunks().to_batches()[0]
 
 
 def check_names(schema: Any, owner: object) -> None:

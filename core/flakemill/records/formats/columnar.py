@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from flakemill.errors import FormatError
-from flakemill.records.arrow_types.to_python import Unreadable, check_names, in_chunks, rows_in_a_chunk
+from flakemill.records.arrow_types.to_python import Unreadable, check_names, in_chunks, rows_in_a_chunk, take
 from flakemill.records.formats.compression import compression_of, read_chunks
 from flakemill.records.formats.names import Options, Selection
 from flakemill.records.rows import Chunk
@@ -37,7 +37,7 @@ def read_tables(
         if len(rows) == len(positions):
             yield positions, chunk
         elif rows:
-            yield [positions[row] for row in rows], Chunk(table.take(rows))
+            yield [positions[row] for row in rows], Chunk(take(table, list(rows)))
 
 
 def _readable(path: Path, options: Options, positions: Sequence[int], chunk: Chunk) -> Iterator[int]:
@@ -82,7 +82,7 @@ def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tu
                 if len(positions) == table.num_rows:
                     yield positions, table
                 elif positions:
-                    yield positions, table.take([position - 1 - start for position in positions])
+                    yield positions, take(table, [position - 1 - start for position in positions])
         except (pa.ArrowException, OSError) as error:
             raise FormatError(
                 f"{path} is damaged, or is not {str(options.format).title()}: {error}"

@@ -1,6 +1,7 @@
 """Writing Parquet, with bytes that depend on the records and their types and not on how they came."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,57 +12,79 @@ import pyarrow.parquet as pq
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.arrow_types.casting import Misfit, as_list, family
+from flakemill.records.arrow_types.declared import declared, encoded
 from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features, storable
-from flakemill.records.batching import Batch
+from flakemill.records.batching import Batch, batches, first_non_record
 from flakemill.records.columns import table_of
 from flakemill.records.formats.names import warn
 from flakemill.records.rows import Row
 from flakemill.records.spool import Spool
+from flakemill.records.stream import non_record_error, rows_of, schema_of
 
 _ROW_GROUP_BYTES = 1 << 25
 
 
-def write_rows(
-    file: BinaryIO, path: Path, batches: Iterable[list[Row]], schema: Any, inherited: Callable[[], Any]
-) -> int:
-    """`inherited` gives the schema for a file with no rows."""
-    count, place = 0, ""
-    seen: dict[bytes, Any] = {}  # the schemas that the rows came with, by their features
-
-    def tables() -> Iterator[Any]:
-        nonlocal count, place
-        for rows in batches:
-            place = f"records {count + 1} to {count + len(rows)}: "
-            count += len(rows)
-            batch = Batch(rows)
-            seen.update(
-                (it.schema.metadata.get(b"huggingface"), it.schema)
-                for it in batch.groups
-                if it.schema and it.schema.metadata
-            )
-            yield table_of(batch, declared=schema)
-        place = ""
-
+def write_rows(file: BinaryIO, path: Path, records: Any, schema: Any) -> int:
+    tables = _Tables(path, records, schema)
     try:
-        if schema is not None:
-            write_tables(file, schema, tables())
-            return count
+        if tables.schema is not None:
+            write_tables(file, tables.schema, tables)
+            return tables.count
         # Two passes, because the last record may bring a new field, or the first value of one.
         with Spool(path.parent) as spool:
             common = None
-            for table in tables():
+            for table in tables:
                 common = common_schema([table.schema] if common is None else [common, table.schema])
                 spool.append(table)
-            common = storable(common if common is not None else inherited() or pa.schema([]))
-            if count and not common.names:
+            common = storable(common if common is not None else schema_of(records) or pa.schema([]))
+            if tables.count and not common.names:
                 raise InvalidValueError(f"{path}: Parquet cannot hold records that have no fields.")
             write_tables(file, common, spool)
     except Misfit as misfit:
-        advice = "write .jsonl" if schema is None else "change schema="
-        raise InvalidTypeError(f"{path}: {place}{misfit}. Convert it, or {advice}.") from None
-    for name in lost_features(seen.values(), common):
+        advice = (
+            "Convert it, pass schema=, or write .jsonl" if schema is None else "Convert it, or change schema="
+        )
+        raise InvalidTypeError(f"{path}: {tables.place}{misfit}. {advice}.") from None
+    for name in lost_features(tables.described.values(), common):
         warn(f"{path}: the records do not agree on the feature of {name!r}, so it has none. Pass schema=.")
-    return count
+    return tables.count
+
+
+class _Tables:
+    """The records as Arrow batches."""
+
+    def __init__(self, path: Path, records: Any, schema: Any) -> None:
+        self.schema, self._features = (None, {}) if schema is None else declared(schema)
+        self._path, self._rows = path, rows_of(records)
+        self.count, self.place = 0, ""  # the records so far, and those of the batch at hand
+        self.described: dict[str, Any] = {}  # the schemas with features that the rows came with
+
+    def __iter__(self) -> Iterator[Any]:
+        for rows in batches(
+            starmap(self._encoded, enumerate(self._rows, 1)) if self._features else self._rows
+        ):
+            if (place := first_non_record(rows)) >= 0:
+                raise non_record_error(rows[place].value(), self.count + place + 1, self._path)
+            self.place = f"records {self.count + 1} to {self.count + len(rows)}: "
+            self.count += len(rows)
+            batch = Batch(rows)
+            for group in batch.groups:
+                if group.schema is not None and group.schema.metadata:
+                    self.described[str(group.schema.metadata.get(b"huggingface"))] = group.schema
+            yield table_of(batch, declared=self.schema)
+        self.place = ""
+
+    def _encoded(self, number: int, row: Row) -> Row:
+        row = row.held()
+        for name, feature in self._features.items():
+            if first_non_record([row]) < 0 and (value := row.get(name)) is not None:
+                try:
+                    row = row.with_field(name, encoded(value, feature))
+                except (ValueError, TypeError, KeyError, AttributeError, OSError) as error:
+                    raise InvalidValueError(
+                        f"{self._path}: record {number}: the field {name!r} cannot be encoded ({error})."
+                    ) from None
+        return row
 
 
 def write_tables(file: BinaryIO, schema: Any, tables: Iterable[Any]) -> None:
@@ -97,6 +120,7 @@ def _sizes(array: Any) -> Any:
     array = getattr(array, "storage", array)
     kind = family(array.type)
     if kind in ("text", "bytes"):
+        array = array.cast(pa.large_binary()) if str(array.type).endswith("_view") else array
         return 8 + pc.binary_length(array).fill_null(0).to_numpy().astype(np.int64)
     if kind == "struct":
         return sum(map(_sizes, array.flatten()), np.ones(len(array), np.int64))
