@@ -69,7 +69,8 @@ class Table:
             return ((None, self.row(index)) for index in range(self.length or 0))
         if self.unit == "record" and format_of(self.path) != "json":
             return read_file(self.path)
-        return ((None, record) for _, record in read_file(self.path, Options(records_at="")))
+        options = Options(records_at="") if self.unit == "record" else None  # no doubts about settings files
+        return ((None, record) for _, record in read_file(self.path, options))
 
 
 @dataclass

@@ -37,7 +37,7 @@ class Layout:
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=strict
         )

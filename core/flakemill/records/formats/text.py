@@ -38,7 +38,7 @@ class TextFile:
         self._may_be_web_page = not plain_name(path).suffix.endswith(("htm", "html"))
 
     def chunks(self) -> Iterator[bytes]:
-        chunks = read_chunks(self.path)
+        chunks: Iterator[bytes] = read_chunks(self.path)
         head = next(chunks, b"")
         for magic, what in _NOT_TEXT.items():
             if head.startswith(magic):
