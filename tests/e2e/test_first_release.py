@@ -7,8 +7,6 @@ import pytest
 
 from support.project import CHECKOUT, Project, git
 
-pytestmark = pytest.mark.current_nix
-
 FIRST_RELEASE = "5991ab3"
 FLAKE = """
   datasets.words = {
