@@ -23,14 +23,20 @@ SHAPES = {
 # All that `flakemill build` does on the host before and after Nix builds.
 _HOST = """
 from pathlib import Path
-from flakemill.host.build import last_build
+from flakemill.host import nix
+from flakemill.host.build import holdings, last_build
 from flakemill.host.nix import stores
-from flakemill.host.project import flake, git_files
+from flakemill.host.project import flake, unseen_files
 plan = flake.plan(Path.cwd(), ["d0"])
-git_files.check(Path.cwd(), plan["nodes"])
+unseen_files.check(Path.cwd(), plan["nodes"], nix.real_path(plan["flake"]))
 stores.unbuilt(*(plan["nodes"][owner]["derivation"] for owner in plan["targets"]))
+holdings.remember(Path.cwd(), plan, has_built=True)
 last_build.remember(Path.cwd(), plan, None)
 """
+
+
+def _cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def _megabytes(folder: Path) -> float:
@@ -52,22 +58,24 @@ def _measure(shape: str, size: int, scratch: Path) -> dict[str, float]:
         "XDG_CACHE_HOME": str(scratch / "cache"),
         "NIX_CONFIG": os.environ.get("NIX_CONFIG", "") + "\nfsync-metadata = false\nallow-dirty-locks = true",
     }
+    start = _cpu_seconds()
     host = run_pinned([sys.executable, "-c", _HOST], env=env, cwd=project)
+    planned = _cpu_seconds()
     stored = _megabytes(scratch / "store/nix/store")
     (project / "scripts/step.py").write_text("# changed")
     why = run_pinned([sys.executable, "-m", "flakemill", "why", "d0"], env=env, cwd=project)
     return {
-        "plan s": host.seconds,
-        "why s": why.seconds,
+        "host s": planned - start,
+        "why s": _cpu_seconds() - planned,
         "peak MB": max(host.peak_mb, why.peak_mb),
         "store MB": stored,
-        "note MB": _megabytes(scratch / "cache/flakemill/projects"),
+        "notes MB": _megabytes(scratch / "cache/flakemill/projects"),
     }
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./mill bench growth", description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs=2, default=[1000, 10_000])
+    parser.add_argument("--sizes", type=int, nargs=2, default=[300, 3000])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args(arguments)
     for shape in options.shapes:

@@ -227,6 +227,7 @@ def test_a_mistake_in_the_graph_is_named(project, name):
     assert message in project.nix("build", ".#datasets.a", ok=False).stderr
 
 
+@pytest.mark.current_nix
 def test_a_long_chain_is_evaluated_without_deep_recursion(project):
     project.declare(
         """datasets = builtins.listToAttrs (builtins.genList (n: {
