@@ -35,7 +35,6 @@ def ran(done):
 
 
 @pytest.mark.current_nix
-@pytest.mark.current_nix
 def test_a_comment_in_a_frozen_step_rebuilds_nothing_after_it(project, nonce):
     set_up(project, nonce)
     assert "clean is frozen" in project.flakemill("freeze", "clean").stdout

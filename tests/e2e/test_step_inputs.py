@@ -8,8 +8,6 @@ import struct
 
 import pytest
 
-import pytest
-
 from support.project import manifest_of
 
 
@@ -18,7 +16,6 @@ def nix_float(value):
     return f"({digits}e{int(exponent)} * {math.copysign(1, value):.0f})"
 
 
-@pytest.mark.current_nix
 @pytest.mark.current_nix
 def test_numbers_arrive_exactly(project):
     bits = random.Random(0).randbytes(8 * 200)

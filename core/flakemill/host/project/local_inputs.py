@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from flakemill.errors import BuildError
 from flakemill.host.project import git_files
 
-_FETCHING = re.compile(r"\bgit\b|Git repository|Git revision|fetching the input")
+_FETCHING = re.compile(r"program .git. failed|libgit2|Git revision")
 _IN_FLAKE = re.compile(r'([\w-]+)(?:\.url| *= *\{\s*url) *= *"(?:(?:git\+)?file://|path:)(/[^"?#]*)')
 
 
