@@ -103,7 +103,7 @@ class Dropped:
                 by_file.setdefault((drop.shard, origin.file, origin.options), set()).add(origin)
         found = {}
         for (shard, file, options), origins in by_file.items():
-            unit, contents = "record", {}
+            unit, contents = "record", dict[int, dict[str, Any]]()
             if file and (path := self.steps[name].file(file, shard)):
                 unit, contents = _read(path, _options(file, options), {it.position for it in origins})
             elif file:
