@@ -19,6 +19,7 @@ def test_dedup_across_files_equals_one_process_and_explains_itself(project, nonc
     # The ids of the shards sort in the other order than their files do.
     project.write("data/a/z.jsonl", lines(page(0), page(1), nonce))
     project.write("data/a-b.jsonl", lines(page(2), f"{page(1)} {nonce}"))
+    project.write("data/logo.png", b"not records")
     project.declare('datasets.unique = { src = ./data; dedup.key = "body"; };')
     result = project.build("unique")
     expected = near_dedup(read_records(project.folder / "data"), "body")

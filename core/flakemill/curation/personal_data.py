@@ -30,7 +30,7 @@ def redact(records: Iterable[T], key: str = "text", kinds: str | Iterable[str] =
         kernel, passed = kernels.Redactor(*(kind in wanted for kind in KINDS)), tally.meter()
         for rows in batches(rows_of(records)):
             counts = scan(kernel, rows, key)
-            changes = kernel.changes(counts.any(axis=1).nonzero()[0].tolist())
+            changes = kernel.changes(range(len(rows)))
             for at, row in enumerate(rows):
                 passed.add(row)
                 if at in changes:

@@ -21,13 +21,16 @@ Keys = NDArray[np.uint64]
 
 
 def write_index(signed: dict[str, str], out: Path) -> None:
-    segments = [
-        replace(segment, stem=f"{folder}/{segment.stem}", shard=shard)
+    shards = [
+        [
+            replace(segment, stem=f"{folder}/{segment.stem}", shard=shard)
+            for segment in read_listing(Path(folder))
+        ]
         for shard, folder in signed.items()
-        for segment in read_listing(Path(folder))
     ]
-    # As read_records orders files. The sort is stable, so a file's segments stay in their order.
-    write_listing(out, sorted(segments, key=lambda segment: PurePosixPath(segment.file).parts))
+    # Shards go by their paths, as read_records orders files, and each keeps the order in which it was read.
+    ordered = sorted(filter(None, shards), key=lambda segments: PurePosixPath(segments[0].file).parts)
+    write_listing(out, [segment for segments in ordered for segment in segments])
 
 
 def key_ranges(bands: int, records: int, part: int, parts: int) -> Iterator[tuple[int, int, int]]:
@@ -71,7 +74,8 @@ def match(index: Index, rule: Similarity, part: int, parts: int, out: Path) -> N
         for key_range in key_ranges(rule.band_count, index.count, part, parts):
             for pairs in _candidates(index, *key_range):
                 own, other = (index.signatures(numbers) for numbers in pairs.T)
-                file.write(pairs[(own == other).sum(axis=1) >= rule.needed].tobytes())
+                agreeing = np.einsum("ij->i", (own == other).view(np.uint8))  # several times as fast as sum
+                file.write(pairs[agreeing >= rule.needed].tobytes())
 
 
 def collect(index: Index, parts: list[str], out: Path) -> None:

@@ -33,7 +33,8 @@ def write_segment(stem: str, signatures: NDArray[np.uint16], lines: Numbers, rul
     keys = np.stack([rule.bands().keys(signatures, band) for band in range(rule.band_count)])
     rows = np.argsort(keys, kind="stable").astype(np.uint32)
     keys.sort()
-    for name, array in {"signatures": signatures, "lines": lines, "keys": keys, "rows": rows}.items():
+    arrays: dict[str, NDArray[Any]] = {"signatures": signatures, "lines": lines, "keys": keys, "rows": rows}
+    for name, array in arrays.items():
         np.save(f"{stem}.{name}.npy", array)
 
 
@@ -64,5 +65,5 @@ class Index:
         wanted, places = np.unique(numbers, return_inverse=True)
         touched, firsts = np.unique(self.segment_of(wanted), return_index=True)
         parts = zip(touched, np.split(wanted, firsts[1:]), strict=True)
-        found = [self.segments[at].array("signatures")[part - self.starts[at]] for at, part in parts]
-        return np.concatenate(found)[places]
+        found = [self.segments[at].array("signatures").take(part - self.starts[at], 0) for at, part in parts]
+        return np.concatenate(found).take(places, axis=0)

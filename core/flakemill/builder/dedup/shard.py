@@ -35,9 +35,9 @@ from flakemill.records.stream import Stream, rows_of
 
 def _files(dataset: Path) -> Iterator[tuple[Path, Iterator[Row] | None]]:
     """Each data file's path in the shard, with any rows. Read as one, they get their partitions' columns."""
-    groups = groupby(rows_of(read_records(dataset)), lambda row: row.source)
+    groups = groupby(rows_of(read_records(dataset, split="all")), lambda row: row.source)
     source, rows = next(groups, (None, iter(())))
-    for file in find_data(dataset):
+    for file in find_data(dataset, split="all"):
         has_rows = source is not None and source.file == str(file.path.parent.resolve() / file.path.name)
         yield file.path.relative_to(dataset), rows if has_rows else None
         if has_rows:
@@ -100,6 +100,8 @@ def filter_shard(dataset: Path, matches: Path, shard: str, rule: Similarity, out
             unique = partial(_unique, rows=rows, originals=originals, reason=rule.reason)
             records = Stream(unique, Tally("near_dedup"))
         write_records(_target(file, out), records)
+    if not any(out.iterdir()):  # the shard's file was not data, and a step has to keep something
+        (out / "empty").mkdir()
 
 
 def main() -> None:
