@@ -114,7 +114,6 @@ def test_a_note_that_cannot_be_written_fails_no_build(project, tmp_path):
 
 @pytest.mark.current_nix
 @pytest.mark.parametrize("is_locked", [True, False])
-@pytest.mark.current_nix
 def test_a_clone_of_flakemill_that_has_moved_is_named(project, tmp_path, nonce, is_locked):
     project.library = snapshot_library(tmp_path / "clone")
     project.declare("")
