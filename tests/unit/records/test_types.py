@@ -132,6 +132,16 @@ def test_what_a_script_changes_is_stored_and_the_rest_keeps_its_type(stored, sou
     assert grown["inner"].to_pylist() == [{"a": [300]}] * 3
 
 
+def test_a_later_file_may_widen_what_was_written_already(stored, tmp_path):
+    first = pa.concat_tables([TABLE] * 100).append_column("second", pa.array([NOON] * 400, pa.timestamp("s")))
+    with pa.ipc.new_file(tmp_path / "a.arrow", first.schema) as writer:
+        writer.write_table(first.combine_chunks())
+    write_records(tmp_path / "b.parquet", [{"n": 0.5, "new": "x"}])
+    records = list(read_records(tmp_path))
+    table = stored(read_records(tmp_path))
+    assert table.to_pylist() == [dict.fromkeys(table.column_names) | record for record in records]
+
+
 def test_a_mix_of_tables_and_dicts_keeps_its_order(stored, source):
     def mixed():
         other = pa.table({"n": pa.array([10, 11, 12, 13], pa.int32())})

@@ -1,7 +1,7 @@
 """Writing Parquet, with bytes that depend on the records and their types and not on how they came."""
 
 from collections.abc import Iterable, Iterator
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,16 +30,11 @@ def write_rows(file: BinaryIO, path: Path, records: Any, schema: Any) -> int:
         if tables.schema is not None:
             write_tables(file, tables.schema, tables)
             return tables.count
-        # Two passes, because the last record may bring a new field, or the first value of one.
         with Spool(path.parent) as spool:
-            common = None
-            for table in tables:
-                common = common_schema([table.schema] if common is None else [common, table.schema])
-                spool.append(table)
-            common = storable(common if common is not None else schema_of(records) or pa.schema([]))
-            if tables.count and not common.names:
-                raise InvalidValueError(f"{path}: Parquet cannot hold records that have no fields.")
-            write_tables(file, common, spool)
+            common = _write_undeclared(file, path, tables, spool)
+        if common is None:
+            common = storable(schema_of(records) or pa.schema([]))
+            write_tables(file, common, [])
     except Misfit as misfit:
         advice = (
             "Convert it, pass schema=, or write .jsonl" if schema is None else "Convert it, or change schema="
@@ -50,6 +45,45 @@ def write_rows(file: BinaryIO, path: Path, records: Any, schema: Any) -> int:
     return tables.count
 
 
+def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spool) -> Any:
+    """Write the tables with their common schema and return it, or None if there are none.
+
+    The last record may bring a new field, or the first value of one, so in general that takes two passes.
+    Rows from Arrow seldom do, and are written at once until one does.
+    """
+    waiting = iter(tables)
+    first = next(waiting, None)
+    if first is None:
+        return None
+    common, rest = first.schema, [first]
+
+    def fitting() -> Iterator[Any]:
+        yield rest.pop()
+        for table in waiting:
+            if not table.schema.equals(common, check_metadata=True):
+                rest.append(table)
+                return
+            yield table
+
+    if tables.is_typed and common.names and storable(common).equals(common):
+        write_tables(file, common, fitting())
+        if not rest:
+            return common
+        file.flush()
+        with pq.ParquetFile(file.name) as written:
+            for table in written.iter_batches(1024, use_threads=False):
+                spool.append(table)
+        file.seek(0)
+        file.truncate()
+    for table in chain(rest, waiting):
+        common = common_schema([common, table.schema])
+        spool.append(table)
+    if not common.names:
+        raise InvalidValueError(f"{path}: Parquet cannot hold records that have no fields.")
+    write_tables(file, storable(common), spool)
+    return common
+
+
 class _Tables:
     """The records as Arrow batches."""
 
@@ -57,6 +91,7 @@ class _Tables:
         self.schema, self._features = (None, {}) if schema is None else declared(schema)
         self._path, self._rows = path, rows_of(records)
         self.count, self.place = 0, ""  # the records so far, and those of the batch at hand
+        self.is_typed = False  # whether that batch is from Arrow, and unchanged
         self.described: dict[str, Any] = {}  # the schemas with features that the rows came with
 
     def __iter__(self) -> Iterator[Any]:
@@ -68,6 +103,7 @@ class _Tables:
             self.place = f"records {self.count + 1} to {self.count + len(rows)}: "
             self.count += len(rows)
             batch = Batch(rows)
+            self.is_typed = all(group.chunk is not None and not group.changed for group in batch.groups)
             for group in batch.groups:
                 if group.schema is not None and group.schema.metadata:
                     self.described[str(group.schema.metadata.get(b"huggingface"))] = group.schema
