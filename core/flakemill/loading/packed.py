@@ -167,11 +167,10 @@ def _opened(tokens: object) -> list[Part]:
 def _contents(part: Part) -> tuple[Any, Any, Any]:
     """The documents' lengths, their ids, and their masks if they have any."""
     if isinstance(part, Pair):
-        mask = files.read_mask(part)
-        narrow = (
-            mask.map_ids().astype(np.uint8) if mask and mask.dtype != np.uint8 else mask
-        )  # another program's
-        return part.lengths(part.map_index()).copy(), part, narrow
+        mask: Any = files.read_mask(part)
+        if mask and mask.dtype != np.uint8:  # written by another program, and rows take a byte for each flag
+            mask = (mask.map_ids() != 0).view(np.uint8)
+        return part.lengths(part.map_index()).copy(), part, mask
     return np.diff(part.offsets), part.ids, None if part.masks is None else part.masks.ids
 
 

@@ -109,6 +109,15 @@ def test_the_rows_do_not_depend_on_the_files(tmp_path):
     assert sorted(packed_documents(PackedDataset(tmp_path, 32))) == sorted(filter(None, plain(rows)))
 
 
+def test_masks_that_another_program_stored_wider(tmp_path):
+    write_ids(tmp_path / "t", [5, 6, 7])
+    write_ids(tmp_path / "wide", [1, 0, 1])
+    (tmp_path / "t.meta.json").unlink()
+    for suffix in (".bin", ".idx"):
+        (tmp_path / f"wide{suffix}").rename(tmp_path / f"t.mask{suffix}")
+    assert plain(PackedDataset(tmp_path / "t", 3)[0]["labels"]) == [-100, -100, 7]
+
+
 def test_a_mixture_weighs_rows(tmp_path):
     a, b = write_ids(tmp_path / "a", [7] * 24), write_ids(tmp_path / "b", [8] * 4)
     dataset = PackedDataset({a: 3, b: 1}, 4, "split")
