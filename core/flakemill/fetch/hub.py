@@ -73,9 +73,10 @@ class Repository:
 
     @cached_property
     def commit(self) -> str:
-        ask = partial(self._api.repo_info, self.name, repo_type=self.kind, revision=self.rev, expand=["sha"])
+        ask = partial(self._api.repo_info, self.name, repo_type=self.kind, revision=self.rev, timeout=30)
+        fields: Any = ["sha"]  # or it lists every file as well
         with self._explained():
-            commit = _hex(self._client.retry(self._url, lambda: ask(timeout=30)).sha, 40)
+            commit = _hex(self._client.retry(self._url, lambda: ask(expand=fields)).sha, 40)
         if commit is None or _hex(self.rev, 40) not in (None, commit):
             raise UnavailableError(f"the Hub named commit {commit} for {self.rev}. Check HF_ENDPOINT.")
         return commit
@@ -139,9 +140,9 @@ class Repository:
         """One file. Where `rev` is a commit, this spends none of the Hub's small quota of API requests."""
         commit, client = _hex(self.rev, 40) or self.commit, self._client
 
-        class Meter(tqdm):  # type: ignore[misc]
+        class Meter(tqdm):
             def __init__(self, total: int | None = None, **_: object) -> None:
-                super().__init__(disable=True)
+                super().__init__(disable=True)  # type: ignore[no-untyped-call]
                 self.limit = total if size is None else size
 
             def update(self, n: Any = 1) -> None:
