@@ -121,8 +121,8 @@ def schema_of(records: Any) -> Any:
         return schema_of(records._inputs[0]) if records._inputs else records._tally.schema
     if _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
         return records.schema
-    datasets = sys.modules.get("datasets")
-    return records.features.arrow_schema if isinstance(records, getattr(datasets, "Dataset", ())) else None
+    dataset: Any = getattr(sys.modules.get("datasets"), "Dataset", ())
+    return records.features.arrow_schema if isinstance(records, dataset) else None
 
 
 def _is_arrow(records: object, *classes: str) -> bool:

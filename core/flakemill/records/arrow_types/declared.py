@@ -13,7 +13,8 @@ from flakemill.records.arrow_types.to_python import check_names
 
 def declared(schema: Any) -> tuple[Any, dict[str, Any]]:
     """The Arrow schema, and the features of the fields that `encoded` must see."""
-    if isinstance(schema, getattr(sys.modules.get("datasets"), "Features", ())):
+    datasets = sys.modules.get("datasets")
+    if datasets and isinstance(schema, datasets.Features):
         return schema.arrow_schema, {name: feature for name, feature in schema.items() if _encodes(feature)}
     if not isinstance(schema, pa.Schema):
         raise InvalidTypeError(

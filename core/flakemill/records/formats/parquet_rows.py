@@ -88,6 +88,7 @@ class _Tables:
     """The records as Arrow batches."""
 
     def __init__(self, path: Path, records: Any, schema: Any) -> None:
+        self.schema: Any
         self.schema, self._features = (None, {}) if schema is None else declared(schema)
         self._path, self._rows = path, rows_of(records)
         self.count, self.place = 0, ""  # the records so far, and those of the batch at hand
