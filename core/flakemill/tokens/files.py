@@ -126,6 +126,12 @@ def read_mask(pair: Pair) -> Pair | None:
         raise FormatError(
             f"{prefix}{BIN} is not the mask of {pair.prefix}{BIN}: their sizes differ. {_REMEDY}"
         )
+    if "mask_edges" in pair.meta:  # which the first release did not write
+        with mask.opened(BIN) as flags, mask.opened(IDX) as index:
+            if pair.meta["mask_edges"] != edge_checksum([flags, index]):
+                raise FormatError(
+                    f"{prefix}{BIN} is damaged, or was not written with {pair.prefix}{BIN}. {_REMEDY}"
+                )
     return mask
 
 

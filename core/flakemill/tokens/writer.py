@@ -183,6 +183,9 @@ class TokenWriter:
             "mask": masked,
             "edges": files.edge_checksum([self._pending[files.BIN].file, self._lengths]),
         }
+        if masked:
+            (flags := self._pending[files.MASK + files.BIN].file).flush()
+            meta["mask_edges"] = files.edge_checksum([flags, mask_index])
         self._create(files.META).write(json.dumps(meta, indent=2).encode() + b"\n")
         self._publish()
 

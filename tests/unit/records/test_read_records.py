@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import contextlib
 import csv
 import gzip
 import io
@@ -17,7 +18,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flakemill import read_records
+from flakemill import read_records, write_records
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
 from flakemill.records.formats import compression, delimited
 from flakemill.records.reading import read_file
@@ -148,6 +149,16 @@ def test_a_cut_archive_is_an_error_even_when_skipping(read, suffix):
 def test_a_file_that_compresses_well_still_comes_in_small_chunks(save, suffix):
     path = save("a", COMPRESSORS[suffix](bytes(4 * compression.CHUNK + 1)))
     assert list(map(len, compression.read_chunks(path))) == [compression.CHUNK] * 4 + [1]
+
+
+def test_no_flipped_bit_in_our_parquet_gives_other_records(tmp_path):
+    path, records = tmp_path / "a.parquet", [{"text": f"row {n}"} for n in range(60)]
+    write_records(path, records)
+    whole = path.read_bytes()
+    for at, byte in enumerate(whole):
+        path.write_bytes(whole[:at] + bytes([byte ^ 16]) + whole[at + 1 :])
+        with contextlib.suppress(FormatError):
+            assert list(read_records(path)) == records, at
 
 
 def test_very_long_fields(read):

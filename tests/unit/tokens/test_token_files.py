@@ -279,6 +279,15 @@ def test_a_pair_opens_without_its_sidecar_and_its_index_is_checked_on_first_use(
         TokenArray.open(prefix)
 
 
+def test_a_mask_that_was_overwritten_is_noticed(tmp_path, tok):
+    with TokenWriter(tmp_path / "t", tok) as out:
+        out.add_ids([5, 6, 7], mask=[0, 1, 1])
+    assert files.read_mask(files.read_pair(tmp_path / "t"))
+    (tmp_path / "t.mask.bin").write_bytes(bytes(3))
+    with pytest.raises(FormatError, match=r"t\.mask\.bin is damaged"):
+        files.read_mask(files.read_pair(tmp_path / "t"))
+
+
 def test_version_1_files_open():
     assert rows(FIXTURES / "tokens-v1") == [[108, 109, 3], [7, 8, 9]]
     assert rows(FIXTURES / "tokens-v1.mask") == [[1, 1, 1], [0, 1, 1]]

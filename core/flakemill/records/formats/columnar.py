@@ -1,5 +1,6 @@
 """Parquet and Arrow files."""
 
+import base64
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -107,6 +108,8 @@ def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, 
     # With a buffer, a large row group is read page by page instead of whole.
     parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
 
+    _check_footer(parquet)
+
     def tables() -> Iterator[tuple[int, Any]]:
         start = 0
         for number in range(parquet.num_row_groups):
@@ -114,12 +117,34 @@ def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, 
             if start + group.num_rows <= after:
                 start += group.num_rows
                 continue
-            rows = rows_in_a_chunk(group.num_rows, group.total_byte_size)
+            rows, end = rows_in_a_chunk(group.num_rows, group.total_byte_size), start + group.num_rows
             for table in parquet.iter_batches(rows, row_groups=[number], use_threads=False):
                 yield start, table
                 start += table.num_rows
+            if start != end:  # no checksum covers the headers of pages
+                raise OSError(f"row group {number} does not have the {group.num_rows:,} rows that it states")
 
     return parquet.schema_arrow, tables()
+
+
+def _check_footer(parquet: Any) -> None:
+    """No checksum covers it, but PyArrow writes the columns and the number of rows twice."""
+    import pyarrow as pa
+
+    stored = (parquet.metadata.metadata or {}).get(b"ARROW:schema")
+    if not stored or not (parquet.metadata.created_by or "").startswith("parquet-cpp-arrow"):
+        return
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    if sum(group.num_rows for group in groups) != parquet.metadata.num_rows:
+        raise OSError("its two counts of the rows disagree")
+    try:
+        written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+        is_same = written.names == parquet.schema_arrow.names
+    except ValueError:
+        is_same = False
+    types = zip(written.types, parquet.schema_arrow.types, strict=True) if is_same else ()
+    if not is_same or any(pa.types.is_string(one) and pa.types.is_binary(other) for one, other in types):
+        raise OSError("its two descriptions of the columns disagree")
 
 
 def _open_arrow(file: IO[bytes], head: bytes) -> tuple[Any, Iterator[tuple[int, Any]]]:
