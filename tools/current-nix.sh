@@ -45,7 +45,8 @@ copy_toolchain() {
   local core paths path
   core=$(nix-instantiate --no-gc-warning --argstr system x86_64-linux --argstr toolchain locked \
     --attr unitTests "$root/prepare/toolchains/environment.nix")
-  mapfile -t paths < <(nix-store --query --requisites --include-outputs "$core" | grep -v '\.drv$')
+  # Not the downloads: --load-db would forget that their content vouches for them, which an archive relies on.
+  mapfile -t paths < <(nix-store --query --requisites --include-outputs "$core" | grep -Ev '(\.drv|\.whl|-conda)$')
   for path in "${paths[@]}"; do
     [[ -e $folder$path ]] || cp -al "$path" "$folder/nix/store" 2>/dev/null || cp -a --remove-destination "$path" "$folder/nix/store"
   done
