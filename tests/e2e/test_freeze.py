@@ -1,7 +1,6 @@
 """`flakemill freeze`."""
 
 import json
-import shutil
 
 import pytest
 
@@ -171,7 +170,7 @@ def test_version_1_of_the_file_still_gives_its_bytes(project):
         f"""datasets.whole = {{ src = ./data; prepare = {{ {step} }}; }};
         datasets.split = {{ src = ./data; prepare = {{ {step} shards = "files"; }}; }};"""
     )
-    shutil.copy(CHECKOUT / "tests/fixtures/flakemill-frozen-v1.json", project.folder / FROZEN)
+    project.write(FROZEN, (CHECKOUT / "tests/fixtures/flakemill-frozen-v1.json").read_bytes())
     recorded = json.loads((project.folder / FROZEN).read_text())["datasets"]
     project.flakemill("freeze", "whole", "split", "--keep")
     whole = project.build("whole")
