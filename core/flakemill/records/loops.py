@@ -109,7 +109,8 @@ class Seen:
     def __init__(
         self, keys: Any, name: Name | None, key_of: Callable[[Row, int], object], recording: bool
     ) -> None:
-        self._keys, self._add, self._add_in_place = keys, keys.add, getattr(keys, "add_in_place", None)
+        self._keys, self._add = keys, keys.add
+        self._add_in_place: Any = getattr(keys, "add_in_place", None)
         self._name, self._key_of = name, key_of
         self._origins = array("q") if recording else None
         self.count = 0
