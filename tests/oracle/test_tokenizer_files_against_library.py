@@ -191,6 +191,21 @@ def test_near_misses_are_never_approximated(tmp_path, change, backend):
     assert ours.encode("Hello there", allow_special=False) == theirs.encode("Hello there").ids
 
 
+def test_a_normaliser_can_make_more_ids_than_there_were_bytes(load):
+    _, ours, theirs = load("t5")
+    text = "\ufdfa" * 50  # one character for four words
+    expected = theirs.encode(text).ids
+    assert len(expected) > 2 * len(text.encode())
+    assert rows(ours.encode_batch([text] * 6000, threads=2)) == [expected] * 6000
+
+
+@pytest.mark.parametrize("name", ["t5", "llama2", "nllb", "gpt_oss", "deepseek"])
+def test_a_word_longer_than_a_block(load, name):
+    _, ours, theirs = load(name)
+    text = "".join(random.Random(0).choices("aathe猫жZ", k=40_000))
+    assert ours.encode(text) == theirs.encode(text).ids
+
+
 def test_made_up_files_of_each_family(monkeypatch):
     monkeypatch.syspath_prepend(CHECKOUT)
     monkeypatch.setattr("flakemill._native.characters.use_vectors", bool)  # leave that choice as it is
