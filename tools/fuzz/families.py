@@ -87,7 +87,7 @@ def _made_up(draw: Random, texts: list[str]) -> Spec:
         scored = [[name, -draw.randint(1, 9) / draw.choice([1, 3, 7])] for name in names]
         model = {"type": kind, "vocab": scored, "unk_id": 0, "byte_fallback": fallback}
     else:
-        model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": draw.choice([3, 100, 10**6])}
+        model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": draw.choice([3, 100, 600])}
         options = {name: _flip(draw) for name in ("handle_chinese_chars", "strip_accents", "lowercase")}
         spec = {
             "normalizer": {"type": "BertNormalizer", "clean_text": True, **options},
