@@ -164,7 +164,7 @@ let
     dedup = {
       type = types.nullOr (types.record dedup);
       default = null;
-      description = "In place of `prepare`: the source without its [near duplicates](../guides/curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
+      description = "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
     };
     license = {
       type = types.nullOr types.string;
