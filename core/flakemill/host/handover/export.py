@@ -79,7 +79,8 @@ def _from_pickles(
     given: Path, names: Sequence[str], spare: Iterator[Path]
 ) -> tuple[list[Table], list[BaseTokenizer], set[str]]:
     """Also returns the pickles that these stand for in full."""
-    tables, tokenizers, converted = [], [], set()
+    tokenizers: list[BaseTokenizer] = []
+    tables, converted = [], set()
     for name in (name for name in names if name.endswith(pickles.SUFFIXES)):
         found = unpickle(given / name)
         tokenizers += found.tokenizers.values()
