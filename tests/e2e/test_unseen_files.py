@@ -134,8 +134,11 @@ def test_an_overlooked_change_to_the_flake_or_a_shared_module_is_named(project):
     )
     project.commit()
     git(project.folder, "update-index", "--assume-unchanged", "flake.nix")
-    project.write("flake.nix", (project.folder / "flake.nix").read_text() + "# new", track=False)
+    project.write(
+        "flake.nix", (project.folder / "flake.nix").read_text().replace("touch", "echo >"), track=False
+    )
     project.write("shared/more.py", "", track=False)
     said = project.flakemill("build", "d").stderr
-    assert "overlook your changes to flake.nix" in said
+    is_stale = (project.folder / "result/o").read_text() == ""  # a current Nix sees the change
+    assert ("overlook your changes to flake.nix" in said) == is_stale
     assert "pythonPath: Git does not track shared/more.py" in said

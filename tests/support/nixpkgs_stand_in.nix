@@ -33,7 +33,7 @@ let
         # A virtual environment, so that the packages come with the interpreter as they do in nixpkgs.
         args = [
           "-ec"
-          "python -B -m venv --without-pip $out; cd $out/lib/*/site-packages; echo $libraries > all.pth"
+          "python -B -m venv --without-pip $out; cd $out/lib/*/site-packages; printf '%s\\n' $libraries > all.pth"
         ];
       };
     in
