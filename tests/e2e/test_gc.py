@@ -110,7 +110,7 @@ def test_old_packages_and_finished_downloads_go(project, store, tmp_path):
     kinds = [
         "store/nix/store/*-flakemill-python-packages",
         "store/nix/store/*-fm_tool*.whl",
-        "cache/**/fm_tool*",
+        "cache/flakemill/downloads/*/fm_tool*",
     ]
     assert list(map(count, kinds)) == [2, 2, 2]
     collect(project)
