@@ -27,7 +27,6 @@ def offline(project, *command, **options):
     return project.run("unshare", "--net", *command, **options)
 
 
-@pytest.mark.current_nix
 def test_an_archive_rebuilds_with_nothing_else_left(tmp_path, library, nonce):
     if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode != 0:
         pytest.skip("needs the right to make a network namespace")
@@ -73,6 +72,7 @@ def test_an_archive_rebuilds_with_nothing_else_left(tmp_path, library, nonce):
     shutil.rmtree(tmp_path)  # it holds a whole store
 
 
+@pytest.mark.current_nix
 def test_an_archive_of_version_1_restores(project, tmp_path):
     project.env = {"NIX_REMOTE": str(tmp_path / "store"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     file = CHECKOUT / "tests/fixtures/archive-v1.tar.zst"
