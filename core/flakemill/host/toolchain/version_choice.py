@@ -43,6 +43,7 @@ def _with_cpu_build(text: str, toolchain: Downloads, known: Sequence[str]) -> st
         return text
     target = package_cache.pip_target(*resolver.target_of(toolchain["conda"]))
     listed = package_cache.pip("index", "versions", name, *target).stdout
+    listed = listed.partition("INSTALLED:")[0]  # what this Python has need not be on offer
     fitting = list(wanted.specifier.filter(re.findall(r"[\w.]+\+cpu\b", listed)))
     if not fitting:
         raise FetchError(
