@@ -58,6 +58,8 @@ def common_type(a: Any, b: Any, path: str) -> Any:
         return b
     if types.is_dictionary(a) and types.is_dictionary(b) and a.value_type == b.value_type:
         return pa.dictionary(pa.int32(), a.value_type)
+    if "arrow.uuid" in (getattr(a, "extension_name", None), getattr(b, "extension_name", None)):
+        raise Misfit(path, f"it holds both {a} and {b}")  # the UUIDs would read back as bytes
     a, b = _plain(a), _plain(b)
     families = {family(a), family(b)}
     if a == b:
