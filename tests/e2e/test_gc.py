@@ -1,6 +1,7 @@
 """`flakemill gc`, and what survives Nix's own collection. Each test has a store of its own."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -33,7 +34,8 @@ def start(project, store):
     project.declare("")
     project.nix("flake", "lock")
     project.write("data/one.txt", "one" * 100_000)
-    project.write("data/two.txt", "two")
+    # Nix takes any process that names a store path for its user, so no other test may make the same paths.
+    project.write("data/two.txt", str(store))
     return project
 
 
@@ -93,6 +95,23 @@ def test_what_a_link_another_project_or_another_path_uses_stays(project, store, 
     shutil.rmtree(other.folder)
     collect(project)
     assert not holds(store, shared)
+
+
+@pytest.mark.current_nix
+def test_a_path_that_is_taken_into_use_meanwhile_stays(project, store, tmp_path):
+    taken, unused = build(start(project, store), "a"), build(project, "b")
+    build(project, "c")
+    real, wrapper = shutil.which("nix-store"), tmp_path / "bin" / "nix-store"
+    wrapper.parent.mkdir()
+    take = f"{real} --realise {taken} --add-root {tmp_path}/link --indirect"
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in *--delete*) {take} ;; esac\nexec {real} "$@"\n')
+    wrapper.chmod(0o755)
+    project.env["PATH"] = f"{wrapper.parent}:{os.environ['PATH']}"
+
+    share = collect(project)["second"]
+    assert (holds(store, taken), holds(store, unused)) == (True, False)
+    assert str(taken) not in share["paths"] and str(unused) in share["paths"]
+    assert share["used_elsewhere"] > 300_000
 
 
 def test_old_packages_and_finished_downloads_go(project, store, tmp_path):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -14,6 +15,7 @@ from flakemill.host.project.plan import Plan
 from flakemill.host.toolchain import locked, package_cache
 
 _EARLIER = "other"
+_ATTEMPTS = 5
 
 
 class Share(TypedDict):
@@ -63,32 +65,43 @@ def collect(root: Path, plan: Plan, *, dry_run: bool) -> dict[str, Share]:
         released += [link for link in locked.roots_folder().glob("*") if str(link.readlink()) in spare]
         dead = liveness.unused(spare, needed, [*released, holdings.folder(root) / "last-build"])
         files = _cached_files(known, current, plan)
-        shares = _shares(made, needed, dead, files)
+        labels = dict.fromkeys(dead, _EARLIER) | made
+        sizes = dict(zip(labels, map(int, store_paths.query("size", labels)), strict=True))
+        file_sizes = {file: file.stat().st_size for file in files}
         if not dry_run:
             # What is deleted stays on record until the next run, so an interrupted one can be repeated.
             packages = sorted({*known.packages, *current.packages})
             holdings.save(root, Holdings(made | current.made, current.last, packages))
             for link in released:
                 link.unlink(missing_ok=True)
-            store_paths.delete(dead)
+            _delete(dead, needed)
             for file in files:
                 shutil.rmtree(file.parent, ignore_errors=True)
-    return shares
+    return _shares(labels, sizes, needed, set(dead) if dry_run else nix.missing(dead), file_sizes)
 
 
-def _shares(made: dict[str, str], needed: set[str], dead: list[str], files: list[Path]) -> dict[str, Share]:
+def _delete(dead: list[str], needed: set[str]) -> None:
+    """Any process may take a path into use after we have looked. Nix then refuses, and we look again."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(nix.NixError):
+            return store_paths.delete(dead)
+        dead = liveness.unused(set(dead) - nix.missing(dead), needed, [])
+    return store_paths.delete(dead)
+
+
+def _shares(
+    labels: dict[str, str], sizes: dict[str, int], needed: set[str], freed: set[str], files: dict[Path, int]
+) -> dict[str, Share]:
     shares: dict[str, Share] = defaultdict(lambda: Share(needed=0, used_elsewhere=0, freed=0, paths=[]))
-    labels = dict.fromkeys(dead, _EARLIER) | made
-    freed = set(dead)
-    for path, size in zip(labels, map(int, store_paths.query("size", labels)), strict=True):
+    for path, size in sizes.items():
         share = shares[labels[path]]
         if path in freed:
             share["freed"] += size
             share["paths"].append(path)
         else:
             share["needed" if path in needed else "used_elsewhere"] += size
-    for file in files:
-        shares[DOWNLOADS]["freed"] += file.stat().st_size
+    for file, size in files.items():
+        shares[DOWNLOADS]["freed"] += size
         shares[DOWNLOADS]["paths"].append(str(file))
     last = (_EARLIER, FLAKE, TOOLCHAIN, DOWNLOADS)
     return {label: shares[label] for label in sorted(shares, key=lambda label: (label in last, label))}
