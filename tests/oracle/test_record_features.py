@@ -46,7 +46,6 @@ def test_features_are_declared_and_then_flow(tmp_path):
 
 
 def test_an_image_file_is_embedded(tmp_path):
-    pytest.importorskip("PIL")
     (tmp_path / "a.png").write_bytes(b"not decoded")
     write_records(tmp_path / "a.parquet", [RECORD | {"image": str(tmp_path / "a.png")}], schema=FEATURES)
     assert opened(tmp_path / "a.parquet")[0] == RECORD
