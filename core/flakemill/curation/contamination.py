@@ -70,8 +70,9 @@ def decontaminate(
                 dropped.drop(row, other=items[found].origin)
                 if may_warn and sizes[found] < min(n, _FEW_WORDS):
                     may_warn = False
+                    _, position, *_ = unpack(items[found].origin)
                     warn(
-                        f"Item {unpack(items[found].origin).position} of against= is just "
+                        f"Item {position} of against= is just "
                         f"{items[found].text.decode()!r:.60}, and removes every text that has those words. "
                         f"Pass min_words={_FEW_WORDS} to leave out such items, or min_words=1 to keep them."
                     )

@@ -7,7 +7,7 @@ in its low bits and more of the hash in the rest, so a new key seldom touches an
 
 cimport cython
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy
 
@@ -85,20 +85,25 @@ cdef Hash siphash(const uint64_t* secret, const uint8_t* data, Py_ssize_t size) 
 cdef class TextColumn:
     """An Arrow array of strings with no nulls, read where it lies."""
 
-    cdef const uint8_t[::1] offsets, data
-    cdef Py_ssize_t first, count
+    cdef object array  # which owns the memory
+    cdef const void* offsets
+    cdef const uint8_t* data
+    cdef Py_ssize_t first, count, size
     cdef bint is_large
 
     def __init__(self, array, bint is_large):
         array.validate()
         _, offsets, data = array.buffers()
-        self.offsets, self.data = memoryview(offsets).cast("B"), memoryview(data or b"\0").cast("B")
+        self.array, self.offsets = array, <const void*><uintptr_t>offsets.address
+        self.data, self.size = <const uint8_t*>"", 0
+        if data:
+            self.data, self.size = <const uint8_t*><uintptr_t>data.address, data.size
         self.first, self.count, self.is_large = array.offset, len(array), is_large
 
     cdef inline int64_t start(self, Py_ssize_t index) noexcept:
         if self.is_large:
-            return (<const int64_t*>&self.offsets[0])[self.first + index]
-        return (<const int32_t*>&self.offsets[0])[self.first + index]
+            return (<const int64_t*>self.offsets)[self.first + index]
+        return (<const int32_t*>self.offsets)[self.first + index]
 
 
 @cython.final
@@ -136,14 +141,14 @@ cdef class KeySet:
     def in_place(self, array):
         """What `add_in_place` takes, or None for a column whose values have to be made first."""
         kind = str(array.type)
-        is_text = kind in ("string", "large_string") and not array.null_count
+        is_text = kind in ("string", "large_string") and array.is_cpu and not array.null_count
         return TextColumn(array, kind == "large_string") if is_text else None
 
     def add_in_place(self, TextColumn column not None, Py_ssize_t index):
         if not 0 <= index < column.count:
             raise IndexError(index)
         cdef int64_t start = column.start(index), end = column.start(index + 1)
-        if not 0 <= start <= end <= column.data.shape[0]:
+        if not 0 <= start <= end <= column.size:
             raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
         return self.add_hash(siphash(self.secrets, &column.data[start], end - start))
 

@@ -17,6 +17,3 @@ cdef class Group:
     cdef public list rows
     cdef public bint in_order
     cdef public set changed
-
-    @cython.locals(place=Py_ssize_t, row=Row, indices="long long[::1]")
-    cpdef indices(self)

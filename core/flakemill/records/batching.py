@@ -1,5 +1,6 @@
 """Rows in lists of a few megabytes, for work on many at once."""
 
+from array import array
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -71,13 +72,13 @@ class Group:
         self.in_order = True  # whether their indices in the chunk are 0, 1, 2 and so on
         self.changed: set[str] = set()  # the fields in which some row differs from the chunk
 
-    def indices(self) -> bytearray:
+    def indices(self) -> bytes:
         """As 64-bit integers."""
-        packed = bytearray(8 * len(self.rows))
-        indices = memoryview(packed).cast("q")
-        for place, row in enumerate(self.rows):
-            indices[place] = row.index
-        return packed
+        row: Row
+        indices = []
+        for row in self.rows:
+            indices.append(row.index)
+        return array("q", indices).tobytes()
 
 
 class Batch:

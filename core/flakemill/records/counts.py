@@ -17,7 +17,6 @@ from typing import Any
 from flakemill._files import StrPath
 from flakemill.records.journal import CELL, Journal, journals_in, read_words
 from flakemill.records.loops import Meter
-from flakemill.records.origins import Origin, unpack
 from flakemill.records.rows import Source
 
 Entry = dict[str, Any]
@@ -69,17 +68,14 @@ class Tally:
         self._pass = self._pass or ("" if source.file is None else str(next(_serials)), "")
         return self._cell(self._pass, meter.kind, meter.name)
 
-    def enter(self, cell: int, origin: Origin, value: float | str | None, other: Origin | int | None) -> None:
-        self._journal().drop(cell, origin, value, unpack(other) if isinstance(other, int) else other)
-
     def entry(self) -> Entry:
         counts = [(*key, it.total) for key, it in self._meters.items() if it.total or key in self._shown]
         return _entry(self._operation, counts)
 
     def _cell(self, of_pass: tuple[str, str], kind: str, name: str) -> memoryview:
-        return self._journal().cell((self._operation, self._label, *of_pass, kind, name))
+        return self.journal().cell((self._operation, self._label, *of_pass, kind, name))
 
-    def _journal(self) -> Journal:
+    def journal(self) -> Journal:
         return _journals.get(self._folder) or _journals.setdefault(self._folder, Journal(self._folder))
 
 

@@ -13,16 +13,15 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from flakemill.records.origins import Origin
+from flakemill.records.origins import Origin, unpack
 
 # A cell is one count: the word that names it, the count, a checksum of the rows' origins, and whether any of
 # them was outside the store.
 CELL = struct.Struct("4Q")
 # A drop names its cell's word, and has words for its texts. Word 0 is None.
-DROP_FIELDS = dict.fromkeys(["cell", "note", "file", "id", "other_file", "other_id"], "I")
-DROP_FIELDS |= {"position": "q", "other_position": "q", "value": "d"}
+DROP_FIELDS = {"cell": "I", "note": "I", "file": "I", "id": "I", "position": "q"}
+DROP_FIELDS |= {"other_file": "I", "other_id": "I", "other_position": "q", "value": "d"}
 _DROP = struct.Struct("".join(DROP_FIELDS.values()))
-_NO_ORIGIN = Origin(None, 0)
 
 
 class _Slots:
@@ -64,22 +63,18 @@ class Journal:
                 self._known_cells[key][0] = self._new_word(key)
             return self._known_cells[key]
 
-    def drop(self, cell: int, origin: Origin, value: float | str | None, other: Origin | None) -> None:
-        other = other or _NO_ORIGIN
+    def drop(self, cell: int, origin: Origin | int, value: float | str | None, other: Origin | int) -> None:
+        """An origin may be packed, and 0 is none."""
         with self._lock:
+            note = self._word(value) if isinstance(value, str) else 0
+            number = math.nan if value is None or note else value
             _DROP.pack_into(
-                self._drops.take(),
-                0,
-                cell,
-                self._word(value) if isinstance(value, str) else 0,
-                self._word((origin.file, origin.options)),
-                0 if origin.id is None else self._new_word(origin.id),
-                self._word((other.file, other.options)),
-                0 if other.id is None else self._new_word(other.id),
-                origin.position,
-                other.position,
-                math.nan if value is None or isinstance(value, str) else value,
+                self._drops.take(), 0, cell, note, *self._spelt(origin), *self._spelt(other), number
             )
+
+    def _spelt(self, origin: Origin | int) -> tuple[int, int, int]:
+        file, position, id, options = unpack(origin) if isinstance(origin, int) else origin
+        return self._word((file, options)), 0 if id is None else self._new_word(id), position
 
     def _word(self, value: object) -> int:
         if value not in self._numbers:

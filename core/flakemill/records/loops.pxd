@@ -10,6 +10,7 @@ cdef class Meter:
     cdef public object tally, kind, name
     cdef public long long total
     cdef public bint recording, is_bound
+    cdef object journal
     cdef unsigned long long[::1] cell
 
     @cython.locals(trace=cython.ulonglong)

@@ -1,4 +1,4 @@
-"""What is done for every row.
+"""What is done for every line and row.
 
 Each loop takes one row at a time. So a script's functions are called in the order in which a chain of plain
 generators would call them, and the counts are right wherever it stops.
@@ -6,6 +6,7 @@ generators would call them, and the counts are right wherever it stops.
 
 import threading
 from array import array
+from codecs import BOM_UTF8
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
@@ -42,6 +43,7 @@ class Meter:
             source = row.source
             if not self.is_bound:
                 self.cell, self.is_bound = self.tally.cell_for(self, source), True
+                self.journal = self.tally.journal()
             trace = (source.identity + row.position) * _ODD & _ALL_BITS
             trace = (trace ^ trace >> 32) * _OTHER_ODD & _ALL_BITS
             self.cell[1] += 1
@@ -53,12 +55,40 @@ class Meter:
         """Count a row, and enter it in the ledger with the value or the other record that decided."""
         self.add(row)
         if self.recording:
-            self.tally.enter(self.cell[0], row.origin(), value, other)
+            self.journal.drop(self.cell[0], row.brief_origin(), value, other or 0)
 
 
 def joined(pieces: Iterable[Rows]) -> Rows:
     for piece in pieces:
         yield from piece
+
+
+def filled(lines: Iterable[bytes], part: Number, parts: Number, after: Number) -> Iterator[tuple[int, bytes]]:
+    """Every `parts`th line that is not blank, from `part` on, with its number if that is past `after`."""
+    line: bytes
+    to_skip = part
+    for number, line in enumerate(lines, 1):
+        if line[0] == 0xEF:  # `cat` leaves the marks of the files that it joins
+            line = line.removeprefix(BOM_UTF8)
+        if line and (line[0] > 32 or not line.isspace()):
+            if not to_skip and number > after:
+                yield number, line
+            to_skip = (to_skip or parts) - 1
+
+
+def parsed(
+    lines: Iterable[tuple[int, bytes]],
+    parse: Callable[[bytes], Any],
+    parse_slowly: Callable[[int, bytes], Any],
+) -> Iterator[tuple[int, Any]]:
+    """A line that `parse` makes no dict of goes to `parse_slowly`, which gives one or None."""
+    for number, line in lines:
+        try:
+            record = parse(line)
+        except Exception:
+            record = None
+        if type(record) is dict or (record := parse_slowly(number, line)) is not None:
+            yield number, record
 
 
 def file_rows(records: Iterable[tuple[int, Any]], source: Source, passed: Meter) -> Rows:

@@ -53,10 +53,11 @@ def pack(origin: Origin) -> int:
     return _bases[file] + origin.position
 
 
-def unpack(packed: int) -> Origin:
+def unpack(packed: int) -> tuple[str | None, int, str | None, str | None]:
+    """The fields of an Origin."""
     number, low = divmod(packed, 1 << _POSITION_BITS)
     if number == 1:
         position, _, id = _ids[low : _ids.index(b"\n", low)].partition(b" ")
-        return Origin(None, int(position), json.loads(id))
+        return None, int(position), json.loads(id), None
     file, options = _files[number]
-    return Origin(file, low, None, options)
+    return file, low, None, options

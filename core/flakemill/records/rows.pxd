@@ -28,9 +28,7 @@ cdef class Chunk:
     cpdef list column(self, name)
 
 
-# A row is in no cycle, and the collector would walk through every batch again and again.
 @cython.final
-@cython.no_gc
 cdef class Row:
     cdef public object made
     cdef public Source source
@@ -40,6 +38,8 @@ cdef class Row:
     cdef public Py_ssize_t index
     cdef public bint borrowed
 
+    cpdef brief_origin(self)
+    cdef _id(self)
     cpdef Py_ssize_t packed_origin(self) except -1
     cpdef bint is_made(self) noexcept
     cpdef value(self)

@@ -13,6 +13,12 @@ from flakemill.errors import FormatError, InvalidValueError
 from flakemill.records.arrow_types.to_python import Unreadable, is_nested, python_values
 from flakemill.records.origins import Origin, describe_file, id_of, pack
 
+try:
+    from cython import cclass, no_gc  # directives, which leave no import in the compiled module
+except ImportError:
+    globals().update(dict.fromkeys(["cclass", "no_gc"], lambda kind: kind))
+
+
 # Cython does not see through these, so a .pxd can make a number a C integer, and a name may be of a subclass.
 Number = int
 Name = str
@@ -65,6 +71,8 @@ class Chunk:
         return values
 
 
+@no_gc  # or the collector, which finds no cycle there, walks through every batch again and again
+@cclass
 class Row:
     """One record. It is row `index` of `chunk` or, without a chunk, just a Python value."""
 
@@ -78,10 +86,15 @@ class Row:
 
     def origin(self) -> Origin:
         source = self.source
-        is_found_again = self.made is _UNMADE or (source.in_store and not self.borrowed)
-        return Origin(
-            source.file, self.position, None if is_found_again else id_of(self.made), source.options
-        )
+        return Origin(source.file, self.position, self._id(), source.options)
+
+    def brief_origin(self) -> Origin | int:
+        """Packed if that loses nothing, as an Origin takes long to make."""
+        return self.source.base + self.position if self._id() is None else self.origin()
+
+    def _id(self) -> str | None:
+        is_found_again = self.made is _UNMADE or (self.source.in_store and not self.borrowed)
+        return None if is_found_again else id_of(self.made)
 
     def packed_origin(self) -> int:
         return pack(self.origin()) if self.source.file is None else self.source.base + self.position

@@ -9,12 +9,10 @@ from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.batching import is_record
 from flakemill.records.counts import Tally
 from flakemill.records.formats.compression import COMPRESSIONS, compressing
-from flakemill.records.formats.json_values import LineEncoder
+from flakemill.records.formats.json_values import spelt, write_lines
 from flakemill.records.formats.names import format_of
 from flakemill.records.rows import Row
 from flakemill.records.stream import check_records, non_record_error, rows_of
-
-_BLOCK = 1 << 17
 
 
 def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema: Any = None) -> int:
@@ -48,19 +46,13 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
 
 
 def _write_lines(file: BinaryIO, path: Path, rows: Iterator[Row]) -> int:
-    encoder, count = LineEncoder(), 0
-    lines, add_plain = encoder.lines, encoder.add_plain
+    def spell(number: int, record: Any) -> bytes:
+        if not is_record(record):
+            raise non_record_error(record, number, path)
+        try:
+            return spelt(record)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InvalidTypeError(f"{path}: record {number}: {error}") from None
+
     with compressing(file, path) as output:
-        for count, record in enumerate(map(Row.value, rows), 1):
-            if not add_plain(record):
-                if not is_record(record):
-                    raise non_record_error(record, count, path)
-                try:
-                    encoder.add(record)
-                except (TypeError, ValueError, RecursionError) as error:
-                    raise InvalidTypeError(f"{path}: record {count}: {error}") from None
-            if len(lines) >= _BLOCK:
-                output.write(lines)
-                lines.clear()
-        output.write(lines)
-    return count
+        return write_lines(map(Row.value, rows), output.write, spell)

@@ -8,6 +8,7 @@ from typing import Any
 from flakemill.records.formats.json_documents import DECODER, explain, is_document, read_document, reject_kind
 from flakemill.records.formats.names import Options, Selection
 from flakemill.records.formats.text import TextFile, filled_lines
+from flakemill.records.loops import parsed
 from flakemill.records.stream import Record
 
 
@@ -38,13 +39,9 @@ def _parse(line: bytes) -> Any:
 
 
 def _read_lines(file: TextFile, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    parse = _fast_parser()
-    for number, line in filled_lines(file, selection):
+    def parse_slowly(number: int, line: bytes) -> Record | None:
         try:
-            try:
-                value = parse(line)
-            except Exception:
-                value = _parse(line.rstrip(b"\r\n"))
+            value = _parse(line.rstrip(b"\r\n"))
         except UnicodeDecodeError:
             options.reject(f"{file.path}, line {number}", "bad encoding", file.bad_byte(), number)
         except (ValueError, RecursionError) as error:
@@ -52,6 +49,8 @@ def _read_lines(file: TextFile, options: Options, selection: Selection) -> Itera
             options.reject(f"{file.path}, line {number}{column}", "bad JSON", explain(error), number)
         else:
             if type(value) is dict:
-                yield number, value
-            else:
-                reject_kind(options, f"{file.path}, line {number}", value, number)
+                return value
+            reject_kind(options, f"{file.path}, line {number}", value, number)
+        return None
+
+    return parsed(filled_lines(file, selection), _fast_parser(), parse_slowly)

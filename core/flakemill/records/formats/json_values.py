@@ -4,11 +4,12 @@ import datetime
 import decimal
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 _ADVICE: dict[type, str] = {bytes: "Decode it, or write Parquet.", set: "Make it a sorted list."}
+_BLOCK = 1 << 17
 _Depth = int  # a name that Cython does not see through, so that the .pxd can make it a C integer
 
 
@@ -28,33 +29,45 @@ def as_json(value: Any) -> Any:
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_json)
 
 
-class LineEncoder:
-    """Appends records to `lines`. msgspec writes those that it spells as the standard library does."""
+def spelt(record: Mapping[str, Any]) -> bytes:
+    # Only a lone surrogate fails, and Python's escape for one is JSON's too.
+    return _ENCODER.encode(dict(record)).encode(errors="backslashreplace")
 
-    def __init__(self) -> None:
-        self.lines = bytearray()
-        self._encode_into: Any = None
-        with suppress(ImportError):
-            from msgspec.json import Encoder
 
-            self._encode_into = Encoder().encode_into
+def write_lines(
+    records: Iterable[Any], write: Callable[[bytearray], object], spell: Callable[[int, Any], bytes]
+) -> int:
+    """Return the number of records. msgspec writes those that it spells as the standard library does.
 
-    def add_plain(self, record: Any) -> bool:
-        """Add a dict of ordinary values, or return False."""
-        if self._encode_into is None or type(record) is not dict or not _is_spelt_alike(record, 0):
-            return False
-        start = len(self.lines)
-        try:
-            self._encode_into(record, self.lines, -1)
-        except (ValueError, OverflowError):
-            del self.lines[start:]
-            return False
-        self.lines.append(10)
-        return True
+    `spell` gets the others, each with its number.
+    """
+    encode_into, lines, count = None, bytearray(), 0
+    with suppress(ImportError):
+        from msgspec.json import Encoder
 
-    def add(self, record: Any) -> None:
-        # Only a lone surrogate fails, and Python's escape for one is JSON's too.
-        self.lines += _ENCODER.encode(dict(record)).encode(errors="backslashreplace") + b"\n"
+        encode_into = Encoder().encode_into
+    for record in records:
+        count += 1
+        if not _appended(record, lines, encode_into):
+            lines += spell(count, record)
+        lines.append(10)
+        if len(lines) >= _BLOCK:
+            write(lines)
+            lines.clear()
+    write(lines)
+    return count
+
+
+def _appended(record: Any, lines: bytearray, encode_into: Any) -> bool:
+    if encode_into is None or type(record) is not dict or not _is_spelt_alike(record, 0):
+        return False
+    start = len(lines)
+    try:
+        encode_into(record, lines, -1)
+    except (ValueError, OverflowError):
+        del lines[start:]
+        return False
+    return True
 
 
 def _is_spelt_alike(value: Any, depth: _Depth) -> bool:

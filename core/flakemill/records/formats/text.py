@@ -10,6 +10,7 @@ from pathlib import Path
 from flakemill.errors import FormatError
 from flakemill.records.formats.compression import read_chunks
 from flakemill.records.formats.names import Options, Selection, plain_name, warn
+from flakemill.records.loops import filled
 from flakemill.records.stream import Record
 
 LONGEST_RECORD = 1 << 29
@@ -174,15 +175,7 @@ def _is_utf8(data: bytes, least: int = 1) -> bool:
 
 def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, bytes]]:
     """The selected lines with their numbers. Blank ones are not records."""
-    part, parts, after = selection.part, selection.parts, selection.after
-    index = -1
-    for number, line in enumerate(file.lines(), 1):
-        if line[0] == 0xEF:  # `cat` leaves the marks of the files that it joins
-            line = line.removeprefix(codecs.BOM_UTF8)
-        if line and not line.isspace():
-            index += 1
-            if index % parts == part and number > after:
-                yield number, line
+    return filled(file.lines(), selection.part, selection.parts, selection.after)
 
 
 def read_text(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
