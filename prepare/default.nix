@@ -2,23 +2,11 @@
 { nixpkgs }:
 arguments:
 let
-  inherit (builtins)
-    elem
-    filter
-    listToAttrs
-    mapAttrs
-    ;
+  inherit (builtins) elem filter mapAttrs;
   config = (import ./options).check arguments;
   inherit (import ./lib/nesting.nix) nest;
   inherit (import ./lib/text.nix) fail;
-  named =
-    valueOf: names:
-    listToAttrs (
-      map (name: {
-        inherit name;
-        value = valueOf name;
-      }) names
-    );
+  inherit (import ./lib/sets.nix) fromNames;
   supported = import ./toolchains/systems.nix;
 
   # Current nixpkgs refuses to evaluate on an older Nix.
@@ -61,7 +49,7 @@ let
       allowStale ? false,
     }:
     let
-      graphs = mapAttrs (toolchain: systems: named (graph toolchain) systems) supported;
+      graphs = mapAttrs (toolchain: systems: fromNames (graph toolchain) systems) supported;
       graphOn =
         system: toolchain:
         graphs.${toolchain}.${system}
@@ -117,7 +105,7 @@ let
       checks.evaluation = default.evaluation;
     };
 
-  systems = named forSystem (filter (system: elem system supported.${chosen}) config.systems);
+  systems = fromNames forSystem (filter (system: elem system supported.${chosen}) config.systems);
   output = name: mapAttrs (_: outputs: outputs.${name}) systems;
 in
 {

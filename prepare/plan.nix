@@ -11,9 +11,9 @@ let
     attrNames
     concatMap
     elemAt
-    listToAttrs
     mapAttrs
     ;
+  inherit (import ./lib/sets.nix) setOf;
   text = import ./lib/text.nix;
 
   declared = buildWith (resolve config.toolchain) { };
@@ -108,14 +108,7 @@ let
           "${node.source.folder}";
     };
 
-  byOwner =
-    describe: nodes:
-    listToAttrs (
-      map (node: {
-        name = node.owner;
-        value = describe node;
-      }) nodes
-    );
+  byOwner = setOf (node: node.owner);
 in
 {
   protocol = 2;
@@ -130,20 +123,11 @@ in
   # The Python packages that each step, and the shell, asks for.
   packages =
     _:
-    listToAttrs (
-      builtins.filter (item: item.value != [ ]) (
-        [
-          {
-            name = "pythonPackages";
-            value = config.pythonPackages;
-          }
-        ]
-        ++ map (node: {
-          name = node.owner;
-          value = config.pythonPackages ++ node.options.pythonPackages or [ ];
-        }) declared.nodes
-      )
-    );
+    let
+      ofNode = node: config.pythonPackages ++ node.options.pythonPackages or [ ];
+    in
+    (if config.pythonPackages == [ ] then { } else { inherit (config) pythonPackages; })
+    // byOwner ofNode (builtins.filter (node: ofNode node != [ ]) declared.nodes);
 
   # The locked toolchain's downloads, with each of these lists of packages added.
   lockedDownloads = map (names: ((buildWith "locked" { }).withPackages "pythonPackages" names).downloads);

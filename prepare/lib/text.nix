@@ -43,6 +43,9 @@ rec {
 
   list = concatStringsSep ", ";
 
+  # What lies between the matches of `pattern`.
+  splitAt = pattern: text: builtins.filter builtins.isString (builtins.split pattern text);
+
   fail = where: problem: throw "flakemill: ${where}: ${problem}";
 
   # A sentence that offers the nearest of `known`, or all of them if none is near.

@@ -4,7 +4,7 @@ let
   types = import ./types.nix;
   source = import ./src.nix;
 
-  inherit (types) name;
+  inherit (types) name optional;
 
   # `trainings.NAME` is a derivation, and its entries stand beside that derivation's own attributes.
   entryName = types.refine name (
@@ -72,12 +72,14 @@ let
       null
   );
 
+  gpuOrNull = types.converted gpu (_: value: if value == "CPU" then null else value);
+
+  shardCount = types.satisfying "\"files\" or a number from 1 to 99999" (
+    value: value == "files" || (builtins.isInt value && value >= 1 && value <= 99999)
+  );
+
   step = {
-    directoryPath = {
-      type = types.nullOr directory;
-      default = null;
-      description = "The folder of scripts, in a copy of which the commands start. Git must track its files, and it cannot be the flake's root.";
-    };
+    directoryPath = optional directory "The folder of scripts, in a copy of which the commands start. Git must track its files, and it cannot be the flake's root.";
     pythonPath = {
       type = types.listOf "folders" directory;
       default = [ ];
@@ -89,9 +91,7 @@ let
       description = "The Bash commands to run. They have no network, stop at the first failure, and find the source in the folder `$dataset`.";
     };
     drop = {
-      type = types.refine (types.listOf "strings" dropEntry) (
-        entries: if entries == [ ] then "is empty. Name what to keep, or write [ \".\" ]." else null
-      );
+      type = types.notEmpty "Name what to keep, or write [ \".\" ]." (types.listOf "strings" dropEntry);
       example = ''[ "corpus.pkl" ]'';
       description = "The files, folders or globs to **keep** in the result. `\".\"` keeps everything that the commands made.";
     };
@@ -102,26 +102,14 @@ let
       default = { };
       description = "Environment variables for the commands. They are stored in the manifest, so put no secret here.";
     };
-    GPU = {
-      type = types.nullOr (types.converted gpu (_: value: if value == "CPU" then null else value));
-      default = null;
-      description = "With `null` or `\"CPU\"` the step sees no GPU. With `\"any\"` it uses one if the machine has one, and gets the same store path either way. With `\"cuda\"` or another name, it builds only on machines that have that Nix system feature.";
-    };
+    GPU = optional gpuOrNull "With `null` or `\"CPU\"` the step sees no GPU. With `\"any\"` it uses one if the machine has one, and gets the same store path either way. With `\"cuda\"` or another name, it builds only on machines that have that Nix system feature.";
     copyDatasets = {
       type = types.listOf "names" name;
       default = [ ];
       description = "Other datasets, which the commands can read at `inputs/NAME`. They are linked and not copied.";
     };
     pythonPackages = packages "Further Python packages for this step alone, so that adding one rebuilds no other step.";
-    shards = {
-      type = types.nullOr (
-        types.satisfying "\"files\" or a number from 1 to 99999" (
-          value: value == "files" || (builtins.isInt value && value >= 1 && value <= 99999)
-        )
-      );
-      default = null;
-      description = "Runs the step in [parts](../guides/pipelines.md#shards) that are cached one by one. `\"files\"` gives one for each file of the source, or for each shard of `src.from`. A number gives that many.";
-    };
+    shards = optional shardCount "Runs the step in [parts](../guides/pipelines.md#shards) that are cached one by one. `\"files\"` gives one for each file of the source, or for each shard of `src.from`. A number gives that many.";
   };
 
   training.configurations = {
@@ -151,31 +139,11 @@ let
   };
 
   dataset = {
-    src = {
-      type = types.nullOr source.type;
-      default = null;
-      description = "Where the data comes from: a file or folder in the flake, or one of the forms below.";
-    };
-    prepare = {
-      type = types.nullOr (types.record step);
-      default = null;
-      description = "The step that makes the dataset. Without it, the dataset is its source.";
-    };
-    dedup = {
-      type = types.nullOr (types.record dedup);
-      default = null;
-      description = "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
-    };
-    license = {
-      type = types.nullOr types.string;
-      default = null;
-      description = "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
-    };
-    description = {
-      type = types.nullOr types.string;
-      default = null;
-      description = "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
-    };
+    src = optional source.type "Where the data comes from: a file or folder in the flake, or one of the forms below.";
+    prepare = optional (types.record step) "The step that makes the dataset. Without it, the dataset is its source.";
+    dedup = optional (types.record dedup) "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
+    license = optional types.string "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
+    description = optional types.string "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
   };
 
   flake = {

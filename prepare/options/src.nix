@@ -1,4 +1,4 @@
-# The forms of `src`. Checking tags a source with its `form`, as sources.nix expects.
+# The forms of `src`. Checking tags a source with its `form`, as sources/default.nix expects.
 let
   inherit (builtins)
     attrNames
@@ -12,6 +12,7 @@ let
     ;
   text = import ../lib/text.nix;
   types = import ./types.nix;
+  inherit (types) optional;
 
   sha256 = types.matching "a SHA-256 hash (`sha256-…` or 64 hex digits)" "(sha256-[A-Za-z0-9+/]{43}=|[0-9a-f]{64})?";
 
@@ -25,9 +26,9 @@ let
       null
   );
 
-  fileHashes = types.refine (types.attrsOf "hashes" fileName sha256) (
-    files: if files == { } then "is empty. `flakemill pin` prints the list." else null
-  );
+  fileHashes = types.notEmpty "`flakemill pin` prints the list." (types.attrsOf "hashes" fileName sha256);
+
+  globs = types.notEmpty "Remove it to fetch every file." (types.listOf "globs" types.string);
 
   location = types.string // {
     check =
@@ -54,16 +55,8 @@ let
   };
 
   repositoryOptions = {
-    dataset = {
-      type = types.nullOr repository;
-      default = null;
-      description = "A dataset repository on the Hugging Face Hub.";
-    };
-    model = {
-      type = types.nullOr repository;
-      default = null;
-      description = "A model repository, in place of `dataset`.";
-    };
+    dataset = optional repository "A dataset repository on the Hugging Face Hub.";
+    model = optional repository "A model repository, in place of `dataset`.";
   };
 
   forms = {
@@ -74,15 +67,7 @@ let
         default = "main";
         description = "The revision. Prefer a commit: a branch moves, and the hash then stops matching.";
       };
-      include = {
-        type = types.nullOr (
-          types.refine (types.listOf "globs" types.string) (
-            globs: if globs == [ ] then "is empty. Remove it to fetch every file." else null
-          )
-        );
-        default = null;
-        description = "Fetch only the files that match one of these.";
-      };
+      include = optional globs "Fetch only the files that match one of these.";
     };
 
     files = repositoryOptions // {

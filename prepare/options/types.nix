@@ -72,7 +72,16 @@ rec {
       null
   );
 
-  nullOr = type: type // { check = where: value: if value == null then null else type.check where value; };
+  notEmpty = advice: type: refine type (value: if value == [ ] || value == { } then "is empty. ${advice}" else null);
+
+  # An option that is null unless it is given.
+  optional = type: description: {
+    inherit description;
+    type = type // {
+      check = where: value: if value == null then null else type.check where value;
+    };
+    default = null;
+  };
 
   path = rec {
     name = "a path";

@@ -12,15 +12,13 @@ let
   inherit (builtins)
     attrValues
     concatStringsSep
-    filter
-    isString
     mapAttrs
     match
-    split
     stringLength
     substring
     ;
 
+  inherit (import ../lib/text.nix) splitAt;
   fail = (import ../lib/text.nix).fail "${owner}.src";
   rules = import ./rules.nix;
 
@@ -29,7 +27,7 @@ let
   storeName =
     text:
     let
-      plain = concatStringsSep "_" (filter isString (split "[^A-Za-z0-9+._-]+" text));
+      plain = concatStringsSep "_" (splitAt "[^A-Za-z0-9+._-]+" text);
       excess = stringLength plain - 80;
     in
     (if excess > 0 then substring excess 80 plain else plain)
@@ -209,7 +207,7 @@ let
   url =
     let
       request = { inherit (src) url hash unpack; };
-      label = baseNameOf (builtins.head (split "[?#]" src.url));
+      label = baseNameOf (builtins.head (splitAt "[?#]" src.url));
       fetched = download label { inherit (src) url; } (request // { kind = "url"; });
     in
     if rules.holdsSecret src.url then

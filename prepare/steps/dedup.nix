@@ -5,9 +5,9 @@ let
     attrNames
     genList
     length
-    listToAttrs
     mapAttrs
     ;
+  inherit (import ../lib/sets.nix) setOf;
 
   command = stage: "python -m flakemill.builder.dedup.shard ${stage}";
 
@@ -15,12 +15,7 @@ let
   shardsForAPart = 4;
   mostParts = 14 * 16;
 
-  renamed =
-    name: set:
-    map (key: {
-      name = name key;
-      value = set.${key};
-    }) (attrNames set);
+  renamed = name: set: setOf name (key: set.${key}) (attrNames set);
 in
 {
   # What stands in place of `prepare`.
@@ -82,15 +77,14 @@ in
 
       wanted = (length (attrNames runs) + shardsForAPart - 1) / shardsForAPart;
       parts = if wanted > mostParts then mostParts else wanted;
-      matched = listToAttrs (
-        genList (part: {
-          name = toString (part + 1);
-          value = stage "match" "-${toString (part + 1)}" {
-            inherit index part parts;
-            inherit (options.env) threshold;
-          };
-        }) parts
-      );
+      numberOf = part: toString (part + 1);
+      matched = setOf numberOf (
+        part:
+        stage "match" "-${numberOf part}" {
+          inherit index part parts;
+          inherit (options.env) threshold;
+        }
+      ) (genList (part: part) parts);
 
       matches = stage "collect" "" {
         inherit index;
@@ -107,10 +101,8 @@ in
       ) runs;
 
       stages =
-        listToAttrs (
-          renamed (id: "signatures of shard ${id}") signed
-          ++ renamed (part: "matches, part ${part} of ${toString parts}") matched
-        )
+        renamed (id: "signatures of shard ${id}") signed
+        // renamed (part: "matches, part ${part} of ${toString parts}") matched
         // {
           "index of signatures" = index;
           "all matches" = matches;

@@ -16,10 +16,10 @@ let
     attrValues
     concatMap
     filter
-    listToAttrs
     mapAttrs
     ;
   inherit (import ../lib/nesting.nix) nest;
+  inherit (import ../lib/sets.nix) fromNames;
   text = import ../lib/text.nix;
   sourceOf = import ../sources { inherit environment; };
 
@@ -121,12 +121,7 @@ let
       arguments
       // {
         environment = (withPackages owner (config.pythonPackages ++ options.pythonPackages or [ ])).forStep options;
-        inputs = listToAttrs (
-          map (name: {
-            inherit name;
-            value = asInput name;
-          }) (copied option options)
-        );
+        inputs = fromNames asInput (copied option options);
       }
     );
 

@@ -9,24 +9,21 @@ let
   inherit (builtins)
     attrNames
     concatStringsSep
-    filter
     genList
-    isString
     length
-    listToAttrs
     mapAttrs
-    match
-    split
     stringLength
     substring
     ;
-  fail = (import ../lib/text.nix).fail "${option}.shards";
+  inherit (import ../lib/sets.nix) setOf;
+  text = import ../lib/text.nix;
+  fail = text.fail "${option}.shards";
 
   # From the path and never the position, so that a new file renames no other shard.
   idOfFile =
     path:
     let
-      readable = concatStringsSep "_" (filter isString (split "[^A-Za-z0-9-]+" path));
+      readable = concatStringsSep "_" (text.splitAt "[^A-Za-z0-9-]+" path);
     in
     "${substring 0 60 readable}-${substring 0 10 (builtins.hashString "sha256" path)}";
 
@@ -37,34 +34,24 @@ let
     paths = attrNames source.parts;
   };
 
-  byFile = listToAttrs (
-    map (path: rec {
-      name = idOfFile path;
-      value = {
-        source = source.parts.${path};
-        variables = {
-          shard = name;
-          FLAKEMILL_WHOLE_SOURCE = files.summary;
-        };
-      };
-    }) files.forShards
-  );
+  byFile = mapAttrs (shard: path: {
+    source = source.parts.${path};
+    variables = {
+      inherit shard;
+      FLAKEMILL_WHOLE_SOURCE = files.summary;
+    };
+  }) (setOf idOfFile (path: path) files.forShards);
 
   numbered =
     sourceOf: moreVariables:
-    listToAttrs (
-      genList (number: rec {
-        name = idOfNumber number;
-        value = {
-          source = sourceOf name;
-          variables = {
-            shard = toString number;
-            shards = toString shards;
-          }
-          // moreVariables number;
-        };
-      }) shards
-    );
+    setOf idOfNumber (number: {
+      source = sourceOf (idOfNumber number);
+      variables = {
+        shard = toString number;
+        shards = toString shards;
+      }
+      // moreVariables number;
+    }) (genList (number: number) shards);
 
   upstream = if source == null then null else source.shards or null;
 in

@@ -9,25 +9,16 @@ let
     elemAt
     filter
     head
-    isString
-    listToAttrs
     match
     replaceStrings
-    split
     ;
-  inherit (import ../lib/text.nix) lowerCase;
+  inherit (import ../lib/sets.nix) fromNames;
+  inherit (import ../lib/text.nix) lowerCase splitAt;
 
   rules = builtins.fromJSON (builtins.readFile ../../core/flakemill/records/data_files.json);
   oneOf = patterns: "(${concatStringsSep "|" patterns})";
   fromGlob = replaceStrings [ "." "*" ] [ "[.]" "[^/]*" ];
-  set =
-    names:
-    listToAttrs (
-      map (name: {
-        inherit name;
-        value = true;
-      }) names
-    );
+  set = fromNames (_: true);
   all = set paths;
 
   hidden = "(.*/)?${oneOf rules.hidden}(/.*)?";
@@ -53,7 +44,7 @@ let
     attrNames rules.tableLogs
   );
 
-  folders = concatMap (path: filter isString (split "/" (dirOf path))) data;
+  folders = concatMap (path: splitAt "/" (dirOf path)) data;
   partitions = filter (pair: pair != null) (map (match "([^=]+)=(.*)") folders);
 in
 {

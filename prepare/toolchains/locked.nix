@@ -1,6 +1,7 @@
 # The toolchain for old Nix and closed networks: conda-forge packages and wheels, pinned in locked.json.
 { system, lock }:
 let
+  inherit (import ../lib/sets.nix) setOf;
   script = import ./script.nix;
 
   # `flakemill setup` adds these paths to the store. Without them there is no program to print an error
@@ -72,6 +73,7 @@ let
   packages = install "flakemill-packages" (builtins.filter (wheel: !isCython wheel) lock.wheels);
   tests = install "flakemill-test-packages" lock.tests.wheels;
   wheelsOf = builtins.concatMap (layer: layer.wheels);
+  versionsOf = setOf (wheel: wheel.name) (wheel: wheel.version);
 
   # An earlier layer hides the packages of a later one.
   provider =
@@ -82,17 +84,10 @@ let
     in
     {
       name = "locked";
-      versions =
-        builtins.listToAttrs (
-          map (wheel: {
-            inherit (wheel) name;
-            value = wheel.version;
-          }) (wheelsOf layers)
-        )
-        // {
-          python = condaVersion "python";
-          compiler = "gcc ${condaVersion "gcc_impl_linux-64"}";
-        };
+      versions = versionsOf (wheelsOf layers) // {
+        python = condaVersion "python";
+        compiler = "gcc ${condaVersion "gcc_impl_linux-64"}";
+      };
       bash = "${programs}/bin/bash";
       env = "${programs}/bin/env";
       python = "${programs}/bin/python";
@@ -109,7 +104,7 @@ let
       withPackages =
         request:
         let
-          entry = import ./project-lock.nix request lock.python (lock.wheels ++ lock.tests.wheels);
+          entry = import ./project-lock.nix request lock.python (versionsOf (lock.wheels ++ lock.tests.wheels));
           needsTests = builtins.any (wheel: entry.provided ? ${wheel.name}) lock.tests.wheels;
         in
         provider (
@@ -128,14 +123,7 @@ let
           path = tree.outPath;
         };
         wheels = builtins.attrValues (
-          builtins.listToAttrs (
-            map (wheel: {
-              name = wheel.file;
-              value = wheel // {
-                path = (wheelFile wheel).outPath;
-              };
-            }) (wheelsOf withTests)
-          )
+          setOf (wheel: wheel.file) (wheel: wheel // { path = (wheelFile wheel).outPath; }) (wheelsOf withTests)
         );
         built = map (layer: {
           derivation = layer.built.drvPath;

@@ -1,16 +1,13 @@
 # The entry of a project's flakemill.lock.json for one list of requirements. This alone judges it stale.
+# `versions` are those of the toolchain's own wheels.
 {
   lock,
   owner,
   requirements,
 }:
-python: ownWheels:
+python: versions:
 let
-  inherit (builtins)
-    all
-    attrNames
-    filter
-    ;
+  inherit (builtins) all attrNames filter;
   text = import ../lib/text.nix;
 
   wanted = map (requirement: requirement.text) requirements;
@@ -18,12 +15,6 @@ let
   entries = filter (entry: entry.requirements == wanted) document.environments;
   entry = builtins.head entries;
 
-  versions = builtins.listToAttrs (
-    map (wheel: {
-      inherit (wheel) name;
-      value = wheel.version;
-    }) ownWheels
-  );
   fitsToolchain =
     entry.python == python
     && all (name: versions.${name} or null == entry.provided.${name}) (attrNames entry.provided);

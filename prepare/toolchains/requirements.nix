@@ -6,14 +6,11 @@ let
     attrValues
     elemAt
     filter
-    isString
-    listToAttrs
     match
-    split
     ;
   text = import ../lib/text.nix;
 
-  pieces = separator: string: filter (piece: isString piece && piece != "") (split separator string);
+  pieces = separator: string: filter (piece: piece != "") (text.splitAt separator string);
   normalise = import ./package-name.nix;
 
   word = "[A-Za-z0-9][A-Za-z0-9._-]*";
@@ -48,13 +45,6 @@ let
         constraints = map constraint (pieces "," (optional 2));
       };
 
-  requirements = attrValues (
-    listToAttrs (
-      map (name: {
-        inherit name;
-        value = parse name;
-      }) names
-    )
-  );
+  requirements = attrValues ((import ../lib/sets.nix).fromNames parse names);
 in
 builtins.deepSeq requirements requirements
