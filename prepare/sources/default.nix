@@ -39,7 +39,6 @@ let
       {
         inherit name job;
         module = "flakemill.fetch.source_folder";
-        __structuredAttrs = true;
         preferLocalBuild = true;
       }
       // attributes

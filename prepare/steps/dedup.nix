@@ -54,7 +54,6 @@ in
             inherit stage;
             name = "${name}-${stage}${suffix}";
             module = "flakemill.builder.dedup.matching";
-            __structuredAttrs = true;
           }
         );
 

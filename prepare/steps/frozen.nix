@@ -26,7 +26,6 @@ let
     environment.run {
       name = "${name}-frozen";
       module = "flakemill.builder.frozen";
-      __structuredAttrs = true;
       inherit step;
       inherit (node) owner;
       inherit (part) hash;
@@ -46,7 +45,6 @@ let
       environment.run {
         name = "${name}-frozen";
         module = "flakemill.builder.gather";
-        __structuredAttrs = true;
         inherit shards;
         origin = exact record.origin;
         preferLocalBuild = true;

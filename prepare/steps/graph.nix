@@ -201,7 +201,7 @@ let
         result = environment.run {
           inherit name;
           module = "flakemill.fetch.linked_folder";
-          args = map (entry: "${entry}=${entries.${entry}.result}") (attrNames entries);
+          folders = mapAttrs (_: entry: entry.result) entries;
         };
       };
 
@@ -251,6 +251,7 @@ in
   evaluation = environment.run {
     name = "flakemill-evaluation";
     module = "flakemill.fetch.linked_folder";
+    folders = { };
     evaluated = builtins.hashString "sha256" (
       builtins.unsafeDiscardStringContext (toString (map (node: node.result.drvPath) (withUpstream nodes)))
     );

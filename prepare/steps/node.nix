@@ -93,7 +93,7 @@ let
       environment.run {
         inherit name;
         module = "flakemill.fetch.linked_folder";
-        args = [ source.folder ];
+        folders."." = source.folder;
       };
 in
 {

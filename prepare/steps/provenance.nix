@@ -5,7 +5,6 @@ let
   used = builtins.attrValues inputs ++ (if source == null then [ ] else [ source ]);
 in
 {
-  __structuredAttrs = true;
   inherit source inputs;
   # Nix hashed each local source when it copied it. This hands over those hashes, so no step reads it again.
   exportReferencesGraph.stored = builtins.filter (path: path != null) (map (item: item.content or null) used);

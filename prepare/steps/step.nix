@@ -8,12 +8,7 @@
   inputs,
 }:
 let
-  inherit (builtins)
-    attrNames
-    concatStringsSep
-    mapAttrs
-    toJSON
-    ;
+  inherit (builtins) attrNames concatStringsSep mapAttrs;
   provenance = import ./provenance.nix;
   exact = import ../lib/exact.nix;
 
@@ -103,12 +98,8 @@ in
       laidOut = environment.run {
         name = "${run.name}-given";
         module = "flakemill.builder.workspace";
-        args = [
-          (toJSON {
-            inputs = mapAttrs (_: input: input.folder) inputs;
-            configuration = exact run.configuration;
-          })
-        ];
+        inputs = mapAttrs (_: input: input.folder) inputs;
+        configuration = exact run.configuration;
       };
       hasGiven = inputs != { } || run.configuration != null;
       variables =

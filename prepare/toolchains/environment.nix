@@ -132,19 +132,13 @@ let
         inherit (base.withCommandLine) downloads;
       };
 
+    # A derivation that a module builds. flakemill.builder.attributes hands it the attributes.
     run =
-      {
-        module,
-        args ? [ ],
-        ...
-      }@attributes:
-      runPython provider [ (parts.packageFor module) ] (removeAttrs attributes [ "module" ]) (
-        [
-          "-m"
-          module
-        ]
-        ++ args
-      );
+      { module, ... }@attributes:
+      runPython provider [ (parts.packageFor module) ] (attributes // { __structuredAttrs = true; }) [
+        "-m"
+        module
+      ];
 
     # `nix develop` wants bash as the builder and `outputs` spelt out, and swaps `args` for its own script.
     shell =

@@ -1,12 +1,17 @@
-"""What Nix hands to a builder whose derivation has `__structuredAttrs`."""
+"""Running a builder on what Nix hands to it: the structured attributes of its derivation."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from flakemill.builder import log
 
-def read_attributes() -> tuple[dict[str, Any], Path]:
-    """The derivation's attributes, and where its result goes."""
+Attributes = dict[str, Any]
+
+
+def run_builder(build: Callable[[Attributes, Path], None]) -> None:
+    """Call `build` with the derivation's attributes, and the path where its result goes."""
     # Not by NIX_ATTRS_JSON_FILE, which in Nix 2.8 names the file's place outside the sandbox.
     attributes = json.loads(Path(".attrs.json").read_bytes())
-    return attributes, Path(attributes["outputs"]["out"])
+    log.run_main(lambda: build(attributes, Path(attributes["outputs"]["out"])))

@@ -3,11 +3,9 @@
 import json
 import shutil
 from pathlib import Path
-from typing import Any
 
 from flakemill.artifacts import manifest
-from flakemill.builder import log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash
 from flakemill.errors import BuildError
@@ -32,7 +30,7 @@ def differing_files(a: manifest.Manifest, b: manifest.Manifest) -> list[str]:
     return sorted({name for name, _ in hashes[0] ^ hashes[1]})
 
 
-def copy(attributes: dict[str, Any], out: Path) -> None:
+def copy(attributes: Attributes, out: Path) -> None:
     made, recorded = Path(attributes["step"]), with_floats(attributes["manifest"])
     if frozen_hash(made, recorded) != attributes["hash"]:
         owner = attributes["owner"]
@@ -49,4 +47,4 @@ def copy(attributes: dict[str, Any], out: Path) -> None:
 
 
 if __name__ == "__main__":
-    log.run_main(lambda: copy(*read_attributes()))
+    run_builder(copy)

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import read_manifest, total_counts, write_manifest
-from flakemill.builder import accounts, log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder import accounts
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
 from flakemill.records.formats.names import format_of
 
 
-def gather(attributes: dict[str, Any], out: Path) -> None:
+def gather(attributes: Attributes, out: Path) -> None:
     shards = attributes["shards"]
     manifests = {shard: read_manifest(Path(folder)) for shard, folder in sorted(shards.items())}
     files: dict[str, dict[str, Any]] = {}
@@ -38,9 +38,5 @@ def gather(attributes: dict[str, Any], out: Path) -> None:
     write_manifest(out, shared | origin | totals)
 
 
-def main() -> None:
-    gather(*read_attributes())
-
-
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(gather)

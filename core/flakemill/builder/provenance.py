@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import Manifest, read_manifest, write_manifest
-from flakemill.builder import log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash, sri
 
@@ -15,7 +14,7 @@ from flakemill.builder.narhash import nar_hash, sri
 _STORY = ("flakemill", "uses", "commands", "env", "scripts", "pythonPath", "counts", "cleaning")
 
 
-def provenance(attributes: dict[str, Any]) -> Manifest:
+def provenance(attributes: Attributes) -> Manifest:
     """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/steps/provenance.nix."""
     if "origin" in attributes:  # on record, since a frozen dataset depends on nothing but its content
         return dict(with_floats(attributes["origin"]))
@@ -62,12 +61,11 @@ def _brief(pin: dict[str, Any] | None) -> dict[str, Any] | None:
     return pin and {key: value for key, value in pin.items() if key not in ("files", "declared")}
 
 
-def main() -> None:
+def build(attributes: Attributes, out: Path) -> None:
     """A result that holds only the origin of a sharded dataset, for `flakemill freeze` to record."""
-    attributes, out = read_attributes()
     out.mkdir()
     write_manifest(out, {"origin": provenance(attributes), "files": {}})
 
 
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)

@@ -10,7 +10,7 @@ from flakemill.artifacts.manifest import total_counts, write_manifest
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.pickles import refers_to_main
 from flakemill.builder import accounts, commands, drop, gpu, leftovers, log, sandbox, workspace
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.provenance import provenance
 
@@ -58,8 +58,8 @@ def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> di
     return {"pythonPath": hashes} if hashes else {}
 
 
-def build(attributes: Spec, top: Path, out: Path) -> None:
-    spec = attributes["spec"]
+def build(attributes: Attributes, out: Path) -> None:
+    spec, top = attributes["spec"], Path(os.environ["NIX_BUILD_TOP"])
     option, configuration = spec["option"], with_floats(spec["configuration"])
     sandboxed = sandbox.is_sandboxed()
     if not sandboxed:
@@ -119,12 +119,7 @@ def build(attributes: Spec, top: Path, out: Path) -> None:
     )
 
 
-def main() -> None:
-    attributes, out = read_attributes()
+if __name__ == "__main__":
     # NumPy, loaded to count tokens, would spin a thread on each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    build(attributes, Path(os.environ["NIX_BUILD_TOP"]), out)
-
-
-if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)

@@ -3,11 +3,11 @@
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from flakemill._files import StrPath, sha256_of
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError
 
@@ -90,6 +90,11 @@ def made_since(work: Path, given: set[Path]) -> list[Path]:
     ]
 
 
-if __name__ == "__main__":  # what a step is given, as a store path for its shell
-    Path(os.environ["out"]).mkdir()
-    lay_out(Path(os.environ["out"]), **with_floats(json.loads(sys.argv[1])))
+def build(attributes: Attributes, out: Path) -> None:
+    """What a step is given, as a store path for its shell."""
+    out.mkdir()
+    lay_out(out, attributes["inputs"], with_floats(attributes["configuration"]))
+
+
+if __name__ == "__main__":
+    run_builder(build)

@@ -4,8 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from flakemill.builder import log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.errors import FetchError
 
 
@@ -22,8 +21,7 @@ def _settle_environment(toolchain_bundle: str) -> None:
             return
 
 
-def main() -> None:
-    attributes, out = read_attributes()
+def build(attributes: Attributes, out: Path) -> None:
     job, scratch = attributes["job"], Path("download").absolute()
     if job["kind"] == "location":
         name = job["owner"].removeprefix("datasets.")
@@ -51,4 +49,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)

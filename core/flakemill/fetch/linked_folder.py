@@ -1,23 +1,16 @@
-"""Makes a folder that shows other store paths' files, without copying them.
+"""The builder of a folder that shows the files of other store paths, each in a subfolder, by links."""
 
-Usage: python -m flakemill.fetch.linked_folder [SUBFOLDER=]PATH...
-"""
-
-import os
-import sys
 from pathlib import Path
 
-from flakemill.builder import log
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.workspace import entries, link_files
 
 
-def main() -> None:
-    out = Path(os.environ["out"])
+def build(attributes: Attributes, out: Path) -> None:
     out.mkdir()
-    for argument in sys.argv[1:]:
-        subfolder, _, folder = argument.rpartition("=")
+    for subfolder, folder in attributes["folders"].items():
         link_files({str(path.relative_to(folder)): path for path in entries(Path(folder))}, out / subfolder)
 
 
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)

@@ -8,8 +8,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from flakemill.builder import log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.workspace import link_files
 from flakemill.errors import FormatError
 from flakemill.fetch.unpack import unpack
@@ -22,8 +21,7 @@ def file_name(url: str) -> str:
     return name if name.strip(".") else "download"
 
 
-def main() -> None:
-    attributes, out = read_attributes()
+def build(attributes: Attributes, out: Path) -> None:
     job = attributes["job"]
     if job["kind"] == "gather":
         link_files(job["files"], out)
@@ -39,4 +37,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)

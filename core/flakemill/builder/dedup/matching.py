@@ -8,8 +8,7 @@ from tempfile import TemporaryFile
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill.builder import log
-from flakemill.builder.attributes import read_attributes
+from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.dedup.segments import Index, Numbers, read_listing, write_listing
 from flakemill.curation.duplicates import Similarity, similarity
 
@@ -96,8 +95,7 @@ def collect(index: Index, parts: list[str], out: Path) -> None:
     write_listing(out, [replace(segment, stem="") for segment in index.segments])
 
 
-def main() -> None:
-    attributes, out = read_attributes()
+def build(attributes: Attributes, out: Path) -> None:
     out.mkdir()
     if attributes["stage"] == "index":
         write_index(attributes["signed"], out)
@@ -109,4 +107,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    log.run_main(main)
+    run_builder(build)
