@@ -9,9 +9,10 @@ from flakemill._files import sha256_of
 from flakemill.cli import options
 from flakemill.cli.report.summary import size
 from flakemill.host import output
+from flakemill.host.build import stages
 from flakemill.host.handover.archive import write_archive
-from flakemill.host.handover.one_result import build_one
 from flakemill.host.project import flake
+from flakemill.host.project.plan import only_target
 
 
 def command(
@@ -31,5 +32,8 @@ def command(
         output.note(f"The archive will be about {size(likely)}, and holds {size(unpacked)}.")
 
     root = flake.find_root(folder)
-    write_archive(root, build_one(root, name, toolchain, {}, mirror or [], verbose=verbose), file, announce)
+    plan = stages.planned(root, [name], toolchain, mirror)
+    only_target(plan, name)
+    stages.build(root, plan, stages.Settings(verbose=verbose))
+    write_archive(root, plan, file, announce)
     output.note(f"Wrote {file} ({size(file.stat().st_size)}). Its SHA-256 is {sha256_of(file)}.")

@@ -12,9 +12,7 @@ from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.build import stages
 from flakemill.host.handover import folder_check, plain_copy
-from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.sources import mirrors
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
 
@@ -49,10 +47,7 @@ def command(
     Example: flakemill build snli --src ~/data/snli
     """
     root = flake.find_root(folder)
-    sources = source_overrides.parse(src or [], names)
-    installation.ensure_nix()
-    plan = flake.plan(root, names, toolchain, sources)
-    mirrors.assign(plan, mirror or [])
+    plan = stages.planned(root, names, toolchain, mirror, sources=source_overrides.parse(src or [], names))
     chosen = plan["toolchain"]
     if toolchain is None and chosen["declared"] == "auto" and not (root / _OWN_FLAKE).exists():
         output.note(

@@ -9,10 +9,11 @@ from flakemill.cli import options
 from flakemill.cli.report.summary import counted
 from flakemill.fetch import src_blocks
 from flakemill.host import nix, output
+from flakemill.host.build import stages
 from flakemill.host.handover import folder_check
-from flakemill.host.handover.one_result import build_one
 from flakemill.host.handover.story import story_of
 from flakemill.host.project import flake, source_overrides
+from flakemill.host.project.plan import only_target
 
 
 def command(
@@ -40,10 +41,12 @@ def command(
         raise typer.BadParameter("it goes with --push.", param_hint="--public")
     folder_check.require_replaceable(target, read=False)
     root, sources = flake.find_root(folder), source_overrides.parse(src or [], [name])
-    plan = build_one(root, name, toolchain, sources, mirror or [], verbose=verbose)
+    plan = stages.planned(root, [name], toolchain, mirror, sources=sources)
+    owner = only_target(plan, name)
+    stages.build(root, plan, stages.Settings(verbose=verbose))
     story = story_of(root, plan, sorted(sources))
-    paths = {owner: nix.real_path(node["path"]) for owner, node in plan["nodes"].items()}
-    result = paths.pop(plan["targets"][0])
+    paths = {other: nix.real_path(node["path"]) for other, node in plan["nodes"].items()}
+    result = paths.pop(owner)
     subsets = export.export(result, [path for path in paths.values() if path.exists()], story, target)
 
     for subset, (_, splits) in subsets.items():

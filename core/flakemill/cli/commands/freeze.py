@@ -15,11 +15,9 @@ from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.build import freezing, last_build, stages
 from flakemill.host.compare.differences import compare
-from flakemill.host.nix import installation
 from flakemill.host.project import flake, frozen_file
 from flakemill.host.project.frozen_file import Record
-from flakemill.host.project.plan import Node, Plan
-from flakemill.host.sources import mirrors
+from flakemill.host.project.plan import Node, Plan, is_stale
 
 Report = dict[str, Any]
 Planner = Callable[[str], Plan]
@@ -53,8 +51,7 @@ def _require_freezable(plan: Plan, name: str) -> None:
             f"{name} has no step, so it depends on the content of its source already. "
             f"If it was frozen when it had one, run `flakemill freeze {name} --undo`."
         )
-    nodes = plan["nodes"].items()
-    if stale := [other for other, node in nodes if other != owner and (it := node["frozen"]) and it["stale"]]:
+    if stale := [other for other, node in plan["nodes"].items() if other != owner and is_stale(node)]:
         names = " ".join(other.removeprefix("datasets.") for other in stale)
         raise BuildError(
             f"{name} is made from frozen datasets whose inputs have changed. Name them too: "
@@ -170,15 +167,13 @@ def command(
     settings = stages.Settings(cores, max_jobs, builders, verbose)
 
     def planned(*names: str) -> Plan:
-        plan = flake.plan(root, [f"datasets.{name}" for name in names], toolchain, allow_stale=True)
-        mirrors.assign(plan, mirror or [])
-        return plan
+        owners = [f"datasets.{name}" for name in names]
+        return stages.planned(root, owners, toolchain, mirror, allow_stale=True)
 
     for name in names if keep or undo else ():
         _require_frozen(root, name)
-    if not undo:
-        installation.ensure_nix()
-        names = _inputs_first(planned(*names)) if names[1:] else names
+    if len(names) > 1 and not undo:
+        names = _inputs_first(planned(*names))
     reports = []
     for name in names:
         reports.append(_undo(root, name) if undo else _freeze(root, name, planned, settings, keep))

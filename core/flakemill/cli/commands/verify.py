@@ -15,10 +15,8 @@ from flakemill.host import nix, output
 from flakemill.host.build import freezing, last_build, result_lookup, stages
 from flakemill.host.compare import second_build
 from flakemill.host.compare.differences import compare
-from flakemill.host.nix import installation
 from flakemill.host.project import flake, source_overrides
 from flakemill.host.project.plan import Node, Plan, step_of
-from flakemill.host.sources import mirrors
 
 USUAL_CAUSES = """The usual causes:
   - a shuffle, a sample or a split without a seed;
@@ -140,10 +138,7 @@ def command(
             raise typer.BadParameter("it goes with a name, not a folder.", param_hint="--src, --toolchain")
         raise typer.Exit(0 if report_on(Path(name), as_json=as_json) else 1)
     root = flake.find_root(folder)
-    sources = source_overrides.parse(src or [], [name])
-    installation.ensure_nix()
-    plan = flake.plan(root, [name], toolchain, sources)
-    mirrors.assign(plan, mirror or [])
+    plan = stages.planned(root, [name], toolchain, mirror, sources=source_overrides.parse(src or [], [name]))
     stages.build(root, plan, stages.Settings(verbose=verbose))
     reports = [_verify(root, plan, owner, verbose) for owner in plan["targets"]]
     if as_json:

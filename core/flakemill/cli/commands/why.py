@@ -14,7 +14,7 @@ from flakemill.host.build import last_build
 from flakemill.host.build.last_build import Snapshot
 from flakemill.host.compare.root_causes import Cause, Tracer, merged
 from flakemill.host.project import flake, git_files, source_overrides
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Plan, is_stale
 
 Report = dict[str, Any]
 
@@ -37,7 +37,7 @@ def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str |
 
 def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:
     nodes, targets = plan["nodes"], plan["targets"]
-    stale = [owner for owner, node in nodes.items() if (frozen := node.get("frozen")) and frozen["stale"]]
+    stale = [owner for owner, node in nodes.items() if is_stale(node)]
     if since:
         past = dict.fromkeys(nodes, _at_revision(root, since, targets, toolchain))
     else:

@@ -10,11 +10,11 @@ from pathlib import Path
 import typer
 
 from flakemill.artifacts import manifest
-from flakemill.errors import BuildError, InvalidValueError, MissingFileError
+from flakemill.errors import BuildError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.build import last_build
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Source, step_of
+from flakemill.host.project.plan import Source, is_stale, only_target, step_of
 
 _NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
 # A training's configuration, as opposed to a mistyped file name.
@@ -69,19 +69,17 @@ def _built(
     name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
 ) -> Located:
     plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
-    if len(plan["targets"]) != 1:
-        raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(plan['targets'])}.")
-    (owner,) = plan["targets"]
+    owner = only_target(plan, name)
     paths = {other: node["path"] for other, node in plan["nodes"].items()}
     absent = nix.missing(paths.values())
     build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
     source = plan["nodes"][owner]["src"]
     for other, node in plan["nodes"].items():
-        if (frozen := node.get("frozen")) and frozen["stale"]:
+        if is_stale(node):
             output.warning(
                 f"{other} is frozen, and its inputs have changed since. See `flakemill why {name}`."
             )
-        elif frozen and other == owner:
+        elif node.get("frozen") and other == owner:
             output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
     if paths[owner] in absent:
         # With --src or --toolchain, one particular result is meant.
@@ -95,11 +93,7 @@ def _built(
         paths = {other: node["path"] for other, node in record["nodes"].items()} | {owner: last}
         absent, source = nix.missing(paths.values()), None
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
-    steps = {
-        node["path"]: step_of(node)["derivation"]
-        for node in plan["nodes"].values()
-        if not ((frozen := node.get("frozen")) and frozen["stale"])
-    }
+    steps = {it["path"]: step_of(it)["derivation"] for it in plan["nodes"].values() if not is_stale(it)}
     return Located(nix.real_path(paths[owner]), owner, source, inputs, steps)
 
 

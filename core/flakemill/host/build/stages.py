@@ -4,13 +4,16 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from flakemill.host import nix, output
 from flakemill.host.build import empty_results, gpu, holdings, last_build
-from flakemill.host.nix import stores
+from flakemill.host.nix import installation, stores
 from flakemill.host.nix.realise import Job, realise
 from flakemill.host.project import flake, unseen_files
 from flakemill.host.project.plan import Buildable, Derivations, Node, Plan, step_of
+from flakemill.host.sources import mirrors
+from flakemill.host.toolchain.locked import ensure_locked
 
 _warn_once = cache(output.warning)
 
@@ -42,16 +45,31 @@ def jobs_of(owner: str, node: Derivations) -> dict[str, Job]:
     return stages | shards | {node["derivation"]: Job(owner, node["path"])}
 
 
+def planned(
+    root: Path, names: Sequence[str], toolchain: str | None, mirror: Sequence[str] | None, **options: Any
+) -> Plan:
+    """A plan that is ready to be built. `options` are those of `flake.plan`."""
+    installation.ensure_nix()
+    plan = flake.plan(root, names, toolchain, **options)
+    mirrors.assign(plan, mirror or [])
+    return plan
+
+
 def provide_inputs(nodes: Sequence[Node], only: Set[str] | None = None) -> None:
     """Fetch on the host what these nodes need, where tokens, proxies and company CAs already work."""
-    from flakemill.host.build.missing_sources import fetch_missing
-    from flakemill.host.toolchain.locked import ensure_locked
-
     toolchains = {id(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
     for downloads in filter(None, toolchains.values()):
         ensure_locked(downloads)
-    sources = [item for node in nodes for item in node["downloads"]]
-    fetch_missing(sources, only)
+    fetch_missing(
+        [each for node in nodes for each in node["downloads"] if only is None or each["name"] in only]
+    )
+
+
+def fetch_missing(downloads: Sequence[dict[str, Any]]) -> None:
+    if missing := nix.missing(download["storePath"] for download in downloads):
+        from flakemill.host.sources.downloads import add_to_store  # slow to import
+
+        add_to_store([each for each in downloads if each["storePath"] in missing])
 
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:

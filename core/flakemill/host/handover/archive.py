@@ -18,7 +18,7 @@ from flakemill.artifacts import manifest
 from flakemill.builder.narhash import nar_hash
 from flakemill.errors import BuildError
 from flakemill.host import nix
-from flakemill.host.build import stages
+from flakemill.host.build import holdings, stages
 from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
 from flakemill.host.nix import rebuild_inputs, store_paths
@@ -120,9 +120,8 @@ def _downloads(plan: Plan) -> list[str]:
     nodes = list(plan["nodes"].values())
     # A frozen result goes along as it is, and so does all that it takes to run its step again.
     leaves = rebuild_inputs.leaves(each["derivation"] for node in nodes for each in (node, step_of(node)))
-    toolchains = {id(node["toolchainDownloads"]): node["toolchainDownloads"] for node in nodes}
     packages = []
-    for toolchain in filter(None, toolchains.values()):  # whole, as `nix develop` takes more than a step
+    for toolchain in holdings.toolchains(plan):  # whole, as `nix develop` takes more than a step
         locked.ensure_downloads(toolchain)
         packages += [item["path"] for item in (toolchain["conda"], *toolchain["wheels"])]
     if nix.missing(leaves):

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from flakemill.errors import InvalidValueError
+
 # A checked `src`. It has `form`, and that form's options (prepare/options/src.nix).
 Source = dict[str, Any]
 
@@ -84,3 +86,15 @@ class Plan(TypedDict):
 def step_of(node: Node) -> Derivations:
     """What the node would be if it were not frozen."""
     return frozen["step"] if (frozen := node.get("frozen")) else node
+
+
+def is_stale(node: Node) -> bool:
+    """Whether it is frozen, and its inputs have changed since."""
+    return bool((frozen := node.get("frozen")) and frozen["stale"])
+
+
+def only_target(plan: Plan, name: str) -> str:
+    """The owner that `name` stands for, for a command that takes one result."""
+    if len(plan["targets"]) != 1:
+        raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(plan['targets'])}.")
+    return plan["targets"][0]
