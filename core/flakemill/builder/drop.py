@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from flakemill._wording import listed
 from flakemill.artifacts import manifest
 from flakemill.builder.workspace import entries
 from flakemill.errors import BuildError
@@ -40,9 +41,7 @@ def select(drop: Sequence[str], work: Path, made: Sequence[Path], option: str) -
 
 
 def _not_made(entry: str, exists: bool, made: Sequence[Path]) -> str:
-    names = ", ".join(str(path) for path in made[:_LISTED]) or "nothing"
-    if len(made) > _LISTED:
-        names += f" and {len(made) - _LISTED} more"
+    names = listed(list(map(str, made)), _LISTED) or "nothing"
     fix = (
         "It came with directoryPath; `touch` it in the commands to keep it as it is."
         if exists

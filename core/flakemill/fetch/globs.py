@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from flakemill._wording import first_of
 from flakemill.errors import FetchError
 
 _FILES_SHOWN = 10
@@ -22,11 +23,10 @@ def select(
     }
     chosen = set().union(*matches.values())
     if not chosen:
-        shown = "".join(f"\n  {path}" for path in sorted(paths)[:_FILES_SHOWN])
-        more = len(paths) - _FILES_SHOWN
+        shown = "".join(f"\n  {path}" for path in first_of(sorted(paths), _FILES_SHOWN))
         raise FetchError(
             f"`include` ({', '.join(include)}) matches no file of {source}. "
-            f"Globs match whole paths, which are:{shown}" + (f"\n  and {more} more" if more > 0 else "")
+            f"Globs match whole paths, which are:{shown}"
         )
     for glob in (glob for glob, found in matches.items() if not found):
         note(f"the glob {glob} in `include` matches no file of {source}.")

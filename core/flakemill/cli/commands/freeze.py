@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from flakemill._wording import first_of
 from flakemill.builder.frozen import differing_files
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences
@@ -128,9 +129,8 @@ def _print(report: Report) -> None:
     if shards := [f"{counted(len(ids), 'shard')} {how}" for how, ids in report["shards"].items() if ids]:
         print(f"{', '.join(shards)}.")
     if shards or not report["comparison"]:
-        files = report["files"]
-        more = [f"and {len(files) - _LISTED:,} more"] if files[_LISTED:] else []
-        print(output.printable("".join(f"  {file}\n" for file in [*files[:_LISTED], *more])), end="")
+        for file in first_of(report["files"], _LISTED):
+            print(output.printable(f"  {file}"))
     if report["comparison"]:
         if shards:
             print(f"The first shard that changed is {report['shards']['changed'][0]}.")

@@ -1,12 +1,13 @@
 """`flakemill why`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from flakemill._wording import listed
 from flakemill.cli import options
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
@@ -75,17 +76,11 @@ def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -
     return reports
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
-
-
 def _cause_lines(causes: list[Cause], subjects: list[str]) -> Iterator[str]:
     for cause in causes:
-        onward = f", and so {_listed(cause['downstream'])}" if cause["downstream"] else ""
-        is_plain = cause["origins"] == subjects and not onward
-        yield f"  - {cause['reason']}" + (
-            "" if is_plain else f" (affects {_listed(cause['origins'])}{onward})"
-        )
+        onward = f", and so {listed(cause['downstream'], _NAMED)}" if cause["downstream"] else ""
+        affects = f" (affects {listed(cause['origins'], _NAMED)}{onward})"
+        yield f"  - {cause['reason']}{affects if onward or cause['origins'] != subjects else ''}"
 
 
 def _lines(reports: list[Report]) -> Iterator[str]:
@@ -102,7 +97,7 @@ def _lines(reports: list[Report]) -> Iterator[str]:
     for built, outcome in ((False, "so it will be rebuilt"), (True, "and is built")):
         if changed := [report for report in reports if report["causes"] and report["built"] == built]:
             names = [report["name"] for report in changed]
-            subject = names[0] if len(names) == 1 else f"Each of {_listed(names)}"
+            subject = names[0] if len(names) == 1 else f"Each of {listed(names, _NAMED)}"
             yield f"{subject} has changed {since}, {outcome}:"
             yield from _cause_lines(merged(cause for it in changed for cause in it["causes"]), names)
     for report in reports:

@@ -10,6 +10,7 @@ from typing import Any
 
 from rich.text import Text
 
+from flakemill._wording import first_of, listed
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
 from flakemill.host.compare import value_text
@@ -65,24 +66,19 @@ def _lines(found: dict[str, Any], labels: dict[str, str]) -> Iterator[Text | str
     if files and found["identical_files"]:
         yield f"\nThe same in both: {counted(found['identical_files'], 'file')}."
     for side, unreadable in found["unreadable"].items():
-        if unreadable:
-            yield f"\n{labels[side]} has files that are missing or cannot be read: {_some(unreadable)}"
+        if names := one_line(listed(unreadable, 3)):
+            yield f"\n{labels[side]} has files that are missing or cannot be read: {names}"
             yield "  If it is a copy with links into a Nix store, make it with `flakemill build --out`."
         if damaged := sorted(set(found["damaged"][side]) - set(unreadable)):
-            yield f"\n{labels[side]} does not match its own manifest: {_some(damaged)}"
+            yield f"\n{labels[side]} does not match its own manifest: {one_line(listed(damaged, 3))}"
     if changes := found["manifest"]:
         yield Text("\nHow they were made", "bold")
-        for change in changes[:_LISTED]:
-            a, b = (_value(change[side]) for side in "ab")
-            yield f"  {one_line(change['field'])}: " + " -> ".join(
-                map(one_line, value_text.around_difference(a, b))
-            )
-        if len(changes) > _LISTED:
-            yield f"  and {len(changes) - _LISTED:,} more"
+        yield from (f"  {line}" for line in first_of(list(map(_setting, changes)), _LISTED))
 
 
-def _some(names: list[str]) -> str:
-    return one_line(", ".join(names[:3])) + (f" and {len(names) - 3:,} more" if names[3:] else "")
+def _setting(change: dict[str, Any]) -> str:
+    a, b = value_text.around_difference(_value(change["a"]), _value(change["b"]))
+    return one_line(f"{change['field']}: {a} -> {b}")
 
 
 def _value(value: object) -> str:
@@ -132,12 +128,12 @@ def _by_key(found: dict[str, Any]) -> Iterator[Text | str]:
     if repeated := found["repeated_keys"]:
         yield f"  {repeated:,} records share their key with another. Equal ones were paired first."
     for change in CHANGES:
-        listed = [record for record in found["records"] if record["change"] == change]
-        for record in listed:
+        shown = [record for record in found["records"] if record["change"] == change]
+        for record in shown:
             places = [f"{one_line(at['file'])}, {_place(at)}" for side in "ab" if (at := record[side])]
             yield f"  {change} {one_line(', '.join(record['key']))} ({' -> '.join(dict.fromkeys(places))})"
             yield from _fields([field for field in record["fields"] if field["differs"]])
-        if more := found[change] - len(listed):
+        if more := found[change] - len(shown):
             yield f"  and {more:,} more {change}; --records N lists more"
 
 

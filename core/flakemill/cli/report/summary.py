@@ -1,5 +1,6 @@
 """The few lines that end a build."""
 
+from flakemill._wording import first_of
 from flakemill.artifacts.manifest import Manifest
 from flakemill.builder import sandbox
 from flakemill.host import output
@@ -30,9 +31,7 @@ def print_summary(owner: str, manifest: Manifest) -> None:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in entry["dropped"].items())
         dropped = f"; dropped {reasons}" if reasons else ""
         output.note(f"  {entry['operation']}: {entry['in']:,} in, {entry['out']:,} out{dropped}")
-    for name in list(files)[:_LISTED]:
-        output.note(f"  {name}  {size(files[name]['size'])}")
-    if len(files) > _LISTED:
-        output.note(f"  and {len(files) - _LISTED:,} more")
+    for line in first_of([f"{name}  {size(entry['size'])}" for name, entry in files.items()], _LISTED):
+        output.note(f"  {line}")
     if not manifest["sandboxed"]:
         output.warning(f"{owner}: {sandbox.WARNING}")

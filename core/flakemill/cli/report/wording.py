@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from flakemill._wording import first_of
 from flakemill.cli.report.summary import counted
 from flakemill.host.compare.funnel import Step, in_order_of_use
 
@@ -72,8 +73,7 @@ def upstream_sources(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _hashed_files(files: list[tuple[str, str]]) -> str:
-    more = [f"and {len(files) - 8:,} more"] if files[8:] else []
-    return "\n".join([*(f"{name} ({digest[:12]})" for name, digest in files[:8]), *more])
+    return "\n".join(first_of([f"{name} ({digest[:12]})" for name, digest in files], 8))
 
 
 def recipe(facts: dict[str, Any]) -> list[tuple[str, str]]:

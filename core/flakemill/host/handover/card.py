@@ -10,6 +10,7 @@ from typing import Any
 
 from huggingface_hub import DatasetCardData
 
+from flakemill._wording import first_of
 from flakemill.host import output
 from flakemill.host.compare.funnel import in_order_of_use
 from flakemill.host.handover.card_features import features
@@ -107,8 +108,7 @@ def _contents(subsets: Mapping[str, Subset], others: Sequence[str], is_listing: 
         yield _table(["Split", "Rows"], [(split, each.rows) for split, each in splits.items()])
         yield _table(["Column", "Type"], [(column.name, column.type) for column in schema])
     if others:
-        more = [(f"and {len(others) - _LISTED:,} more",)] if others[_LISTED:] else []
-        yield _table(["File" if is_listing else "Other file"], [(name,) for name in others[:_LISTED]] + more)
+        yield _table(["File" if is_listing else "Other file"], ([it] for it in first_of(others, _LISTED)))
     if any(name.endswith(".idx") for name in others):
         yield "Each pair of `.bin` and `.idx` holds token ids, as one of Megatron's indexed datasets."
 

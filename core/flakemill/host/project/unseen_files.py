@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from flakemill._wording import listed
 from flakemill.errors import BuildError
 from flakemill.host.project import git_files
 from flakemill.host.project.plan import Declaration
@@ -122,13 +123,12 @@ class _Views:
 
     def message(self, where: str, cause: str, names: list[str]) -> str:
         paths = [os.path.relpath(self.top / name) for name in names]
-        shown = ", ".join(paths[:_LISTED]) + (f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else "")
         if paths[_LISTED:]:
             folder = shlex.quote(os.path.relpath(self.top / os.path.commonpath(names)))
             given = f"$(git ls-files {folder})" if "update-index" in cause else folder
         else:
             given = shlex.join(paths)
-        return where + cause.format(names=shown, paths=given)
+        return where + cause.format(names=listed(paths, _LISTED), paths=given)
 
 
 def _start_of(file: Path) -> bytes:

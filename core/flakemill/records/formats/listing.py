@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flakemill._files import StrPath
+from flakemill._wording import listed
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
 from flakemill.records.formats.names import FORMATS, RULES, format_of, plain_name, warn
 from flakemill.records.formats.partitions import DataFile, whole_source, with_partitions
@@ -149,23 +150,19 @@ def _warn_of_omissions(name: str, data: list[Path], others: list[Path], format: 
         suffix = plain_name(file).suffix
         is_lone_aside = left[suffix] == 1 and (_PROSE.fullmatch(suffix) or _OTHER_KINDS.fullmatch(suffix))
         if _DOUBTFUL.fullmatch(str(plain_name(file))):
-            doubtful += [file] * (suffix in read)
+            doubtful += [file.name] * (suffix in read)
         elif suffix not in _BY_PRODUCTS and (format or not is_lone_aside):
-            unknown.append(file)
+            unknown.append(file.name)
     if doubtful:
         warn(
-            f"{name}: left out {_some(doubtful)}, as such names usually describe data rather than hold it. "
+            f"{name}: left out {listed(doubtful, 8)}, as such names usually describe data rather than hold it. "
             "To read a file whatever its name, pass its own path."
         )
     if unknown:
         warn(
-            f"{name}: left out {len(unknown)} file(s) of no known format: {_some(unknown)}. To read them, "
-            f'pass format= and a glob such as "**/*{unknown[0].suffix}".'
+            f"{name}: left out {len(unknown)} file(s) of no known format: {listed(unknown, 8)}. "
+            f'To read them, pass format= and a glob such as "**/*{Path(unknown[0]).suffix}".'
         )
-
-
-def _some(files: list[Path]) -> str:
-    return ", ".join(file.name for file in files[:8]) + (f" and {len(files) - 8} more" if files[8:] else "")
 
 
 def share(files: Sequence[T], reader: int, readers: int) -> list[tuple[T, tuple[int, int]]]:
