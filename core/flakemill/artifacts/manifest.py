@@ -1,10 +1,12 @@
 """`.flakemill.json`: what a result was made from and what it holds. See docs/reference/formats.md."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
+from flakemill._files import sha256_of
 from flakemill.errors import FormatError, MissingFileError
 
 NAME = ".flakemill.json"
@@ -49,6 +51,16 @@ def _lists_files(files: object) -> bool:
 def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
     """Every file of a result but the manifest itself, with its `size` and `sha256`."""
     return {**manifest["files"], **manifest.get("ledger", {})}
+
+
+def entry_of(path: Path) -> dict[str, Any]:
+    return {"size": path.stat().st_size, "sha256": sha256_of(path)}
+
+
+def content_digest(files: dict[str, dict[str, Any]]) -> str:
+    """One hash of a result's files, by which a later dataset's manifest names it under `upstream`."""
+    hashes = {name: entry["sha256"] for name, entry in files.items()}
+    return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
 
 
 def total_counts(files: dict[str, dict[str, Any]]) -> dict[str, int]:

@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from flakemill._files import sha256_of
-from flakemill.artifacts.manifest import Manifest
+from flakemill.artifacts.manifest import Manifest, entry_of
 from flakemill.records import counts, ledger
 
 
@@ -67,5 +66,5 @@ def _has_drops(passes: Iterable[counts.Pass]) -> bool:
 
 def _write(out: Path, tables: Iterable[Any]) -> Manifest:
     out.mkdir(exist_ok=True)
-    rows, path = ledger.write_ledger(out, tables), out / ledger.NAME
-    return {"ledger": {ledger.NAME: {"size": path.stat().st_size, "sha256": sha256_of(path), "rows": rows}}}
+    rows = ledger.write_ledger(out, tables)
+    return {"ledger": {ledger.NAME: entry_of(out / ledger.NAME) | {"rows": rows}}}

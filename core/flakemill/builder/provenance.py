@@ -1,11 +1,9 @@
 """The part of a manifest that says where the data came from."""
 
-import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import Manifest, read_manifest, write_manifest
+from flakemill.artifacts.manifest import Manifest, content_digest, read_manifest, write_manifest
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash, sri
@@ -37,7 +35,7 @@ def provenance(attributes: Attributes) -> Manifest:
         upstream[name] = {
             "source": _brief(manifest["source"]),
             **{key: manifest[key] for key in _STORY if key in manifest},
-            "content": _digest({name: entry["sha256"] for name, entry in manifest["files"].items()}),
+            "content": content_digest(manifest["files"]),
         }
     return {"source": pin, "uses": sorted(used), "upstream": upstream}
 
@@ -50,10 +48,6 @@ def _hashed(pin: dict[str, Any], item: dict[str, Any], stored: dict[str, str]) -
         return pin | {"hash": sri(stored[item["content"]])}
     # Of a source with links in it, Nix has hashed only the single files.
     return pin | {"hash": nar_hash(item["folder"], follow_links=True)} if item["folder"] else pin
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _brief(pin: dict[str, Any] | None) -> dict[str, Any] | None:

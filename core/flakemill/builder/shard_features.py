@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from flakemill.builder.card_features import features
 from flakemill.errors import FormatError
 from flakemill.records.arrow_types.casting import family
 from flakemill.records.arrow_types.schemas import common_schema
@@ -45,8 +46,7 @@ def card(schemas: Sequence[Any]) -> str | None:
     common = common_schema([_as_written(schema) for schema in schemas])
     if common.equals(_as_written(schemas[0])):
         return None
-    features = [_feature(field) for field in common]
-    return json.dumps({"dataset_info": {"features": features}}, indent=2, ensure_ascii=False) + "\n"
+    return json.dumps({"dataset_info": {"features": features(common)}}, indent=2, ensure_ascii=False) + "\n"
 
 
 def _as_written(schema: Any) -> Any:
@@ -61,15 +61,3 @@ def _as_written(schema: Any) -> Any:
         return field.with_type(pa.string()) if kind == "local time" else field
 
     return pa.schema(map(plain, schema))
-
-
-def _feature(field: Any) -> dict[str, Any]:
-    return {"name": field.name, **_type(field.type)}
-
-
-def _type(kind: Any) -> dict[str, Any]:
-    if family(kind) == "struct":
-        return {"struct": [_feature(field) for field in kind]}
-    if family(kind) == "list":
-        return {"list": _type(kind.value_type)}
-    return {"dtype": "float64" if kind == pa.float64() else str(kind)}

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from flakemill._files import partial_beside, sha256_of
+from flakemill._files import partial_beside
+from flakemill.artifacts.manifest import entry_of
 from flakemill.builder import log, shard_features
 from flakemill.records.arrow_types.casting import Misfit
 from flakemill.records.arrow_types.schemas import common_schema, lost_features
@@ -31,7 +32,7 @@ def agree(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
             continue
         if card and len(groups) == 1 and not tables:  # one card speaks for the whole folder
             (out / shard_features.NAME).write_text(card, encoding="utf-8")
-            files[shard_features.NAME] = _measured(out / shard_features.NAME)
+            files[shard_features.NAME] = entry_of(out / shard_features.NAME)
 
 
 def _warn(owner: str, name: str, misfit: Misfit, advice: str) -> None:
@@ -40,10 +41,6 @@ def _warn(owner: str, name: str, misfit: Misfit, advice: str) -> None:
         f"{misfit.problem}. A reader that wants one schema, such as `datasets`, will fail or misread it. "
         f"{advice}"
     )
-
-
-def _measured(path: Path) -> dict[str, Any]:
-    return {"size": path.stat().st_size, "sha256": sha256_of(path)}
 
 
 def _widen_parquet(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
@@ -66,7 +63,7 @@ def _widen_parquet(out: Path, files: dict[str, dict[str, Any]], owner: str) -> N
             continue
         for name, copy in copies.items():
             copy.replace(out / name)
-            files[name] |= _measured(out / name)
+            files[name] |= entry_of(out / name)
 
 
 def _fellows(schemas: dict[str, Any]) -> list[list[str]]:

@@ -1,7 +1,5 @@
 """Everything that `show` reports, as data that JSON can hold. It depends on the result's content alone."""
 
-import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import NAME, Manifest, total_counts
+from flakemill.artifacts.manifest import NAME, Manifest, content_digest, total_counts
 from flakemill.cli.report.lengths import Lengths
 from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
@@ -113,7 +111,7 @@ def gather(located: Located, sample_count: int) -> Facts:
     return {
         "name": manifest.get("name") or located.owner or _folder_name(result),
         "prepared": bool(manifest),
-        "content": _digest(listed) if manifest else None,
+        "content": content_digest(listed) if manifest else None,
         "source": manifest.get("source") if manifest else located.source,
         **{key: manifest.get(key) or [] for key in ("uses", "shards", "cleaning", "drop", "pythonPath")},
         **{key: manifest.get(key) or {} for key in ("upstream", "scripts", "env")},
@@ -128,12 +126,6 @@ def gather(located: Located, sample_count: int) -> Facts:
 
 def _folder_name(result: Result) -> str:
     return re.sub(r"^[0-9a-z]{32}-", "", result.path.resolve().name)
-
-
-def _digest(files: dict[str, Any]) -> str:
-    """The same figure as a later dataset's manifest gives for this one, under `upstream`."""
-    hashes = {name: entry["sha256"] for name, entry in files.items()}
-    return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
 
 
 def _pattern(name: str) -> str:

@@ -1,7 +1,7 @@
 """A result on disk: a folder with or without a manifest, or one file."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +12,7 @@ from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
 from flakemill.host.compare.pickle_trial import require_tame
 from flakemill.host.compare.value_text import shared_length
+from flakemill.host.handover.folder_check import files_in
 from flakemill.records import ledger
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
@@ -47,7 +48,8 @@ class Result:
     @cached_property
     def _entries(self) -> dict[str, Path]:
         if self.is_folder:
-            found = dict(_walk(self.path, "", ()))
+            # A folder among them is a link that leads in a circle.
+            found = {name: path for name, path in files_in(self.path).items() if not path.is_dir()}
             if self.manifest:
                 del found[manifest.NAME]
                 found.pop(ledger.NAME, None)
@@ -115,14 +117,3 @@ def counts_of(path: Path) -> dict[str, int]:
 
 def _is_readable(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.is_file()
-
-
-def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
-    if (real := folder.resolve()) in above:
-        return
-    for entry in folder.iterdir():
-        path = followed(entry)
-        if path.is_dir():
-            yield from _walk(path, f"{prefix}{entry.name}/", (*above, real))
-        else:
-            yield prefix + entry.name, path

@@ -7,13 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from flakemill._files import sha256_of
-from flakemill.artifacts.manifest import read_manifest
 from flakemill.errors import BuildError, FlakemillError
 from flakemill.host import nix
 from flakemill.host.build import gpu
 from flakemill.host.build.stages import Settings
 from flakemill.host.compare.differences import compare
+from flakemill.host.handover import folder_check
 from flakemill.host.nix import store_paths
 from flakemill.host.nix.realise import Job, Log, attempt, realise
 from flakemill.host.project.plan import Plan, Step
@@ -30,14 +29,10 @@ def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
 
 def _altered_files(folder: Path) -> list[str]:
     try:
-        files = read_manifest(folder)["files"]
+        found = folder_check.check(folder)
     except FlakemillError:
         return []
-    return [
-        name
-        for name, entry in files.items()
-        if not (folder / name).is_file() or sha256_of(folder / name) != entry["sha256"]
-    ]
+    return sorted(found.changed + found.missing)
 
 
 def obstacle(step: Step) -> str | None:

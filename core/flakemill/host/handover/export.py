@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from flakemill._files import sha256_of
 from flakemill.artifacts import manifest, pickles
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.tables import open_content
@@ -168,8 +167,7 @@ def _save_tokenizers(tokenizers: Sequence[BaseTokenizer], out: Path) -> None:
 
 def _write_manifest(out: Path, story: Story, is_listing: bool) -> None:
     files = {
-        name: {"size": path.stat().st_size, "sha256": sha256_of(path)}
-        | ({} if is_listing and name.startswith("data/") else measure(path))
+        name: manifest.entry_of(path) | ({} if is_listing and name.startswith("data/") else measure(path))
         for name, path in folder_check.files_in(out).items()
     }
     told = {key: value for key, value in story.manifest.items() if key not in ("shards", "ledger")}
