@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from flakemill._wording import listed
+from flakemill._sequences import listed
 from flakemill.artifacts import manifest
 from flakemill.builder.workspace import entries
 from flakemill.errors import BuildError

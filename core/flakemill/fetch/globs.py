@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from flakemill._wording import first_of
+from flakemill._sequences import first_of
 from flakemill.errors import FetchError
 
 _FILES_SHOWN = 10

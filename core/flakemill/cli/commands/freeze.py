@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from flakemill._wording import first_of
+from flakemill._sequences import first_of
 from flakemill.builder.frozen import differing_files
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences

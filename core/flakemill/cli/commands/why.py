@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from flakemill._wording import listed
+from flakemill._sequences import listed
 from flakemill.cli import options
 from flakemill.errors import BuildError
 from flakemill.host import nix, output

@@ -10,7 +10,7 @@ from typing import Any
 
 from rich.text import Text
 
-from flakemill._wording import first_of, listed
+from flakemill._sequences import first_of, listed, shared_length
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
 from flakemill.host.compare import value_text
@@ -170,8 +170,8 @@ def _both(label: str, a: str | None, b: str | None) -> Iterator[Text]:
     """A line for each side, with the stretch that differs in bold."""
     shown = {side: one_line(text) for side, text in (("a", a), ("b", b)) if text is not None}
     left, right = shown.get("a", shown.get("b", "")), shown.get("b", shown.get("a", ""))
-    head = value_text.shared_length(left, right)
-    tail = value_text.shared_length(left[head:][::-1], right[head:][::-1])
+    head = shared_length(left, right)
+    tail = shared_length(left[head:][::-1], right[head:][::-1])
     for side, text in shown.items():
         sign, colour = _SIGNS[side]
         line = Text(f"    {sign} {label}{text}", colour)

@@ -1,6 +1,6 @@
 """The few lines that end a build."""
 
-from flakemill._wording import first_of
+from flakemill._sequences import first_of
 from flakemill.artifacts.manifest import Manifest
 from flakemill.builder import sandbox
 from flakemill.host import output

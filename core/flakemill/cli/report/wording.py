@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from flakemill._wording import first_of
+from flakemill._sequences import first_of
 from flakemill.cli.report.summary import counted
 from flakemill.host.compare.funnel import Step, in_order_of_use
 

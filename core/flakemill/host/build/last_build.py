@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill._files import atomic_write, cache_folder, sha256_of
+from flakemill._sequences import reached
 from flakemill.builder.workspace import entries
 from flakemill.host import nix, output
 from flakemill.host.project.plan import Node, Plan, step_of
@@ -70,13 +71,7 @@ def _read(root: Path) -> dict[str, Any]:
 
 def _with_inputs(keys: Iterable[str], states: dict[str, State]) -> list[str]:
     """These states and all that they were made from, the nearest first."""
-    reached = list(keys)
-    seen = set(reached)
-    for key in reached:
-        fresh = [other for other in dict.fromkeys(states[key]["inputs"]) if other not in seen]
-        seen.update(fresh)
-        reached += fresh
-    return reached
+    return reached(keys, lambda key: states[key]["inputs"])
 
 
 def _first_release_note(root: Path, owner: str) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakemill._files import sha256_of
+from flakemill._sequences import shared_length
 from flakemill.errors import FlakemillError, InvalidValueError
 from flakemill.host.compare import value_text
 from flakemill.host.compare.keyed import pair_by_key
@@ -172,7 +173,7 @@ def _first_differing_byte(a: Path, b: Path) -> dict[str, Any] | None:
             if not left:
                 return None
             offset, line = offset + len(left), line + left.count(b"\n")
-        shared = value_text.shared_length(left, right)
+        shared = shared_length(left, right)
         offset, line = offset + shared, line + left.count(b"\n", 0, shared)
         before = min(offset, _EXCERPT)
         windows = [os.pread(file.fileno(), before + _EXCERPT, offset - before) for file in (first, second)]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from flakemill._sequences import shared_length
 from flakemill.artifacts import manifest, pickles
 from flakemill.artifacts.checked import followed
 from flakemill.artifacts.measure import measure
 from flakemill.artifacts.tables import TOKENIZER_FILE, Content, open_content
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
 from flakemill.host.compare.pickle_trial import require_tame
-from flakemill.host.compare.value_text import shared_length
 from flakemill.host.handover.folder_check import files_in
 from flakemill.records import ledger
 from flakemill.tokenizers import BaseTokenizer

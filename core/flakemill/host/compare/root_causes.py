@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TypedDict
 
+from flakemill._sequences import reached
 from flakemill.host.build.last_build import Snapshot
 from flakemill.host.compare.rebuild_reasons import own_reasons
 
@@ -63,12 +64,7 @@ class Tracer:
 
 
 def _traced(reason: str, origins: list[str], users: dict[str, list[str]]) -> Cause:
-    reached, seen = list(origins), set(origins)
-    for node in reached:
-        fresh = [user for user in users.get(node, ()) if user not in seen]
-        seen.update(fresh)
-        reached += fresh
-    names = [node.removeprefix("datasets.") for node in reached]
+    names = [node.removeprefix("datasets.") for node in reached(origins, lambda node: users.get(node, ()))]
     return Cause(reason=reason, origins=names[: len(origins)][::-1], downstream=names[len(origins) :])
 
 

@@ -3,13 +3,13 @@
 import json
 import reprlib
 from collections import deque
-from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from flakemill._pickling import Versioned
+from flakemill._sequences import shared_length
 from flakemill.artifacts.tables import Ids
 from flakemill.errors import FlakemillError
 from flakemill.tokenizers import BaseTokenizer
@@ -79,15 +79,6 @@ _EXACT = json.JSONEncoder(sort_keys=True, check_circular=False, default=_tagged)
 
 def clipped(text: str, start: int = 0, width: int = WIDTH) -> str:
     return ("…" if start else "") + text[start : start + width] + ("…" if len(text) > start + width else "")
-
-
-def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
-    """How many items the two have in common at their start."""
-    start = 0
-    while start + 4096 < len(a) and a[start : start + 4096] == b[start : start + 4096]:
-        start += 4096
-    pairs = enumerate(zip(a[start : start + 4096], b[start : start + 4096], strict=False), start)
-    return next((place for place, (left, right) in pairs if left != right), min(len(a), len(b)))
 
 
 def around_difference(a: str, b: str) -> tuple[str, str]:

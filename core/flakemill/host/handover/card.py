@@ -10,7 +10,7 @@ from typing import Any
 
 from huggingface_hub import DatasetCardData
 
-from flakemill._wording import first_of
+from flakemill._sequences import first_of
 from flakemill.builder.card_features import features
 from flakemill.host import output
 from flakemill.host.compare.funnel import in_order_of_use

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from flakemill._wording import listed
+from flakemill._sequences import listed
 from flakemill.errors import BuildError
 from flakemill.host.project import git_files
 from flakemill.host.project.plan import Declaration

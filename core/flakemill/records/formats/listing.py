@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flakemill._files import StrPath
-from flakemill._wording import listed
+from flakemill._sequences import listed
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
 from flakemill.records.formats.names import FORMATS, RULES, format_of, plain_name, warn
 from flakemill.records.formats.partitions import DataFile, whole_source, with_partitions
@@ -155,8 +155,8 @@ def _warn_of_omissions(name: str, data: list[Path], others: list[Path], format: 
             unknown.append(file.name)
     if doubtful:
         warn(
-            f"{name}: left out {listed(doubtful, 8)}, as such names usually describe data rather than hold it. "
-            "To read a file whatever its name, pass its own path."
+            f"{name}: left out {listed(doubtful, 8)}, as such names usually describe data rather than "
+            "hold it. To read a file whatever its name, pass its own path."
         )
     if unknown:
         warn(

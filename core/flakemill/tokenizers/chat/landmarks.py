@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from flakemill._sequences import shared_length
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import Conversation
 from flakemill.tokenizers.chat.messages import REASONING_FIELDS, Message, function_of, speaker
@@ -140,12 +141,3 @@ class Layout:
                 placed = True
         if landmarks and not placed:  # the message is where its markers first make a difference
             yield Landmark(same, landmarks[0].marker)
-
-
-def shared_length(one: str, other: str) -> int:
-    """How many characters both begin with."""
-    low, high = 0, min(len(one), len(other))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if one[low:middle] == other[low:middle] else (low, middle - 1)
-    return low

@@ -12,8 +12,9 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 
+from flakemill._sequences import shared_length
 from flakemill.errors import InvalidValueError
-from flakemill.tokenizers.chat.landmarks import CALL, CONTENT, NOBODY, RESULT, Landmark, Layout, shared_length
+from flakemill.tokenizers.chat.landmarks import CALL, CONTENT, NOBODY, RESULT, Landmark, Layout
 from flakemill.tokenizers.chat.messages import Message, speaker
 from flakemill.tokenizers.engines.added import Finder, Span
 from flakemill.tokenizers.notices import warn
