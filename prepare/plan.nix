@@ -53,10 +53,7 @@ let
     {
       inherit (node) option;
       configuration = import ./lib/exact.nix node.configuration;
-      about = builtins.intersectAttrs {
-        license = null;
-        description = null;
-      } (config.datasets.${builtins.substring (builtins.stringLength "datasets.") (-1) node.owner} or { });
+      about = node.about or { };
       needs = map (other: other.owner) node.needs;
       src = if src ? path then src // { path = relative src.path; } else src;
       step =

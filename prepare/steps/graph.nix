@@ -145,6 +145,7 @@ let
     }
     // {
       inherit name src;
+      about = { inherit (declared) license description; };
       needs = map (other: datasets.${other}) (namesUsedBy name);
       entries = { };
     };

@@ -108,13 +108,10 @@ let
         owner,
       }:
       environment (
-        if names == [ ] then
-          provider
-        else
-          provider.withPackages {
-            inherit lock owner;
-            requirements = import ./requirements.nix owner names;
-          }
+        provider.withPackages {
+          inherit lock owner;
+          requirements = import ./requirements.nix owner names;
+        }
       );
 
     # The `flakemill` command, for `nix run`.

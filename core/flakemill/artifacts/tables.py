@@ -20,6 +20,7 @@ from flakemill.tokens import TokenArray, files
 Record = dict[str, Any]
 
 TOKENIZER_FILE = re.compile(r".*tokenizer\.json|tok\.json")
+MASK = "mask"  # the column of token files' loss masks, which is ragged like ids and holds none
 
 # Fields of a record that hold token ids by convention.
 _ID_FIELDS = {"ids", "input_ids", "token_ids", "tokens"}
@@ -55,7 +56,7 @@ class Table:
 
     def row(self, index: int) -> Record:
         record = {
-            name: Ids(column[index]) if isinstance(column, TokenArray) else column[index]
+            name: Ids(column[index]) if isinstance(column, TokenArray) and name != MASK else column[index]
             for name, column in self.columns.items()
         }
         value = record.get("value")
@@ -98,30 +99,13 @@ def open_content(path: Path, *, whole: bool = True) -> Content:
         pair = files.read_pair(prefix)
         columns = {"text": TokenArray.open(prefix)}
         if mask := files.read_mask(pair):
-            columns["mask"] = _Masks(TokenArray.open(mask.prefix))  # type: ignore[assignment]
+            columns[MASK] = TokenArray.open(mask.prefix)
         return Content([Table("", "document", columns)], fingerprint=pair.meta.get("tokenizer"))
     if TOKENIZER_FILE.fullmatch(path.name):
         return Content(tokenizers={"": Tokenizer(path)})
     if format := format_of(path):
         return Content([Table("", "row" if format in ("parquet", "arrow") else "record", path=path)])
     return Content()
-
-
-@dataclass(frozen=True)
-class _Masks:
-    """Ragged like token ids, and not to be decoded."""
-
-    ragged: TokenArray
-
-    def __len__(self) -> int:
-        return len(self.ragged)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.ragged[index]
-
-
-def ragged(column: object) -> TokenArray | None:
-    return column.ragged if isinstance(column, _Masks) else column if isinstance(column, TokenArray) else None
 
 
 def pickled_content(value: object) -> Content:

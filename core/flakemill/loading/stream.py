@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
@@ -17,7 +18,7 @@ from flakemill.loading.identity import combined, files_digest
 from flakemill.loading.order import shuffled_range
 from flakemill.loading.ranks import checked_ranks, process_group
 from flakemill.loading.texts import Texts
-from flakemill.loading.windows import Arrays, Item, all_windows, as_columns, as_items, too_short
+from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
 from flakemill.tokens.encoding import Encoder, checked_tokenizer, eos_to_append, with_eos
 
 # Documents are shuffled within a block, so saved states depend on these two limits.
@@ -111,7 +112,7 @@ class StreamingTokenDataset:
         starts = np.arange(rank, size * ranks, ranks) * self._seq_len
         tokens = _Tokens(self._blocks(epoch, *position[:2], threads=threads), position)
         while len(ids := tokens.peek(step + self._targets)) == step + self._targets:
-            yield as_columns(all_windows(ids, width)[starts], self._targets), tokens.advance(step)
+            yield as_columns(sliding_window_view(ids, width)[starts], self._targets), tokens.advance(step)
         left = (len(ids) - self._targets) // self._seq_len
         if left <= 0 and position == tokens.advance(0) == self._START:
             raise too_short(self._path, len(ids), width)
@@ -120,7 +121,7 @@ class StreamingTokenDataset:
         if self._drop_last:
             left -= left % ranks
         if rank < left:
-            windows = all_windows(ids, width)[starts[starts < left * self._seq_len]]
+            windows = sliding_window_view(ids, width)[starts[starts < left * self._seq_len]]
             yield as_columns(windows, self._targets), (len(self._texts.files), 0, 0)
         elif left > 0 and process_group():
             warnings.warn(

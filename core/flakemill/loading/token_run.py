@@ -7,9 +7,9 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from flakemill.loading.windows import all_windows
 from flakemill.tokens.files import BIN, Pair
 from flakemill.tokens.mapping import live_maps
 
@@ -29,7 +29,7 @@ class TokenRun:
         self._values = list(map(_values, parts, sizes))
         self.dtype = np.result_type(np.uint8, *{values.dtype for values in self._values})
         only = self._values[0] if len(parts) == 1 and not isinstance(self._values[0], Pair) else None
-        self._windows = all_windows(only, width) if width and only is not None else None
+        self._windows = sliding_window_view(only, width) if width and only is not None else None
         self._views = [_view(values, self.dtype) for values in self._values]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from flakemill.errors import InvalidValueError
 
 Arrays = tuple[NDArray[Any], ...]
 Item = NDArray[Any] | Arrays
-
-
-def all_windows(ids: NDArray[Any], width: int) -> NDArray[Any]:
-    """A view whose row `i` is `ids[i : i + width]`. Indexing it copies whole rows at a time."""
-    return sliding_window_view(ids, width)
 
 
 def as_columns(windows: NDArray[Any], targets: bool) -> Arrays:

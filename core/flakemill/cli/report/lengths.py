@@ -1,7 +1,7 @@
 """How long a result's documents are."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill.artifacts.tables import Ids, Table, with_ids
+from flakemill.artifacts.tables import MASK, Ids, Table, with_ids
 from flakemill.tokens import TokenArray
 
 # Records have to be parsed, so only the first of them are measured.
@@ -24,18 +24,19 @@ _LABEL_LENGTH = 16
 class Lengths:
     """The lengths in one group of tables: for each column and unit, how often each length occurs."""
 
-    seen: dict[tuple[str, str], Counter[int]] = field(default_factory=dict)
+    seen: dict[tuple[str, str], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     records: int = 0
     complete: bool = True
 
     def add(self, table: Table) -> None:
         tokens = {name: column for name, column in table.columns.items() if isinstance(column, TokenArray)}
+        tokens.pop(MASK, None)
         for name, column in tokens.items():
             for start in range(0, len(column), _CHUNK):
                 lengths, counts = np.unique(
                     np.diff(column.offsets[start : start + _CHUNK + 1]), return_counts=True
                 )
-                self._of(name, "tokens").update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+                self.seen[name, "tokens"].update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
         if not tokens and (table.path or table.unit == "row") and not _all_numbers(table):
             self._add_records(table)
 
@@ -45,15 +46,10 @@ class Lengths:
             self.records += 1
             for name, value in with_ids(record).items():
                 if isinstance(value, str):
-                    self._of(name, "characters")[len(value)] += 1
+                    self.seen[name, "characters"][len(value)] += 1
                 elif isinstance(value, Ids):
-                    self._of(name, "tokens")[len(value.array)] += 1
+                    self.seen[name, "tokens"][len(value.array)] += 1
         self.complete &= next(records, None) is None
-
-    def _of(self, name: str, unit: str) -> Counter[int]:
-        if (name, unit) not in self.seen:
-            self.seen[name, unit] = Counter()
-        return self.seen[name, unit]
 
     def histograms(self, limit: int) -> list[dict[str, Any]]:
         """Those of the columns with the most text, in the columns' order."""

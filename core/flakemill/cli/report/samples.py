@@ -5,7 +5,7 @@ import unicodedata
 from itertools import islice
 from typing import Any
 
-from flakemill.artifacts.tables import Ids, Record, Table, with_ids
+from flakemill.artifacts.tables import MASK, Ids, Record, Table, with_ids
 from flakemill.host.compare import value_text
 from flakemill.tokenizers import BaseTokenizer
 
@@ -30,7 +30,7 @@ def samples(table: Table, tokenizer: BaseTokenizer | None, count: int) -> list[d
 
 
 def _fields(record: Record, table: Table, tokenizer: BaseTokenizer | None) -> list[dict[str, Any]]:
-    mask = record.pop("mask", None) if table.unit == "document" else None
+    mask = record.pop(MASK, None) if table.unit == "document" else None
     return [
         {"name": str(name), **_field(value, tokenizer, mask)}
         for name, value in islice(record.items(), _FIELDS)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill.artifacts.tables import Ids, Record, Table, ragged, with_ids
+from flakemill.artifacts.tables import MASK, Ids, Record, Table, with_ids
 from flakemill.host.compare import value_text
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens import TokenArray
@@ -77,9 +77,8 @@ def _suspects(a: Table, b: Table, start: int, stop: int) -> range:
 
 
 def _surely_equal(a: Any, b: Any, start: int, stop: int) -> bool:
-    left, right = ragged(a), ragged(b)
-    if left is not None and right is not None:
-        return all(map(_equal, _documents(left, start, stop), _documents(right, start, stop)))
+    if isinstance(a, TokenArray) and isinstance(b, TokenArray):
+        return all(map(_equal, _documents(a, start, stop), _documents(b, start, stop)))
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a.dtype == b.dtype and not a.dtype.hasobject and _equal(a[start:stop], b[start:stop])
     return False
@@ -102,7 +101,7 @@ def _same_text(pair: Pair, a: Side, b: Side) -> bool:
         return record and {
             name: value_text.as_text(value, side.tokenizer) if isinstance(value, Ids) else value
             for name, value in record.items()
-            if name != "mask"  # which follows the ids
+            if name != MASK  # which follows the ids
         }
 
     return value_text.same(readable(pair.a, a), readable(pair.b, b))

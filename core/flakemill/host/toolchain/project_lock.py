@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
+import msgspec
+
 from flakemill._files import atomic_write
 from flakemill.errors import FormatError
 from flakemill.host.toolchain import resolver, version_choice
@@ -42,19 +44,9 @@ def read(path: Path) -> dict[Requirements, Entry]:
     try:
         document = json.loads(path.read_bytes())
         if document["format"] == FORMAT:
-            return {
-                tuple(entry["requirements"]): Entry(
-                    requirements=list(entry["requirements"]),
-                    python=entry["python"],
-                    provided=dict(entry["provided"]),
-                    wheels=[
-                        Package(name=it["name"], version=it["version"], file=it["file"], sha256=it["sha256"])
-                        for it in entry["wheels"]
-                    ],
-                )
-                for entry in document["environments"]
-            }
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+            entries = msgspec.convert(document["environments"], list[Entry])
+            return {tuple(entry["requirements"]): entry for entry in entries}
+    except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError) as error:
         raise FormatError(
             f"{path} is damaged, perhaps by a merge. Restore it, or delete it and run `flakemill lock`."
         ) from error
