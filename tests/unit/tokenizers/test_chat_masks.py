@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from flakemill import BPETokenizer, FlakemillError
 from support.chat_formats import SPECIAL, TEMPLATES, call, learnt, say
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*not taught to stop")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:.*(not taught to stop|out the thinking)"
+)
 
 TOK = BPETokenizer(special_tokens=SPECIAL)
 CHAT = [

@@ -38,6 +38,7 @@ def test_every_way_to_store_a_chat_gives_one_example(family):
         [empty | message | {"content": message["content"] or None} for message in CHAT],
         [CHAT[0], CHAT[1] | {"tool_calls": [as_json]}, *CHAT[2:]],
         [CHAT[0], CHAT[1] | {"tool_calls": json.dumps([call()])}, *CHAT[2:]],
+        [CHAT[0], say("assistant", "", function_call=call()["function"]), *CHAT[2:]],
         [{"from": source, "value": value} for source, value in zip(sharegpt, values, strict=True)],
     ):
         assert example(messages, family) == example(CHAT, family)
@@ -103,6 +104,23 @@ def test_no_turn_vanishes_in_silence():
         example([CHAT[0], say("bot", "b")], "llama3")
     with pytest.raises(FlakemillError, match=r"\['weight'\] must be 0 or 1"):
         example([CHAT[0], say("assistant", "b", weight=0.5)], known)
+
+
+def test_thinking_and_words_that_a_template_drops_are_reported():
+    turn = "{% for m in messages %}<b>{{ BODY }}<e>{% endfor %}"
+    cutting = turn.replace("BODY", "m.content.split('</think>')[-1]")
+    inline, apart = (
+        say("assistant", "<think>Look up.</think>Six."),
+        say("assistant", "Six.", thinking="Look up."),
+    )
+    for answer in inline, apart:
+        with pytest.warns(UserWarning, match="thinking of the last answer"):
+            example([CHAT[0], answer], cutting)
+        example([CHAT[0], answer, CHAT[0], CHAT[3]], cutting)
+    example([CHAT[0], inline], turn.replace("BODY", "m.content.split('<think>')[-1].replace('think', '')"))
+    calling = turn.replace("BODY", "m.tool_calls[0].function.name if m.tool_calls else m.content")
+    with pytest.warns(UserWarning, match="text of a 'assistant' message that also calls"):
+        example([CHAT[0], CHAT[1] | {"content": "I will look."}], calling)
 
 
 def names_used(tok):

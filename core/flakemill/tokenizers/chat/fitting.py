@@ -6,6 +6,7 @@ print Python's notation, or print nothing.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -18,6 +19,9 @@ from flakemill.tokenizers.chat.messages import Message, function_of, part_text, 
 from flakemill.tokenizers.notices import warn
 
 AS_GIVEN = object()
+_WORD = re.compile(
+    r"<[^<>\s]*>|\[[^][\s]*\]|(\w+)"
+)  # outside tags, which a template may exchange for its own
 
 
 class Fault(NamedTuple):
@@ -26,6 +30,12 @@ class Fault(NamedTuple):
 
 
 def fitted(chat: Conversation) -> Layout:
+    layout = _best_layout(chat)
+    _warn_of_lost_thinking(layout)
+    return layout
+
+
+def _best_layout(chat: Conversation) -> Layout:
     """The layout of the first form with no fault, or else of the one with the fewest."""
     tried: list[tuple[Layout, list[Fault]]] = []
     errors = []
@@ -161,6 +171,20 @@ def _left_out(layout: Layout) -> Iterator[Fault]:
                 f"messages[{first.message}] has the role {role!r}, which the chat template leaves out; "
                 "give it a role that the template knows"
             )
-        elif first.message not in present or "tool_calls" not in message:
-            # Many formats have no place for words beside a call.
-            yield Fault(f"the chat template leaves the text of a {role!r} message out of the prompt", False)
+        else:
+            beside = " that also calls a tool" * ("tool_calls" in message)
+            yield Fault(f"the chat template leaves out the text of a {role!r} message{beside}", False)
+
+
+def _warn_of_lost_thinking(layout: Layout) -> None:
+    """Templates drop the thinking of earlier answers by design. Some drop the last one's too."""
+    index = len(layout.chat.messages) - 1
+    message = layout.chat.messages[index]
+    own = {marker for marker in layout.marked.markers.values() if marker.message == index}
+    if speaker(message) != "assistant" or own <= layout.shown or not own & layout.shown:
+        return
+    texts = (message.get(key) for key in ("reasoning_content", "content"))
+    words = _WORD.findall(" ".join(text for text in texts if isinstance(text, str)))
+    lost = set(words) - {""} - set(re.findall(r"\w+", layout.text))
+    if len(lost) > 1 and "tool_calls" not in message:  # one word may be markup too
+        warn("the chat template leaves out the thinking of the last answer; use one that writes it")

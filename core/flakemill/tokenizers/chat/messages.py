@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
@@ -90,6 +91,11 @@ def _checked(message: object, name: str, template: str) -> Message:
     }
     if "role" not in message and {"from", "value"} <= message.keys():
         message = _from_sharegpt(message, name)
+    if "function_call" in message and "function_call" not in re.findall(
+        r"\w+", template
+    ):  # OpenAI's older form
+        function = _from_json(message["function_call"], f"{name}['function_call']")
+        message = {"tool_calls": [{"type": "function", "function": function}]} | message
     if "tool_calls" in message:
         message = _with_checked_calls(message, name)
     if "role" not in message or not ("content" in message or "tool_calls" in message):
