@@ -84,6 +84,11 @@ def collate(items: Sequence[Any], padding: Padding) -> Any:
     return (*(batch if isinstance(batch, tuple) else [batch]), *lengths.values())
 
 
+def _stay_unsigned(arrays: Sequence[NDArray[Any]]) -> bool:
+    """Flat rows become int64, and NumPy stacks signed and unsigned numbers as floats."""
+    return all(array.dtype == np.uint64 and array.ndim != 1 for array in arrays)
+
+
 def _field_names(item: object, name: str) -> Iterator[str]:
     if not isinstance(item, Mapping | tuple):
         yield name
@@ -120,6 +125,8 @@ def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[s
     for item, array in zip(items, arrays, strict=True):
         if array.dtype.kind not in "biufc":
             raise InvalidTypeError(f"{label} holds {type(item).__name__}, not numbers; pass a collate_fn")
+        if array.dtype == np.uint64 and array.max(initial=0) >= 2**63 and not _stay_unsigned(arrays):
+            raise InvalidValueError(f"{label} holds {array.max()}, which int64 cannot; pass a collate_fn")
     pad_id, is_ragged = padding.of_field(name), len({array.shape for array in arrays}) > 1
     kinds = {array.dtype.kind for array in arrays if array.size}
     if pad_id is None and kinds == {"b"} and (is_ragged or padding.max_length):

@@ -13,7 +13,10 @@ from flakemill._arguments import whole_number
 from flakemill.errors import InvalidValueError
 
 IGNORED_LABEL = -100  # by PyTorch's cross entropy, and so by transformers
-_BY_NAME = {r"masks?$|^(token_type|position|segment)_ids$": 0, r"(^|_)labels$|^label_ids$": IGNORED_LABEL}
+_BY_NAME = {
+    r"masks?(_|$)|(^|_)(token_type|position|segment)_ids(_|$)": 0,
+    r"(^|_)(labels|label_ids)(_|$)": IGNORED_LABEL,
+}
 
 
 @dataclass(frozen=True)

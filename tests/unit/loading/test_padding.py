@@ -35,8 +35,11 @@ def test_masks_and_labels_are_known_by_name():
         token_type_ids=1,
         labels=5,
         chosen_labels=5,
+        labels_chosen=5,
+        attention_mask_chosen=1,
+        chosen_position_ids=1,
     )
-    assert list(padding(items, pad_id=9).values()) == [9, 9, 0, 0, 0, 0, 0, -100, -100]
+    assert list(padding(items, pad_id=9).values()) == [9, 9, 0, 0, 0, 0, 0, -100, -100, -100, 0, 0]
     (cut,) = DataLoader(items, 2, pad_id=9, max_length=2)
     assert {field.shape for field in cut.values()} == {(2, 2)}
     row = namedtuple("Row", "ids mask")
@@ -76,3 +79,11 @@ def test_numpy_batches():
     assert batch["text"] == ["a", "a"]
     with pytest.raises(InvalidValueError, match="format must be"):
         DataLoader([1], format="pt")
+
+
+def test_a_hash_beyond_int64_is_neither_wrapped_nor_rounded():
+    large = 2**63 + 5
+    assert plain(DataLoader([{"hash": large}] * 2, 2)) == [{"hash": [large] * 2}]
+    for values in [large, 1], [[large], [large]]:
+        with pytest.raises(InvalidValueError, match=f"field hash holds {large}"):
+            list(DataLoader([{"hash": value} for value in values], 2))
