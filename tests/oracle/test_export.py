@@ -236,3 +236,8 @@ def test_the_metadata_uses_the_hubs_words(result, rows, category):
     pq.write_table(pa.table({"x": range(rows)}), result / "a.parquet")
     data = DatasetCard.load(exported(result, about={"license": "CC BY-SA 4.0"}) / "README.md").data
     assert (data.license, data.size_categories) == ("cc-by-sa-4.0", [category])
+
+
+def test_pickled_tokens_keep_their_masks(result):
+    (result / "chats.pkl").write_bytes(pickle.dumps(fm.TokenArray.from_lists([[5, 6]], masks=[[0, 1]])))
+    assert load(exported(result))["train"].to_list() == [{"input_ids": [5, 6], "loss_mask": [0, 1]}]

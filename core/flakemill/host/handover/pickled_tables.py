@@ -36,7 +36,7 @@ def unpickle(path: Path) -> Unpickled:
         if isinstance(part, TensorDataset):
             tables[place] = {f"column_{number}": column for number, column in enumerate(part.columns)}
         elif isinstance(part, TokenArray):
-            tables[place] = {"input_ids": part}
+            tables[place] = {"input_ids": part} | ({} if part.masks is None else {"loss_mask": part.masks})
     tokenizers = {place: part for place, part in found.items() if isinstance(part, BaseTokenizer)}
     return Unpickled(tables, tokenizers, is_all=len(tables) + len(tokenizers) == len(found))
 
