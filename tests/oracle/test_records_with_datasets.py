@@ -1,6 +1,8 @@
 """Records to and from the `datasets` library."""
 
 import datasets
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from flakemill import FlakemillError, dedup, keep, mix, read_records, split, write_records
@@ -40,3 +42,15 @@ def test_a_saved_folder_gives_each_split_and_no_cache(tmp_path):
     assert list(tmp_path.glob("train/cache-*"))
     for name, part in parts.items():
         assert list(read_records(tmp_path, split=name)) == part.to_list()
+
+
+def test_an_index_that_pandas_keeps_in_its_metadata_is_a_field(tmp_path):
+    rows = [{"text": text, "id": 10 + 2 * place} for place, text in enumerate("abcde")]
+    frame = pd.DataFrame({"text": list("abcde")}, pd.RangeIndex(10, 20, 2, name="id"))
+    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=2)
+    assert list(read_records(path)) == rows
+    assert list(read_records(path, shard=(1, 2))) == rows[1::2]
+    write_records(tmp_path / "b.parquet", keep(read_records(path), lambda row: row["id"] > 10, "first"))
+    assert pd.read_parquet(tmp_path / "b.parquet").to_dict("records") == rows[1:]
+    pq.write_table(pq.read_table(path).slice(3), path)
+    assert list(read_records(path)) == [{"text": "d"}, {"text": "e"}]

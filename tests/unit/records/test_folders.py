@@ -183,3 +183,18 @@ def test_a_doubtful_name_is_reported_beside_data_of_its_kind(folder):
 def test_a_file_beside_its_compressed_copy_is_reported(folder):
     with pytest.warns(UserWarning, match=r"both a\.jsonl and a\.jsonl\.gz"):
         texts(folder("a.jsonl", "a.jsonl.gz"))
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("trainset.txt", "testset.txt"), ("reviewsTrain.txt", "reviewsTestData.txt")]
+)
+def test_a_split_is_found_in_a_compound_name(folder, train, test):
+    assert texts(folder(train, test), split="train") == [train]
+
+
+def test_splits_of_which_none_is_usual_are_not_taken_for_training(folder):
+    path = folder(*(f"{name}/data-00000-of-00001.arrow" for name in ("fit", "holdout")))
+    with pytest.warns(UserWarning, match="splits fit, holdout"):
+        texts(path)
+    with pytest.raises(MissingFileError, match="splits are fit, holdout"):
+        texts(path, split="train")

@@ -3,7 +3,7 @@
 import base64
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -72,6 +72,8 @@ def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tu
             is_parquet = options.format == "parquet"
             schema, tables = open_parquet(file, selection.after) if is_parquet else _open_arrow(file, head)
             check_names(schema, path)
+            if is_parquet:
+                schema, tables = _with_index(file, schema, tables)
             yield (
                 range(0),
                 pa.RecordBatch.from_arrays([pa.nulls(0, it) for it in schema.types], schema=schema),
@@ -88,6 +90,24 @@ def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tu
             raise FormatError(
                 f"{path} is damaged, or is not {str(options.format).title()}: {error}"
             ) from None
+
+
+def _with_index(file: IO[bytes], schema: Any, tables: Iterator[tuple[int, Any]]) -> tuple[Any, Any]:
+    """After `set_index("id")`, pandas keeps ids that count evenly in its metadata, and in no column."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with suppress(ValueError):  # metadata that is no JSON
+        match schema.pandas_metadata:
+            case {"index_columns": [{"name": str(name), "start": int(a), "stop": int(b), "step": int(step)}]}:
+                ids, field = range(a, b, step), pa.field(name, pa.int64())
+                # A program that took out rows may have left the metadata as it was.
+                if name not in schema.names and len(ids) == pq.read_metadata(file).num_rows:
+                    return schema.append(field), (
+                        (at, table.append_column(field, pa.array(ids[at : at + len(table)], pa.int64())))
+                        for at, table in tables
+                    )
+    return schema, tables
 
 
 @contextmanager

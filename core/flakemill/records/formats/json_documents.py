@@ -80,7 +80,7 @@ def _doubt_one_record(path: Path, value: Any) -> None:
         return
     members = list(value.values())
     if arrays := _arrays_of_objects(value, depth=3):
-        key = max(arrays, key=arrays.__getitem__)
+        key = max(reversed(arrays), key=arrays.__getitem__)  # what describes the records comes before them
         advice = f"If its records are the {arrays[key]:,} in an array, pass records_at={json.dumps(key):.80}."
     elif members and all(type(member) in (dict, list) for member in members) and max(map(len, members)) > 1:
         advice = 'If it is a table, save it as an array of objects, as pandas does with orient="records".'

@@ -12,7 +12,7 @@ USUAL_SPLITS = {
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
-_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(USUAL_SPLITS)})(?![^\W\d_])")
+_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(USUAL_SPLITS)})(?=(?:set|data)?(?![^\W\d_]))")
 _PIECES = ("data", "part", "shard", "chunk")  # which stand where a split would
 _PUSHED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}\b.*")
 
@@ -21,7 +21,7 @@ def warn_of_splits(name: str, files: list[DataFile]) -> None:
     splits = [split for split in map(split_of, files) if split]
     names = sorted(set(splits))
     # Among many documents, a few will have "test" or "training" in their names by chance.
-    if len(names) > 1 and any(map(_WORD.search, names)) and 2 * len(splits) >= len(files):
+    if len(names) > 1 and 2 * len(splits) >= len(files):
         warn(
             f"{name} holds the splits {', '.join(names)}, which were read as one. Name the files of one, "
             'or give read_records its name, as in split="train". split="all" reads them all.'
@@ -37,7 +37,7 @@ def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
     splits = {file.path: split_of(file) or _exact(file.root.absolute().name) for file in files}
     chosen = [file for file in files if _is_in(file, splits[file.path], wanted)]
     names = sorted({name for name in splits.values() if name})
-    if not chosen and wanted == "train" and not any(map(_WORD.search, names)):
+    if not chosen and wanted == "train" and len(names) < 2 and not any(map(_WORD.search, names)):
         if "shard" in os.environ:  # other shards may hold the real one
             warn(f'No name in {root} tells a split, so all of it was read as "train".')
         return files
@@ -69,7 +69,8 @@ def split_of(file: DataFile) -> str | None:
         return folders[0]
     if pushed and _WORD.search(pushed):
         return pushed
-    words = (word[0] for part in (name, *folders) if (word := _WORD.search(part)))
+    parted = re.sub("(?<=[a-z])(?=[A-Z])", " ", file.path.name).lower()  # as in reviewsTest.csv
+    words = (word[0] for part in (parted, *folders) if (word := _WORD.search(part)))
     return next(filter(None, map(_exact, folders)), None) or next(
         words, None if pushed in _PIECES else pushed
     )

@@ -32,7 +32,7 @@ def current_files(files: list[Path]) -> tuple[list[Path], set[str]]:
             elif kind:
                 outdated |= {file for file in inside if _absolute(file).parent == folder / "metadata"}
                 warn(
-                    f"{folder} is a {kind} table, whose log is not read. All its data files were read, "
+                    f"{folder} holds a table of {kind}, whose log is not read. All its data files were read, "
                     f"so rows that were changed or deleted may be among the records. {_EXPORT}"
                 )
             elif (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
