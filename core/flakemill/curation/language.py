@@ -64,7 +64,7 @@ def _eldc_for(wanted: list[str]) -> Detector:
     except ImportError:
         raise MissingPackageError(
             'keep_language needs eldc. In a step, add `pythonPackages = [ "eldc" ];` and run '
-            "`flakemill lock`. Elsewhere, run `pip install eldc`. Or pass your own function as detector=."
+            "`flakemill lock`. Elsewhere, install `flakemill[language]`. Or pass a function as detector=."
         ) from None
     if unknown := [code for code in wanted if code not in (*eldc.LANGUAGES, UNKNOWN)]:
         raise InvalidValueError(
