@@ -76,20 +76,24 @@ def grapheme_tables() -> str:
     def among_attached(test: Callable[[str], bool]) -> set[str]:
         return set(filter(test, attached))
 
-    tables = {
-        "CONTROLS": ("No grapheme goes on after these.", where(lambda c: not joined(c, "\u0300\u0302"))),
-        "ATTACHED": ("These join the character before them.", attached),
-        "PREPENDED": ("These join the character after them.", where(lambda c: joined(c, "ab"))),
-        "PICTURES": ("U+200D joins two of these.", where(lambda c: joined(c + JOINER, "©®"))),
-        "AFTER_PICTURES": (
-            "These may come between the first and U+200D.",
-            among_attached(lambda c: joined(f"®{c}{JOINER}", "©")),
-        ),
-        "CONSONANTS": ("A linker joins two of these.", where(lambda c: joined(c + VIRAMA, "कख"))),
-        "LINKERS": ("The linkers.", among_attached(lambda c: joined("ख" + c, "क"))),
-        "BY_LINKERS": ("These may come beside one.", among_attached(lambda c: joined(f"ख{VIRAMA}{c}", "क"))),
-    }
-    return "".join(table(name, comment, characters) for name, (comment, characters) in tables.items())
+    after_pictures = among_attached(lambda c: joined(f"®{c}{JOINER}", "©"))
+    by_linkers = among_attached(lambda c: joined(f"ख{VIRAMA}{c}", "क"))
+    extending = after_pictures & by_linkers
+
+    def beyond_extending(name: str, comment: str, characters: set[str]) -> str:
+        return table(name, comment, characters - extending).replace(" = ", " = EXTENDING + ", 1)
+
+    return (
+        table("CONTROLS", "No grapheme goes on after these.", where(lambda c: not joined(c, "\u0300\u0302")))
+        + table("EXTENDING", "The marks that three of the tables below share.", extending)
+        + beyond_extending("ATTACHED", "These join the character before them.", attached)
+        + table("PREPENDED", "These join the character after them.", where(lambda c: joined(c, "ab")))
+        + table("PICTURES", "U+200D joins two of these.", where(lambda c: joined(c + JOINER, "©®")))
+        + beyond_extending("AFTER_PICTURES", "These may come between the first and U+200D.", after_pictures)
+        + table("CONSONANTS", "A linker joins two of these.", where(lambda c: joined(c + VIRAMA, "कख")))
+        + table("LINKERS", "The linkers.", among_attached(lambda c: joined("ख" + c, "क")))
+        + beyond_extending("BY_LINKERS", "These may come beside one.", by_linkers)
+    )
 
 
 if __name__ == "__main__":
