@@ -6,11 +6,11 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from tests.support.plain_curation import matching, personal, quality
 
 from flakemill._native import characters
 from flakemill._native.texts import read_batches
 from flakemill.curation._native import kernels
-from flakemill.curation.reference import matching, personal, quality
 from flakemill.curation.rules import choose_rules
 from tools.fuzz.text import BLOCK, random_text
 

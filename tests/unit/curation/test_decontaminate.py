@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, decontaminate, read_records, write_records
-from flakemill.curation.reference.matching import covered_items
+from support.plain_curation.matching import covered_items
 from support.prose import ATOMS, page, words
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -16,7 +16,7 @@ from flakemill._native.texts import read_batches
 from flakemill.builder.dedup import matching, segments, shard
 from flakemill.curation._native import kernels
 from flakemill.curation.duplicates import similarity
-from flakemill.curation.reference import matching as reference
+from support.plain_curation import matching as reference
 from support.prose import ATOMS, page, words
 
 

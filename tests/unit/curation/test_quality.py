@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, keep_quality, quality_measures, read_records, write_records
-from flakemill.curation.reference import quality as reference
 from flakemill.curation.rules import PRESETS
+from support.plain_curation import quality as reference
 from support.prose import ATOMS, page
 
 GOOD = page(0)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, redact
-from flakemill.curation.reference import personal as reference
+from support.plain_curation import personal as reference
 
 ATOMS = [
     *" .-+():@_x'/=,019é猫",

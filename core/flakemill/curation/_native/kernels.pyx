@@ -1,7 +1,7 @@
 # cython: boundscheck=False, cdivision=True, auto_pickle=False, binding=False
 """The loops of curation. They are one module because each further one adds seconds to a first build.
 
-`flakemill.curation.reference` does the same in plain Python, and tests hold the two equal.
+tests/support/plain_curation does the same in plain Python, and tests hold the two equal.
 """
 
 cimport cython

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from flakemill.curation.reference.characters import ALNUM, ALONE, FOLDS, MARK, SILENT
+from .characters import ALNUM, ALONE, FOLDS, MARK, SILENT
 
 _SEED, _64 = 0x243F6A8885A308D3, 2**64
 _WORD = re.compile(f"[{ALONE}][{MARK}]*|(?![{ALONE}])[{ALNUM}](?:(?![{ALONE}])[{ALNUM}{MARK}])*")

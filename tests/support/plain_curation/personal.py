@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address, ip_network
 
-from flakemill.curation.reference.characters import ALNUM, ALONE, LETTER
+from .characters import ALNUM, ALONE, LETTER
 
 _NAME, _LETTER = f"(?:(?![{ALONE}])[{ALNUM}])", f"(?:(?![{ALONE}])[{LETTER}])"
 _WORD = f"(?:{_NAME}|_)"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from flakemill.curation.reference.characters import ALNUM, BLANK, LETTER, STOP, UNSPACED, WHITE_SPACE
+from .characters import ALNUM, BLANK, LETTER, STOP, UNSPACED, WHITE_SPACE
 
 Measures = dict[str, float | None]
 POLICIES = "terms of use|privacy policy|cookie policy|uses cookies|use of cookies|use cookies"
