@@ -7,64 +7,37 @@ the fetcher start without NumPy.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from flakemill.errors import FlakemillError
+from flakemill.errors import FlakemillError as FlakemillError
 
 if TYPE_CHECKING:
-    from flakemill.artifacts import load
-    from flakemill.curation import (
-        decontaminate,
-        keep_language,
-        keep_quality,
-        near_dedup,
-        quality_measures,
-        redact,
-    )
-    from flakemill.loading import (
-        DataLoader,
-        DistributedSampler,
-        MemoryMappedTextDataset,
-        PackedDataset,
-        StreamingTokenDataset,
-        Tensor,
-        TensorDataset,
-        get_rank,
-        get_world_size,
-    )
-    from flakemill.records import dedup, keep, mix, read_records, split, write_records
-    from flakemill.tokenizers import HAS_C_BACKEND, BPETokenizer, SimpleTokenizer, Tokenizer
-    from flakemill.tokens import TokenArray, TokenWriter
-
-__all__ = [
-    "HAS_C_BACKEND",
-    "BPETokenizer",
-    "DataLoader",
-    "DistributedSampler",
-    "FlakemillError",
-    "MemoryMappedTextDataset",
-    "PackedDataset",
-    "SimpleTokenizer",
-    "StreamingTokenDataset",
-    "Tensor",
-    "TensorDataset",
-    "TokenArray",
-    "TokenWriter",
-    "Tokenizer",
-    "decontaminate",
-    "dedup",
-    "get_rank",
-    "get_world_size",
-    "keep",
-    "keep_language",
-    "keep_quality",
-    "load",
-    "mix",
-    "near_dedup",
-    "quality_measures",
-    "read_records",
-    "redact",
-    "split",
-    "write_records",
-]
+    from flakemill.artifacts import load as load
+    from flakemill.curation import decontaminate as decontaminate
+    from flakemill.curation import keep_language as keep_language
+    from flakemill.curation import keep_quality as keep_quality
+    from flakemill.curation import near_dedup as near_dedup
+    from flakemill.curation import quality_measures as quality_measures
+    from flakemill.curation import redact as redact
+    from flakemill.loading import DataLoader as DataLoader
+    from flakemill.loading import DistributedSampler as DistributedSampler
+    from flakemill.loading import MemoryMappedTextDataset as MemoryMappedTextDataset
+    from flakemill.loading import PackedDataset as PackedDataset
+    from flakemill.loading import StreamingTokenDataset as StreamingTokenDataset
+    from flakemill.loading import Tensor as Tensor
+    from flakemill.loading import TensorDataset as TensorDataset
+    from flakemill.loading import get_rank as get_rank
+    from flakemill.loading import get_world_size as get_world_size
+    from flakemill.records import dedup as dedup
+    from flakemill.records import keep as keep
+    from flakemill.records import mix as mix
+    from flakemill.records import read_records as read_records
+    from flakemill.records import split as split
+    from flakemill.records import write_records as write_records
+    from flakemill.tokenizers import HAS_C_BACKEND as HAS_C_BACKEND
+    from flakemill.tokenizers import BPETokenizer as BPETokenizer
+    from flakemill.tokenizers import SimpleTokenizer as SimpleTokenizer
+    from flakemill.tokenizers import Tokenizer as Tokenizer
+    from flakemill.tokens import TokenArray as TokenArray
+    from flakemill.tokens import TokenWriter as TokenWriter
 
 _EXPORTS = {
     "artifacts": ("load",),
@@ -93,6 +66,7 @@ _EXPORTS = {
 }
 
 if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
+    __all__ = sorted(["FlakemillError", *(name for names in _EXPORTS.values() for name in names)])
 
     def __getattr__(name: str) -> object:
         for package, names in _EXPORTS.items():
@@ -102,4 +76,4 @@ if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt
         raise AttributeError(f"module 'flakemill' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted(__all__)
+        return __all__
