@@ -16,6 +16,7 @@ let
   inherit (import ../lib/text.nix) lowerCase splitAt;
 
   rules = builtins.fromJSON (builtins.readFile ../../core/flakemill/records/data_files.json);
+  compressions = builtins.fromJSON (builtins.readFile ../../core/flakemill/records/formats/compressions.json);
   oneOf = patterns: "(${concatStringsSep "|" patterns})";
   fromGlob = replaceStrings [ "." "*" ] [ "[.]" "[^/]*" ];
   set = fromNames (_: true);
@@ -24,8 +25,10 @@ let
   hidden = "(.*/)?${oneOf rules.hidden}(/.*)?";
   companion = oneOf rules.companions;
   doubtful = oneOf rules.doubtful;
-  readable = ".*${oneOf (map fromGlob (attrNames rules.formats))}([.][a-z0-9]+)?";
-  isNamed = pattern: path: match pattern (lowerCase (baseNameOf path)) != null;
+  suffixOf = table: oneOf (map fromGlob (attrNames table));
+  readable = ".*${suffixOf rules.formats}";
+  compressed = suffixOf compressions;
+  isNamed = pattern: path: match "${pattern}${compressed}?" (lowerCase (baseNameOf path)) != null;
 
   isBesideItsOwner =
     path:

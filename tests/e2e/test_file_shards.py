@@ -10,6 +10,7 @@ from support.project import manifest_of
 
 def test_shards_by_file_agree_with_the_reader(project, nonce):
     asides = ["dataset_info.json", "state.json", "_SUCCESS", "_temporary/0/a.jsonl", "LICENSE-MIT", "load.py"]
+    asides.append("README.txt.gz")
     for name in asides:
         project.write(f"raw/{name}", "{}")
     for name in "zip=01234/n=1/train.jsonl", "zip=12345/n=2/train.jsonl", "zip=12345/n=2/test.jsonl":
@@ -31,3 +32,17 @@ def test_shards_by_file_agree_with_the_reader(project, nonce):
 
     project.write(f"raw/_delta_log/{0:020}.json", "{}")
     assert "Delta Lake" in project.flakemill("build", "d", ok=False).stderr
+
+
+def test_a_source_of_files_that_only_look_compressed_is_an_error(project, nonce):
+    project.write("raw/train.csv.zip", nonce)
+    script = "import os, flakemill as f; f.write_records('r.jsonl', f.read_records(os.environ['dataset']))"
+    project.declare(
+        f"""datasets.d = {{
+          src = ./raw;
+          prepare = {{ shards = "files"; commands = ''python -c "{script}" ''; drop = [ "r.jsonl" ]; }};
+        }};"""
+    )
+    failure = project.flakemill("build", "d", ok=False).stderr
+    assert "has no data files" in failure
+    assert "shard is empty" not in failure

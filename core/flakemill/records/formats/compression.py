@@ -6,6 +6,7 @@ Unpacking a source uses this module too, so it imports no other part of `records
 import bz2
 import gzip
 import io
+import json
 import lzma
 import re
 import zlib
@@ -16,7 +17,8 @@ from typing import Any, BinaryIO
 
 from flakemill.errors import FormatError
 
-COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bzip2"}
+# By suffix. prepare/steps/source-files.nix reads the file too.
+COMPRESSIONS: dict[str, str] = json.loads(Path(__file__).with_name("compressions.json").read_bytes())
 CHUNK = 1 << 18
 _MAGIC = {
     "gzip": rb"\x1f\x8b\x08",
