@@ -16,12 +16,12 @@ own: {
     description = "A flakemill project with one small dataset";
     welcomeText = ''
       A template cannot know where it came from, so set `inputs.flakemill.url` in flake.nix
-      to the address that you gave to `--template`. Then:
+      to the flake reference that you gave to `--template`. Then:
 
           git init && git add .
-          nix run ADDRESS -- build sample
+          nix run REFERENCE -- build sample
 
-      `flakemill init` fills in the address by itself.
+      `flakemill init` fills in the flake reference by itself.
     '';
   };
 }

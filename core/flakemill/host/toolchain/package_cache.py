@@ -82,7 +82,7 @@ def fetch_conda(package: Package) -> None:
         except Exception as error:  # py-rattler's errors have no base class
             raise FetchError(
                 f"Could not download {package['file']} from conda-forge: {error}\n"
-                "To use a mirror, set FLAKEMILL_CONDA_CHANNEL to the address of its conda-forge channel."
+                "To use a mirror, set FLAKEMILL_CONDA_CHANNEL to the URL of its conda-forge channel."
             ) from error
         _keep(target, package)
 
