@@ -198,3 +198,32 @@ def test_splits_of_which_none_is_usual_are_not_taken_for_training(folder):
         texts(path)
     with pytest.raises(MissingFileError, match="splits are fit, holdout"):
         texts(path, split="train")
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["train.jsonl", "train.parquet"], "both train.jsonl and train.parquet"),
+        (["a.parquet", "metadata.json"], "metadata.json as one record"),
+        (["a-00000-of-00003.parquet", "a-00002-of-00003.parquet"], "only 2 of the 3 files"),
+        (["a-00000-of-00001.jsonl", "a-00000-of-00002.jsonl", "a-00001-of-00002.jsonl"], "several sets"),
+        (["de/train.jsonl", "en/train.jsonl"], "configurations de, en"),
+    ],
+)
+def test_files_that_are_not_one_whole_dataset_are_reported(folder, names, message):
+    path = folder(*names)
+    (path / "README.md").write_text("---\nconfigs:\n- config_name: de\n- config_name: 'en'\n---\n")
+    with pytest.warns(UserWarning, match=message):
+        assert texts(path) == names
+    assert texts([path / name for name in names]) == names
+
+
+def test_a_few_files_of_many_and_the_files_of_other_splits_raise_no_doubt(folder):
+    path = folder("train-00000-of-00009.jsonl", "train-00001-of-00009.jsonl", "test.jsonl", "test.parquet")
+    assert len(texts(path, split="train")) == 2
+
+
+def test_a_parquet_file_of_no_bytes_is_reported(folder):
+    (folder("a.parquet") / "b.parquet").touch()
+    with pytest.warns(UserWarning, match=r"b\.parquet has no bytes"):
+        assert texts(folder()) == ["a.parquet"]

@@ -12,6 +12,7 @@ from typing import TypeVar
 from flakemill._files import StrPath
 from flakemill._sequences import listed
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
+from flakemill.records.formats.folder_doubts import doubts
 from flakemill.records.formats.names import FORMATS, RULES, format_of, plain_name, warn
 from flakemill.records.formats.partitions import DataFile, whole_source, with_partitions
 from flakemill.records.formats.splits import choose_split, warn_of_splits
@@ -32,13 +33,20 @@ def find_data(
     path: StrPath | Iterable[StrPath], *, format: str | None = None, split: str | None = None
 ) -> list[DataFile]:
     """The files to read, in order. With a `format`, a file needs no known suffix to count as data."""
-    files = []
+    files, searched = [], dict[str, list[DataFile]]()
     for name in _names(path):
-        found = [DataFile(Path(name), Path(name).parent)] if Path(name).is_file() else _search(name, format)
-        if split is None:
-            warn_of_splits(name, found)
-        files += found
-    return files if split is None else choose_split(files, split)
+        if Path(name).is_file():
+            files.append(DataFile(Path(name), Path(name).parent))
+        elif found := _search(name, format):
+            if split is None:
+                warn_of_splits(name, found)
+            files += searched.setdefault(name, found)
+    files = files if split is None else choose_split(files, split)
+    chosen = {file.path for file in files}
+    for name, found in searched.items():
+        for doubt in doubts(found[0].root, [file.path for file in found if file.path in chosen]):
+            warn(f"{name}: {doubt}")
+    return files
 
 
 def data_files(path: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -72,11 +80,6 @@ def _search(name: str, format: str | None) -> list[DataFile]:
         warn(f"This shard is empty, as {problem}")
         return []
     _warn_of_omissions(name, data, others, format)
-    names = set(data)
-    for file in data:
-        if file.suffix.lower() not in FORMATS and format_of(file) and file.with_suffix("") in names:
-            warn(f"{name}: read both {file.stem} and {file.name}. If one is a copy, remove it or use a glob.")
-            break
     return with_partitions(data, root, text_columns)
 
 
