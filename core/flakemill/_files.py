@@ -12,6 +12,9 @@ from flakemill._unfinished import Mark
 
 StrPath = str | os.PathLike[str]
 
+# The time of the files that a step is given (1980, the first that zip can hold). A later one marks a write.
+GIVEN_TIME = 315532800
+
 
 def partial_beside(target: Path) -> Path:
     """An unused, hidden name from which a rename leads to `target`."""

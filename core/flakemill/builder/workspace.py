@@ -6,13 +6,11 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from flakemill._files import StrPath, sha256_of
+from flakemill._files import GIVEN_TIME, StrPath, sha256_of
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError
 
-# Every copied file gets this time (1980, the first that zip can hold), so a later one marks a write.
-_EPOCH = 315532800
 CONFIGURATION = "config.json"
 
 
@@ -77,7 +75,7 @@ def mark_given(work: Path) -> set[Path]:
     """Note what is in `work` before the commands run."""
     given = set(entries(work))
     for path in given:
-        os.utime(path, (_EPOCH, _EPOCH), follow_symlinks=False)
+        os.utime(path, (GIVEN_TIME, GIVEN_TIME), follow_symlinks=False)
     return given
 
 
@@ -86,7 +84,7 @@ def made_since(work: Path, given: set[Path]) -> list[Path]:
     return [
         path.relative_to(work)
         for path in entries(work)
-        if path not in given or path.lstat().st_mtime != _EPOCH
+        if path not in given or path.lstat().st_mtime != GIVEN_TIME
     ]
 
 

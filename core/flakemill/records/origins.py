@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from flakemill._files import GIVEN_TIME
+
 _POSITION_BITS = 40
 _LONGEST_ID = 256
 
@@ -24,10 +26,13 @@ _ids = bytearray()
 
 
 def describe_file(path: Path, options: str | None) -> tuple[int, bool]:
-    """A number that is the same whenever these records are read, and whether the file is in the store."""
+    """A number that is the same whenever these records are read, and whether other shards can read them."""
     real, status = path.resolve(), path.stat()
-    facts = ascii((str(real), options, status.st_size, status.st_mtime_ns))
     in_store = real.is_relative_to(os.environ.get("NIX_STORE") or "/nix/store")
+    top = Path(os.environ.get("NIX_BUILD_TOP") or "/build").resolve()
+    if status.st_mtime == GIVEN_TIME and real.is_relative_to(top):  # each shard's copy of `directoryPath`
+        real, in_store = real.relative_to(top), True
+    facts = ascii((str(real), options, status.st_size, status.st_mtime_ns))
     return int.from_bytes(hashlib.sha256(facts.encode()).digest()[:8]), in_store
 
 
