@@ -85,3 +85,12 @@ def test_other_formats_say_how_to_convert(tmp_path, name):
             Tokenizer(path)
     Tokenizer(write_model(tmp_path, small_spec())).save(tmp_path / name)
     assert Tokenizer(tmp_path / name).fingerprint == Tokenizer(tmp_path).fingerprint
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_configuration_that_contradicts_the_file_is_reported(tmp_path):
+    rules = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": True}
+    spec = small_spec() | {"normalizer": {"type": "BertNormalizer", **rules}}
+    Tokenizer(write_model(tmp_path / "a", spec, do_lower_case=True, strip_accents=None))
+    with pytest.warns(UserWarning, match="do_lower_case=False, against tokenizer.json"):
+        Tokenizer(write_model(tmp_path / "b", spec, do_lower_case=False))

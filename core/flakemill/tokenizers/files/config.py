@@ -22,6 +22,13 @@ USUAL_NAMES = {
     "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
     "unk": ("<unk>", "[UNK]"),
 }
+# Keys of a configuration with which transformers overrules a part of tokenizer.json.
+_RULES = {
+    "do_lower_case": ("normalizer", "BertNormalizer", "lowercase"),
+    "strip_accents": ("normalizer", "BertNormalizer", "strip_accents"),
+    "tokenize_chinese_chars": ("normalizer", "BertNormalizer", "handle_chinese_chars"),
+    "add_prefix_space": ("pre_tokenizer", "ByteLevel", "add_prefix_space"),
+}
 
 
 def inferred(spec: Spec, engine: Engine) -> Settings:
@@ -66,8 +73,21 @@ def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
     for path in map(file.with_name, CONFIG_FILES):
         if path.is_file():
             with blaming(path):
-                settings = updated(settings, parse_json(read_file(path)), engine, path)
+                settings = updated(settings, config := parse_json(read_file(path)), engine, path)
+            if file.name == "tokenizer.json":
+                _warn_of_other_rules(spec, config, path)
     return template_files.with_template_files(settings, file.parent)
+
+
+def _warn_of_other_rules(spec: Spec, config: Config, source: Path) -> None:
+    for key, (part, kind, field) in _RULES.items():
+        own = spec.get(part) or {}
+        if own.get("type") == kind and config.get(key) not in (None, own.get(field)):
+            warn(
+                f"{source} sets {key}={config[key]!r}, against tokenizer.json. flakemill follows the latter, "
+                "and transformers may give other ids. If the setting is meant, load the folder with "
+                "transformers and call save_pretrained."
+            )
 
 
 def token_names(settings: Settings, engine: Engine) -> dict[str, str | None]:
