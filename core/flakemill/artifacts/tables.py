@@ -146,7 +146,7 @@ def parts(value: object, name: str = "", depth: int = _BUNDLE_DEPTH) -> Iterator
 
 def _table(name: str, value: Any) -> Table:
     if isinstance(value, TokenArray):
-        return Table(name, "document", {"text": value})
+        return Table(name, "document", {"text": value} | ({} if value.masks is None else {MASK: value.masks}))
     if isinstance(value, flakemill.TensorDataset):
         columns = {f"column {number}": _plain(column) for number, column in enumerate(value.columns)}
         return Table(name, "row", columns)

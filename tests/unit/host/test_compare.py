@@ -12,6 +12,7 @@ import pytest
 from flakemill import BPETokenizer, FlakemillError, TensorDataset, TokenArray, TokenWriter, write_records
 from flakemill.artifacts import pickles
 from flakemill.artifacts.measure import measure
+from flakemill.cli.report.comparison import print_differences
 from flakemill.host.compare.differences import compare
 from flakemill.records.formats import compression
 from support.results import make_result
@@ -228,3 +229,19 @@ def test_a_large_pickle_of_small_objects_is_not_loaded_to_be_measured(tmp_path):
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(texts))
     assert pickles.open_pickle(tmp_path / "a.pkl", whole=False) is None
     assert len(pickles.open_pickle(tmp_path / "a.pkl")) == 700
+
+
+def test_pickled_tokens_that_differ_in_their_masks_alone(tmp_path):
+    for name, mask in ("a.pkl", [0, 1]), ("b.pkl", [1, 1]):
+        (tmp_path / name).write_bytes(pickle.dumps(TokenArray.from_lists([[5, 6]], masks=[mask])))
+    (file,) = compare(tmp_path / "a.pkl", tmp_path / "b.pkl")["files"]
+    assert [changed(record) for record in file["records"]] == [{"mask": ("[0, 1]", "[1, 1]")}]
+
+
+def test_a_very_wide_record_is_printed_in_part(tmp_path, capsys):
+    for name, value in ("a.jsonl", 1), ("b.jsonl", 2):
+        write_records(tmp_path / name, [dict.fromkeys(map(str, range(500)), 0) | {"last": value}])
+    print_differences(compare(tmp_path / "a.jsonl", tmp_path / "b.jsonl"), ("a", "b"))
+    printed = capsys.readouterr().out
+    assert "last: 2" in printed
+    assert "401 more fields" in printed

@@ -16,6 +16,7 @@ from flakemill.host import output
 from flakemill.host.compare import value_text
 from flakemill.host.compare.keyed import CHANGES
 
+_FIELDS = 100
 _LISTED = 20
 _SIGNS = {"a": ("-", "red"), "b": ("+", "green")}
 
@@ -144,11 +145,15 @@ def _place(record: dict[str, Any]) -> str:
 
 
 def _fields(fields: list[dict[str, Any]]) -> Iterator[Text]:
-    for field in fields:
+    if len(fields) > _FIELDS:
+        fields = sorted(fields, key=lambda field: not field["differs"])
+    for field in fields[:_FIELDS]:
         if field["differs"]:
             yield from _both(f"{one_line(field['name'])}: ", field["a"], field["b"])
         else:
             yield Text(f"      {one_line(field['name'])}: {one_line(field['a'])}", "dim")
+    if more := len(fields[_FIELDS:]):
+        yield Text(f"      and {counted(more, 'more field')}; --json lists them all", "dim")
 
 
 def _vocabulary(found: dict[str, Any]) -> Iterator[Text | str]:
