@@ -43,7 +43,8 @@ It was made on {system}, with {nix} and the {toolchain} toolchain.
 
 With flakemill, `flakemill restore FILE DIR` checks it and says how to go on.
 
-With Nix alone, unpack it (it is a tar file, compressed with zstd), and run this in the folder of this text:
+With Nix alone, unpack it into an empty folder with `tar --zstd -xf FILE`, and run this there. Nix must use
+its usual store at /nix, as `result` will be a link into that. The build first compiles flakemill.
 
     export NIX_CONFIG="extra-experimental-features = nix-command flakes"
     nix copy --all --from "file://$PWD/store"
