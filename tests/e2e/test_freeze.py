@@ -48,7 +48,10 @@ def test_a_comment_in_a_frozen_step_rebuilds_nothing_after_it(project, nonce):
         assert "datasets.clean: it is frozen, and its inputs have changed" in stopped.stderr
     explained = project.flakemill("why", "tokens").stdout.splitlines()
     assert explained[:2] == ["clean is frozen, and its inputs have changed:", "  - scripts/clean.sh changed"]
-    assert "its inputs have changed" in project.flakemill("show", "clean").stderr
+    shown = project.flakemill("show", "clean", "--json", "--html", "page.html")
+    assert "its inputs have changed" in shown.stderr
+    assert json.loads(shown.stdout)["frozen"] == {"stale": True}
+    assert "<dt>Frozen</dt>" in (project.folder / "page.html").read_text()
     project.nix("develop", ".#datasets.clean", "-c", "true")
 
     again = project.flakemill("freeze", "clean")

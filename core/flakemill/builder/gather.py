@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.artifacts.manifest import read_manifest, total_counts, write_manifest
-from flakemill.builder import accounts
+from flakemill.builder import accounts, log
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
@@ -20,10 +20,13 @@ def gather(attributes: Attributes, out: Path) -> None:
         files |= {f"shards/{shard}/{name}": entry for name, entry in manifest["files"].items()}
 
     parts = list(manifests.values())
-    if any(format_of(name) in ("parquet", "jsonl") for name in files):  # PyArrow takes a while to load
-        from flakemill.builder.shard_schemas import agree
+    warnings = []
+    if any(format_of(name) in ("parquet", "jsonl", "csv", "tsv") for name in files):
+        from flakemill.builder.shard_schemas import agree  # PyArrow takes a while to load
 
-        agree(out, files, parts[0]["name"])
+        warnings = agree(out, files)
+    for warning in warnings:
+        log.say(f"warning: {parts[0]['name']}: {warning}")
     origin = provenance(attributes)
     if (parts[0]["source"] or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}
@@ -32,6 +35,7 @@ def gather(attributes: Attributes, out: Path) -> None:
         "sandboxed": all(part["sandboxed"] for part in parts),
         "files": files,
         "counts": total_counts(files),
+        **({"warnings": warnings} if warnings else {}),  # a log is seen once, and a result is used for long
         **accounts.of_shards(shards, manifests, out),
     }
     shared = {key: value for key, value in parts[0].items() if key not in ("passes", "ledger")}

@@ -1,6 +1,7 @@
 """Making the files of a step's shards agree on one schema, as readers take the first for all."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,40 +11,44 @@ import pyarrow.parquet as pq
 
 from flakemill._files import partial_beside
 from flakemill.artifacts.manifest import entry_of
-from flakemill.builder import log, shard_features
+from flakemill.builder import shard_features
 from flakemill.records.arrow_types.casting import Misfit
 from flakemill.records.arrow_types.schemas import common_schema, lost_features
 from flakemill.records.formats.names import format_of
 from flakemill.records.formats.parquet_rows import write_tables
 
 
-def agree(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
-    """Mend the gathered result `out` and its `files`, or warn of the field on which the shards disagree."""
+def agree(out: Path, files: dict[str, dict[str, Any]]) -> list[str]:
+    """Mend the gathered result `out` and its `files`. Returns a warning for each field that cannot be."""
     # A file that could not be counted is not what its name says.
     tables = [name for name, it in files.items() if "rows" in it and Path(name).suffix in (".parquet", ".pq")]
-    lines = [name for name, it in files.items() if it.get("rows") and format_of(name) == "jsonl"]
-    _widen_parquet(out, {name: files[name] for name in tables}, owner)
-    schemas = shard_features.sampled_schemas(out, lines) if len(lines) > 1 else {}
+    warnings = list(_widen_parquet(out, {name: files[name] for name in tables}))
+    filled = {name: format_of(name) for name, it in files.items() if it.get("rows")}
+    # Beside other data, a CSV file is more likely a report.
+    formats = ("jsonl",) if tables or "jsonl" in filled.values() else ("csv", "tsv")
+    texts = [name for name, format in filled.items() if format in formats]
+    schemas, misfits = shard_features.sampled_schemas(out, texts) if len(texts) > 1 else ({}, {})
+    warnings += [_warning(name, misfit, "Give it one type.") for name, misfit in list(misfits.items())[:1]]
     for names in (groups := _fellows(schemas)):
         try:
-            card = shard_features.card([schemas[name] for name in names])
+            card = shard_features.card([schemas[name] for name in names], has_header="csv" in formats)
         except Misfit as misfit:
-            _warn(owner, names[0], misfit, "Give it one type.")
+            warnings.append(_warning(names[0], misfit, "Give it one type."))
             continue
         if card and len(groups) == 1 and not tables:  # one card speaks for the whole folder
             (out / shard_features.NAME).write_text(card, encoding="utf-8")
             files[shard_features.NAME] = entry_of(out / shard_features.NAME)
+    return warnings
 
 
-def _warn(owner: str, name: str, misfit: Misfit, advice: str) -> None:
-    log.say(
-        f"warning: {owner}: the shards disagree on the field {misfit.path!r} of `{name.split('/', 2)[2]}`: "
-        f"{misfit.problem}. A reader that wants one schema, such as `datasets`, will fail or misread it. "
-        f"{advice}"
+def _warning(name: str, misfit: Misfit, advice: str) -> str:
+    return (
+        f"The shards disagree on the field {misfit.path!r} of `{name.split('/', 2)[2]}`: {misfit.problem}. "
+        f"A reader that wants one schema, such as `datasets`, will fail or misread it. {advice}"
     )
 
 
-def _widen_parquet(out: Path, files: dict[str, dict[str, Any]], owner: str) -> None:
+def _widen_parquet(out: Path, files: dict[str, dict[str, Any]]) -> Iterator[str]:
     """Put a copy in place of each link whose schema is narrower than its fellows'."""
     schemas = {name: pq.read_schema(out / name) for name in files}
     for names in _fellows(schemas):
@@ -57,7 +62,7 @@ def _widen_parquet(out: Path, files: dict[str, dict[str, Any]], owner: str) -> N
                     copies[name] = partial_beside(out / name)
                     _convert(out / name, copies[name], common)
         except Misfit as misfit:
-            _warn(owner, names[0], misfit, "Give write_records a schema=.")
+            yield _warning(names[0], misfit, "Give write_records a schema=.")
             for copy in copies.values():
                 copy.unlink()
             continue

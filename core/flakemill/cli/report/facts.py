@@ -1,4 +1,4 @@
-"""Everything that `show` reports, as data that JSON can hold. It depends on the result's content alone."""
+"""Everything that `show` reports, as data that JSON can hold. It is the same wherever the result lies."""
 
 import re
 from collections import Counter
@@ -46,6 +46,7 @@ _SHAPES: dict[str, Any] = {
     },
     "counts": {"*": int},
     "shards": [str],
+    "warnings": [str],
     "scripts": {"*": str},
     "pythonPath": [{"*": str}],
     "commands": str,
@@ -100,6 +101,7 @@ def gather(located: Located, sample_count: int) -> Facts:
             listed[name] if listed.get(name, {}).get("size") == size else {"size": size, **counts_of(path)}
         )
     contents = _contents(result, files, sample_count)
+    contents["notes"] += manifest.get("warnings") or []
     if manifest and (damaged := sorted(name for name in files if listed.get(name) != files[name])):
         contents["notes"].insert(
             0, f"Not as the manifest lists them: {value_text.clipped(', '.join(damaged))}"
@@ -111,6 +113,7 @@ def gather(located: Located, sample_count: int) -> Facts:
     return {
         "name": manifest.get("name") or located.owner or _folder_name(result),
         "prepared": bool(manifest),
+        "frozen": located.frozen,
         "content": content_digest(listed) if manifest else None,
         "source": manifest.get("source") if manifest else located.source,
         **{key: manifest.get(key) or [] for key in ("uses", "shards", "cleaning", "drop", "pythonPath")},

@@ -33,5 +33,7 @@ def print_summary(owner: str, manifest: Manifest) -> None:
         output.note(f"  {entry['operation']}: {entry['in']:,} in, {entry['out']:,} out{dropped}")
     for line in first_of([f"{name}  {size(entry['size'])}" for name, entry in files.items()], _LISTED):
         output.note(f"  {line}")
+    for warning in manifest.get("warnings", ()):
+        output.warning(warning)
     if not manifest["sandboxed"]:
         output.warning(f"{owner}: {sandbox.WARNING}")

@@ -12,6 +12,7 @@ from flakemill.host.compare.funnel import Step, in_order_of_use
 Pin = dict[str, Any]
 
 _VERSIONS = {"rev": "revision", "hash": "hash"}
+_FROZEN = {False: "yes; this tells how its bytes were first made", True: "yes, but its inputs have changed"}
 _MAIN_TOOLS = (
     "python",
     "compiler",
@@ -57,6 +58,7 @@ def origin(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("Source hash", pin.get("hash")),
         ("Pinned", pin.get("files") and f"{counted(len(pin['files']), 'file')}, each by its hash"),
         ("Reads", ", ".join(name for name in facts["uses"] if name != pin.get("name"))),
+        ("Frozen", facts["frozen"] and _FROZEN[facts["frozen"]["stale"]]),
         ("Shards", facts["shards"] and f"{len(facts['shards']):,}"),
     ]
     return [(label, str(value)) for label, value in rows if value]

@@ -30,6 +30,7 @@ class Located:
     source: Source | None = None  # as the flake declares it
     inputs: list[Path] = field(default_factory=list)
     steps: dict[str, str] = field(default_factory=dict)  # the derivation behind each result's store path
+    frozen: dict[str, bool] | None = None  # with whether it is `stale`
 
 
 def _is_name(argument: str, folder: Path) -> bool:
@@ -94,7 +95,8 @@ def _built(
         absent, source = nix.missing(paths.values()), None
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
     steps = {it["path"]: step_of(it)["derivation"] for it in plan["nodes"].values() if not is_stale(it)}
-    return Located(nix.real_path(paths[owner]), owner, source, inputs, steps)
+    frozen = {"stale": is_stale(plan["nodes"][owner])} if plan["nodes"][owner].get("frozen") else None
+    return Located(nix.real_path(paths[owner]), owner, source, inputs, steps, frozen)
 
 
 def locate(
