@@ -22,7 +22,9 @@ from flakemill.tokenizers._native.merges cimport (
     should_stop
 )
 from flakemill.tokenizers._native.normalizer cimport Normalizer, Rules, Spacing, mark_spaces, normalize
-from flakemill.tokenizers._native.pieces cimport Pieces, PieceTable, encode_pieces, longest_token
+from flakemill.tokenizers._native.pieces cimport (
+    Pieces, PieceTable, encode_pieces, longest_token, word_pieces_of_group
+)
 from flakemill.tokenizers._native.split cimport (
     Words, cut_after as pattern_cuts, free_words, pattern_named, read_block, split_text
 )

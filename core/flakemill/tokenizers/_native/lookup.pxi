@@ -38,7 +38,7 @@ cdef uint32_t UNUSED = 0
 cdef Frame NO_FRAME = Frame(&UNUSED, 0, 0, <PyObject*>None)
 
 
-# Where the ids of a word that waits to be merged will be put in.
+# Where the ids of a word that waits to be encoded will be put in.
 cdef struct Gap:
     void* place
     int64_t* next_end
@@ -104,7 +104,7 @@ cdef inline Id* emit_new(
 
 
 cdef Id* fill_gaps(Worker* worker, Id* out) noexcept nogil:
-    """Merges the words that wait, and moves what came after each to make room for its ids."""
+    """Encodes the words that wait, and moves what came after each to make room for its ids."""
     cdef const ShortWord* word
     cdef int64_t* end = worker.next_end
     cdef Id* unmoved = out
@@ -112,7 +112,10 @@ cdef Id* fill_gaps(Worker* worker, Id* out) noexcept nogil:
     cdef size_t shift = 0, i
     if worker.model.whole.entries != NULL:
         find_whole_words(&worker.model.whole, worker.new_words, worker.waiting)
-    merge_group(worker.model.merges, worker.new_words, worker.waiting)
+    if worker.model.merges != NULL:
+        merge_group(worker.model.merges, worker.new_words, worker.waiting)
+    else:
+        word_pieces_of_group(worker.model.pieces, worker.new_words, worker.waiting)
     for i in range(worker.waiting):
         shift += worker.new_words[i].count
     out += shift
@@ -145,7 +148,7 @@ cdef Id* encode_other(Worker* worker, const uint8_t* word, size_t size, Id* out)
             if size <= KEY_BYTES or memcmp(spilled + slot.value[1], word, size) == 0:
                 memcpy(out, spilled, slot.value[1])
                 return out + slot.value[1] // sizeof(Id)
-    if model.pieces != NULL:
+    if model.pieces != NULL and (model.pieces.scored or size > SHORT_WORD):
         count = encode_pieces(model.pieces, word, size, worker.merged, &worker.alarm)
         return emit_new(worker, word, size, worker.merged, count, out) if count >= 0 else NULL
     if size > SHORT_WORD:

@@ -7,7 +7,7 @@ cdef enum:
     ID_BITS = 21  # two ids and a rank fit 64 bits
     NO_ID = (1 << ID_BITS) - 1  # also the rank of a pair that does not merge
     SHORT_WORD = 128  # bytes; a multiple of 16
-    GROUP = 16  # short words that are merged side by side
+    GROUP = 32  # short words that are merged side by side
 
 
 # A character of two or three bytes that merges make one token of, and the highest rank among those.

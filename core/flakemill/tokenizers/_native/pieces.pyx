@@ -12,7 +12,7 @@ from libc.stdlib cimport free, malloc
 from flakemill._native.characters cimport is_utf8
 from flakemill._native.intrinsics cimport claim, items_of, map_table, prefetch, unlikely, unmap_table
 from flakemill._native.texts cimport NO_MEMORY
-from flakemill.tokenizers._native.merges cimport NO_ID, should_stop
+from flakemill.tokenizers._native.merges cimport GROUP, NO_ID, should_stop
 from flakemill.tokenizers._native.utf8 cimport point_at, size_at
 
 from array import array
@@ -27,13 +27,23 @@ cdef enum:
     START = 1 << MAX_BITS
     INSIDE = START + 1
     SHORT_WORD = 512  # bytes
-    FETCHED_EARLY = 12  # bytes of a WordPiece path
 
 
 # A walk down the trie.
 cdef struct Path:
     uint64_t hashed
     size_t node
+
+
+# WordPiece's progress through one word.
+cdef struct Walk:
+    Path path
+    const uint8_t* at
+    const uint8_t* end
+    const uint8_t* found  # the end of the longest token on the path so far, or NULL
+    uint32_t* ids
+    size_t count
+    uint32_t point  # the character at `at`
 
 
 # The best way to reach a place in a word.
@@ -70,59 +80,81 @@ cdef inline Path from_root(size_t root) noexcept nogil:
     return Path(root, root)
 
 
-cdef inline void prefetch_path(
-    const PieceTable* table, uint64_t hashed, const uint8_t* at, const uint8_t* end
-) noexcept nogil:
-    end = min(end, at + FETCHED_EARLY)
-    while at < end:
-        hashed = extended(hashed, point_at(at))
-        prefetch(table.nodes + (hashed >> (64 - table.bits)))
-        at += size_at(at)
-
-
-cdef inline const uint8_t* longest_from(
-    const PieceTable* table, size_t root, const uint8_t* at, const uint8_t* end, uint32_t* id
-) noexcept nogil:
-    cdef Path path = from_root(root)
-    cdef const uint8_t* found = NULL
-    cdef size_t node = 0
-    cdef uint32_t point = point_at(at)
-    while step(table, &path, point):
-        at += size_at(at)
-        if table.nodes[path.node].score > -INFINITY:
-            found, node = at, path.node
-        point = point_at(at)
-        if at >= end or not table.nodes[path.node].key & filter_bit(point):
-            break
-    id[0] = table.ids[node]
-    return found
+cdef inline const Node* home_of(const PieceTable* table, uint64_t hashed) noexcept nogil:
+    return table.nodes + (hashed >> (64 - table.bits))
 
 
 cdef const uint8_t* longest_token(
     const PieceTable* table, const uint8_t* at, const uint8_t* end, uint32_t* id
 ) noexcept nogil:
-    return longest_from(table, START, at, end, id)
+    cdef Path path = from_root(START)
+    cdef const uint8_t* found = NULL
+    while at < end and step(table, &path, point_at(at)):
+        at += size_at(at)
+        if table.nodes[path.node].score > -INFINITY:
+            found, id[0] = at, table.ids[path.node]
+    return found
 
 
-cdef size_t word_pieces(
-    const PieceTable* table, const uint8_t* at, const uint8_t* end, uint32_t* ids
+cdef inline bint begin_walk(
+    const PieceTable* table, Walk* walk, const uint8_t* at, size_t size, uint32_t* ids
 ) noexcept nogil:
-    """Takes the longest token again and again. If that fails anywhere, the whole word is unknown."""
-    cdef size_t count = 0, characters = 0, i
+    """False if the word has its ids already, as it is empty or too long."""
+    cdef const uint8_t* end = at + size
+    cdef size_t characters = 0, i
     while at < end and at[0] == c' ':  # the splitter leaves these before a word
         at += 1
     if <size_t>(end - at) > table.longest_word:
         for i in range(<size_t>(end - at)):
             characters += at[i] & 0xC0 != 0x80
-    while at < end:
-        if characters <= table.longest_word:
-            prefetch_path(table, INSIDE if count else START, at, end)
-            at = longest_from(table, INSIDE if count else START, at, end, ids + count)
-        if characters > table.longest_word or at == NULL:
-            ids[0] = table.unknown
-            return 1
-        count += 1
-    return count
+    walk[0] = Walk(from_root(START), at, end, NULL, ids, characters > table.longest_word, point_at(at))
+    ids[0] = table.unknown
+    prefetch(home_of(table, extended(START, walk.point)))
+    return at < end and not walk.count
+
+
+cdef inline bint advance(const PieceTable* table, Walk* walk) noexcept nogil:
+    """One character of WordPiece, which takes the longest token again and again. False at the word's end."""
+    cdef bint goes_on = step(table, &walk.path, walk.point)
+    cdef const Node* node = table.nodes + walk.path.node
+    if goes_on:
+        walk.at += size_at(walk.at)
+        walk.point = point_at(walk.at)
+        if node.score > -INFINITY:
+            walk.found, walk.ids[walk.count] = walk.at, <uint32_t>node.score
+        goes_on = walk.at < walk.end and node.key & filter_bit(walk.point)
+    if not goes_on:
+        if walk.found == NULL:  # then the whole word is unknown
+            walk.ids[0], walk.count = table.unknown, 1
+            return False
+        walk.count += 1
+        if walk.found == walk.end:
+            return False
+        walk.path, walk.at, walk.point, walk.found = from_root(INSIDE), walk.found, point_at(walk.found), NULL
+    prefetch(home_of(table, extended(walk.path.hashed, walk.point)))
+    return True
+
+
+cdef void word_pieces_of_group(const PieceTable* table, ShortWord* words, size_t count) noexcept nogil:
+    """The words advance in turn, so that one's wait for a node overlaps with the work on the others."""
+    cdef Walk[GROUP] walks
+    cdef Walk* active[GROUP]
+    cdef size_t left = 0, kept, i
+    for i in range(count):
+        active[left] = &walks[i]
+        left += begin_walk(table, &walks[i], words[i].data, words[i].size, &words[i].ids[0])
+    while left:
+        kept = 0
+        for i in range(left):
+            active[kept] = active[i]
+            kept += advance(table, active[i])
+        left = kept
+    for i in range(count):
+        words[i].count = walks[i].count
+
+
+cdef inline bint may_occur(const PieceTable* table, uint32_t point) noexcept nogil:
+    return table.occurring[<uint16_t>point >> 3] >> (point & 7) & 1
 
 
 cdef inline void offer(Best* best, double score, size_t start, size_t node) noexcept nogil:
@@ -144,8 +176,9 @@ cdef bint find_best(
     cdef bint found
     for start in range(count):
         reached, path, stop = best[start].score, from_root(START), start + 1
-        found = step(table, &path, points[start])
-        if unlikely(table.nodes[path.node].score == -INFINITY or not found):
+        prefetch(table.ids + (best[start].node & START - 1))  # for read_back()
+        found = may_occur(table, points[start]) and step(table, &path, points[start])
+        if not found or unlikely(table.nodes[path.node].score == -INFINITY):
             offer(best + stop, reached + table.unknown_score, start, START)
         while found:
             node = table.nodes + path.node
@@ -198,9 +231,10 @@ cdef Py_ssize_t best_pieces(
     cdef uint64_t[4] ending = [0, 0, 0, 0]  # hashes of the last one to four characters
     while at < size:
         points[count], places[count] = point_at(word + at), at
-        for i in range(3, -1, -1):
-            ending[i] = extended(ending[i - 1] if i else START, points[count])
-            prefetch(table.nodes + (ending[i] >> (64 - table.bits)))
+        if may_occur(table, points[count]):
+            for i in range(3, -1, -1):
+                ending[i] = extended(ending[i - 1] if i else START, points[count])
+                prefetch(home_of(table, ending[i]))
         at += size_at(word + at)
         count += 1
         best[count] = Best(-INFINITY, 0, START)
@@ -217,8 +251,13 @@ cdef Py_ssize_t encode_pieces(
     const PieceTable* table, const uint8_t* word, size_t size, uint32_t* ids, Alarm* alarm
 ) noexcept nogil:
     cdef Best[2 * SHORT_WORD] few
+    cdef Walk walk
+    cdef bint goes_on
     if not table.scored:
-        return word_pieces(table, word, word + size, ids)
+        goes_on = begin_walk(table, &walk, word, size, ids)
+        while goes_on:
+            goes_on = advance(table, &walk)
+        return walk.count
     cdef Best* best = &few[0] if size <= SHORT_WORD else <Best*>malloc((size + 1) * (sizeof(Best) + 4))
     if best == NULL:
         claim(alarm.status, NO_MEMORY)
@@ -238,6 +277,7 @@ cdef size_t add_token(
     cdef uint32_t point
     while at < end:
         parent, point = path.node, point_at(at)
+        table.occurring[<uint16_t>point >> 3] |= 1 << (point & 7)
         if parent < START:
             table.nodes[parent].key |= filter_bit(point)
         if not step(table, &path, point):
@@ -302,7 +342,7 @@ cdef class Pieces:
             if used + 2 * size > 1ULL << (bits - 1):
                 return False
             if size:
-                used += add_token(table, START, data, data + size, id, scores[id] if scores != NULL else 0)
+                used += add_token(table, START, data, data + size, id, scores[id] if scores != NULL else id)
             if prefix is not None and size > <size_t>len(prefix) and token.startswith(prefix):
-                used += add_token(table, INSIDE, data + len(prefix), data + size, id, 0)
+                used += add_token(table, INSIDE, data + len(prefix), data + size, id, id)
         return True
