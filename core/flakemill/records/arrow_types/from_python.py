@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from flakemill.records.arrow_types.casting import Misfit, conform, family, list_of
 from flakemill.records.arrow_types.to_python import is_json
-from flakemill.records.formats.json_values import as_json
+from flakemill.records.formats.json_values import as_json, is_pandas_null
 
 # The first that fits counts.
 _KINDS: dict[str, Any] = {
@@ -48,6 +48,8 @@ def inferred(values: list[Any], hint: Any, path: str) -> Any:
 
 def _inferred(values: list[Any], hint: Any, path: str) -> Any:
     classes = set(map(type, values)) - {type(None)}
+    if nulls := set(filter(is_pandas_null, classes)):
+        values, classes = [None if type(value) in nulls else value for value in values], classes - nulls
     if not classes:
         return pa.nulls(len(values))
     if is_json(hint):

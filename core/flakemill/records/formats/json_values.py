@@ -13,8 +13,19 @@ _BLOCK = 1 << 17
 _Depth = int  # a name that Cython does not see through, so that the .pxd can make it a C integer
 
 
+def is_pandas_null(kind: type) -> bool:
+    return kind.__name__ in ("NaTType", "NAType")
+
+
 def as_json(value: Any) -> Any:
-    if hasattr(value, "tolist"):
+    if is_pandas_null(type(value)):
+        return None
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind == "M" and value.ndim:  # NumPy's times. With nanoseconds, `tolist` makes bare numbers of them.
+        return list(value)
+    if kind == "M" and isinstance(value.tolist(), int):
+        return str(value)
+    if kind != "m" and hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
