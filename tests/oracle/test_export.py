@@ -241,3 +241,37 @@ def test_the_metadata_uses_the_hubs_words(result, rows, category):
 def test_pickled_tokens_keep_their_masks(result):
     (result / "chats.pkl").write_bytes(pickle.dumps(fm.TokenArray.from_lists([[5, 6]], masks=[[0, 1]])))
     assert load(exported(result))["train"].to_list() == [{"input_ids": [5, 6], "loss_mask": [0, 1]}]
+
+
+def test_maps_become_lists_that_datasets_opens(result):
+    tags = pa.map_(pa.string(), pa.int8())
+    columns = {"tags": pa.array([[("a", 1)], None], tags)}
+    columns["deep"] = pa.array([[{"tags": [("b", 2)]}], []], pa.list_(pa.struct({"tags": tags})))
+    pq.write_table(pa.table(columns), result / "train.parquet")
+    assert load(exported(result))["train"].to_list() == [
+        {"tags": [{"key": "a", "value": 1}], "deep": [{"tags": [{"key": "b", "value": 2}]}]},
+        {"tags": None, "deep": []},
+    ]
+
+
+def test_complex_numbers_stay_in_their_pickle(result):
+    (result / "waves.pkl").write_bytes(pickle.dumps(fm.TensorDataset(np.ones(2, np.complex64))))
+    assert "waves.pkl" in names(exported(result))
+
+
+@pytest.mark.parametrize(
+    ("files", "is_reported"),
+    [
+        (["train.jsonl", "train.parquet"], True),
+        (["corpus.jsonl", "holdout.jsonl"], True),
+        (["de/train.jsonl", "en/train.jsonl"], True),
+        (["part-1.jsonl", "part-10.jsonl"], False),
+        (["lang=de/a.jsonl", "lang=en/a.jsonl"], False),
+        (["shards/a/books.jsonl", "shards/b/web.jsonl"], False),
+    ],
+)
+def test_unlike_files_in_one_split_are_reported(result, capsys, files, is_reported):
+    for name in files:
+        fm.write_records(result / name, ROWS)
+    exported(result)
+    assert ("were joined" in capsys.readouterr().err) == is_reported

@@ -33,12 +33,17 @@ def unpickle(path: Path) -> Unpickled:
         return Unpickled({}, {}, is_all=False)
     tables: dict[str, dict[str, Any]] = {}
     for place, part in found.items():
-        if isinstance(part, TensorDataset):
+        if isinstance(part, TensorDataset) and not any(map(_is_complex, part.columns)):
             tables[place] = {f"column_{number}": column for number, column in enumerate(part.columns)}
         elif isinstance(part, TokenArray):
             tables[place] = {"input_ids": part} | ({} if part.masks is None else {"loss_mask": part.masks})
     tokenizers = {place: part for place, part in found.items() if isinstance(part, BaseTokenizer)}
     return Unpickled(tables, tokenizers, is_all=len(tables) + len(tokenizers) == len(found))
+
+
+def _is_complex(column: Any) -> bool:
+    """Parquet has no such numbers."""
+    return isinstance(column, np.ndarray) and column.dtype.kind == "c"
 
 
 def write_columns(columns: dict[str, Any], path: Path) -> None:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from flakemill.errors import FormatError
 from flakemill.host import output
-from flakemill.records.arrow_types.casting import Misfit
+from flakemill.records.arrow_types.casting import Misfit, as_list, list_of
 from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features
 from flakemill.records.formats.columnar import open_parquet
 from flakemill.records.formats.parquet_rows import write_tables
@@ -105,7 +105,32 @@ def _common_schema(tables: Sequence[Table]) -> Any:
         raise FormatError(
             f"{names} disagree: {error}. Have the step write them with one `schema=`."
         ) from None
-    return schema
+    return pa.schema(map(_without_maps, schema), schema.metadata)
+
+
+def _without_maps(field: Any) -> Any:
+    """`datasets` cannot open a map, so it becomes a list of keys and values."""
+    if "map<" not in str(field.type):
+        return field
+    kind = as_list(field.type) if pa.types.is_map(field.type) else field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_maps, kind)))
+    return field.with_type(list_of(_without_maps(kind.value_field).type))
+
+
+def _warn_of_joined(split: str, tables: Sequence[Table]) -> None:
+    """The files of several shards belong together, and so do those that are only numbered differently."""
+    first: dict[str, tuple[str, str]] = {}
+    for table in tables:
+        shard = match[0] if (match := re.match("shards/[^/]+/", table.origin)) else ""
+        pattern = re.sub(r"[^/]*=[^/]*/|[0-9a-f-]{16,}|\d+", "", table.origin.removeprefix(shard))
+        other, name = first.setdefault(shard, (pattern, table.origin))
+        if other != pattern:
+            output.warning(
+                f"{name} and {table.origin} were joined in the split `{split}`. If one is a copy or is to "
+                "stay apart, have the step leave it out or name it for another split."
+            )
+            return
 
 
 def _rows(tables: Sequence[Table], schema: Any) -> Iterator[Any]:
@@ -150,6 +175,7 @@ def write_subsets(tables: Sequence[Table], folder: Path) -> dict[str, Subset]:
         schema, splits = _common_schema(group), {}
         place = folder / "data" if name == DEFAULT else folder / "data" / name
         for split, members in _by_split(group).items():
+            _warn_of_joined(split, members)
             splits[split] = _write_split(place, split, schema, _rows(members, schema))
         subsets[name] = Subset(schema, splits)
     return subsets

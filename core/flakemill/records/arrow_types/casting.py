@@ -136,6 +136,8 @@ def _cast(array: Any, kind: Any, path: str, declared: bool) -> Any:
         return _cast_struct(array, kind, path, declared)
     if source == target == "map":
         return _cast(array.view(as_list(array.type)), as_list(kind), path, declared).view(kind)
+    if (source, target) == ("map", "list"):
+        return _cast(array.view(as_list(array.type)), kind, path, declared)
     if source == target == "list":
         return _cast_list(array, kind, path, declared)
     allowed = _CONVERSIONS.get(source, ()) if declared else _NUMBERS if source == "integer" else ()
