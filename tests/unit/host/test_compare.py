@@ -245,3 +245,16 @@ def test_a_very_wide_record_is_printed_in_part(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "last: 2" in printed
     assert "401 more fields" in printed
+
+
+@pytest.mark.parametrize("keys", [(), ("id",)])
+def test_equal_values_of_other_types_and_labels(tmp_path, keys):
+    for name, width, labels in ("a.parquet", "int8", ["no", "yes"]), ("b.parquet", "int64", ["yes", "no"]):
+        features = {"info": {"features": {"label": {"_type": "ClassLabel", "names": labels}}}}
+        schema = pa.schema({"id": width, "label": "int64"}, {"huggingface": json.dumps(features)})
+        write_records(tmp_path / name, [{"id": 1, "label": 0}], schema=schema)
+    (file,) = compare(tmp_path / "a.parquet", tmp_path / "b.parquet", keys=keys)["files"]
+    assert file["notes"][-2:] == [
+        "the field 'id' has the type int8 -> int64",
+        "the field 'label' has other names for its labels",
+    ]

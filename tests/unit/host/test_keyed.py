@@ -104,3 +104,8 @@ def test_a_missing_key_is_named(by_key):
         by_key({"r.jsonl": ROWS}, {"r.jsonl": ROWS[1:]}, ["uid"])
     with pytest.raises(FlakemillError, match=r"r\.jsonl, line 7, has no 'id'"):
         by_key({"r.jsonl": ROWS}, {"r.jsonl": [*ROWS, {}]})
+
+
+def test_a_file_whose_first_record_lacks_the_key_is_not_passed_over(by_key):
+    with pytest.raises(FlakemillError, match=r"first record in rows\.jsonl lacks 'id'"):
+        by_key({"rows.jsonl": [{"text": "title"}, *ROWS]}, {"rows.jsonl": ROWS})

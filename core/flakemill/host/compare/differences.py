@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from flakemill.host.compare.keyed import pair_by_key
 from flakemill.host.compare.result import Result, content_of, counts_of
 from flakemill.host.compare.rows import Side, differing_rows
 from flakemill.host.compare.vocabulary import compare_tokenizers
+from flakemill.records.formats.names import format_of
 from flakemill.tokens.files import token_prefix
 
 # Files after this many changed ones are listed, and not opened.
@@ -96,6 +98,8 @@ def compare(
         ):
             opened.add(key)
             _explain(entry, one, other, limit)
+        if one and other and format_of(one.name) == format_of(other.name) == "parquet":
+            entry["notes"] += _type_changes(one.path, other.path)
         files.append(entry)
     damaged = {"a": _damaged(results[0], left), "b": _damaged(results[1], right)}
     return {
@@ -164,6 +168,24 @@ def _explain(entry: dict[str, Any], a: _File, b: _File, limit: int) -> None:
         entry["notes"].append(f"not compared record by record: {error}")
     if not entry["records"] and not entry["vocabularies"]:
         entry["bytes"] = _first_differing_byte(a.path, b.path)
+
+
+def _type_changes(a: Path, b: Path) -> Iterator[str]:
+    """Equal numbers mean other things once the names of their labels differ."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from flakemill.records.arrow_types.schemas import features_of
+
+    with suppress(pa.ArrowException, OSError):  # reading the records tells of damage
+        left, right = pq.read_schema(a), pq.read_schema(b)
+        types, features = dict(zip(right.names, right.types, strict=True)), features_of(right)
+        for field in left:
+            if types.get(field.name, field.type) != field.type:
+                yield f"the field {field.name!r} has the type {field.type} -> {types[field.name]}"
+        for name, feature in features_of(left).items():
+            if name in types and "'ClassLabel'" in str(feature) and features.get(name) != feature:
+                yield f"the field {name!r} has other names for its labels"
 
 
 def _first_differing_byte(a: Path, b: Path) -> dict[str, Any] | None:

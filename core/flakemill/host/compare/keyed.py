@@ -54,18 +54,20 @@ def pair_by_key(
     parts = [{_part(name) for name in result.files if _may_hold_records(name)} for result in results]
     by_part = bool(parts[0] & parts[1])  # or else the files were only renamed
     sources: list[_Source] = []
-    fields: dict[str, None] = {}
+    unkeyed: dict[str, list[str]] = {}
     try:
         with closing(sqlite3.connect("")) as database:
             database.execute("CREATE TABLE records (side, key, part, digest)")
             total = 0
             for side, result in enumerate(results):
-                for name, table in _keyed_tables(result, names, keys, fields):
+                for name, table in _keyed_tables(result, names, keys, unkeyed):
                     sources.append(source := _Source(side, result, name, table, total + 1))
                     part = _digest([_part(name) if by_part else "", table.name])[:8]
                     rows = ((side, key, part, digest) for key, digest in _digests(source, keys))
                     total += database.executemany("INSERT INTO records VALUES (?, ?, ?, ?)", rows).rowcount
+            _refuse_partly_keyed(sources, unkeyed, keys)
             if names and not sources:
+                fields = dict.fromkeys(chain(*unkeyed.values()))
                 found = f"Their fields are {list(fields)!r:.300}." if fields else "They hold no records."
                 raise InvalidValueError(f"--key: no file that differs has {' and '.join(keys)!r}. {found}")
             database.executescript(_PAIRING)
@@ -97,9 +99,9 @@ def _part(name: str) -> str:
 
 
 def _keyed_tables(
-    result: Result, names: Collection[str], keys: Sequence[str], fields: dict[str, None]
+    result: Result, names: Collection[str], keys: Sequence[str], unkeyed: dict[str, list[str]]
 ) -> Iterator[tuple[str, Table]]:
-    """Those whose first record has the keys, or that are empty. `fields` collects what the others have."""
+    """Those whose first record has the keys, or that are empty. `unkeyed` gets the others' fields."""
     for name in filter(_may_hold_records, sorted(result.files.keys() & names)):
         try:
             tables = content_of(result.files[name]).tables
@@ -112,7 +114,15 @@ def _keyed_tables(
             if first is None or all(_value(first, key) is not _MISSING for key in keys):
                 yield name, table
             else:
-                fields |= dict.fromkeys(map(str, first))
+                unkeyed.setdefault(name, []).extend(map(str, first))
+
+
+def _refuse_partly_keyed(sources: list[_Source], unkeyed: Collection[str], keys: Sequence[str]) -> None:
+    """Left out, such a file's records would pass for removed or added."""
+    doubtful = {_part(name): name for name in unkeyed if format_of(name) not in (None, "json")}
+    for source in sources:
+        if (name := doubtful.get(_part(source.file))) and next(source.table.records(), None):
+            raise InvalidValueError(f"--key: a first record in {name} lacks {' or '.join(keys)!r}.")
 
 
 def _value(record: Any, key: str) -> Any:
