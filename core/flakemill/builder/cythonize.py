@@ -170,6 +170,8 @@ def compile_module(source: Path, root: Path, target: Path) -> None:
         partial = Path(scratch, target.name).absolute()
         # From standard input, so that the module records no file name.
         command = [*compiler(), *flags(), "-fPIC", *(f"-I{folder}" for folder in folders), "-x", "c", "-"]
+        # Compiled Python spends its time in the interpreter's functions, so more would only slow the build.
+        command += ["-O1"] if body_of(source) != source else []
         done = subprocess.run([*command, *link, "-lm", "-o", str(partial)], input=code.encode(), cwd=root)
         if done.returncode != 0:
             raise SystemExit(f"error: the C compiler failed on {source}.")
