@@ -142,3 +142,17 @@ def test_an_overlooked_change_to_the_flake_or_a_shared_module_is_named(project):
     is_stale = (project.folder / "result/o").read_text() == ""  # a current Nix sees the change
     assert ("overlook your changes to flake.nix" in said) == is_stale
     assert "pythonPath: Git does not track shared/more.py" in said
+
+
+@pytest.mark.parametrize("target", ["{}/outside.txt", "../../outside.txt", "gone.txt"])
+def test_a_link_that_nix_cannot_follow_is_named(project, target):
+    (project.folder.parent / "outside.txt").write_text("c\n")
+    (project.folder / "data/c.txt").symlink_to(target.format(project.folder.parent))
+    git(project.folder, "add", "data")
+    assert "data/c.txt is a link to" in project.flakemill("build", "d", ok=False).stderr
+
+
+def test_a_source_that_is_a_link_to_elsewhere_is_named(project):
+    (project.folder / "data").symlink_to((project.folder / "data").rename(project.folder.parent / "away"))
+    git(project.folder, "add", "--all")
+    assert "data is a link to" in project.flakemill("build", "d", ok=False).stderr

@@ -40,6 +40,10 @@ _SPARSE = (
     "{names} is left out of this sparse checkout, so Nix builds with it or without it, as the tree is clean "
     "or not. Run: git sparse-checkout disable, or git update-index --no-skip-worktree {paths}"
 )
+_LINK = (
+    "{name} is a link to {target}, which Nix cannot follow, as it sees only the files of this repository. "
+    f"Put the file in the link's place, or {_PIN}."
+)
 _EXPORT = "{names} has `export-ignore` in .gitattributes, so Nix cannot see it. Remove that attribute."
 _ASSUMED = "Git is told to overlook your changes to {names}, so Nix sees an older version. Run: "
 _UNCHANGED = _ASSUMED + "git update-index --no-assume-unchanged {paths}"
@@ -149,6 +153,11 @@ def explain_evaluation(root: Path, message: str) -> None:
     if top is None:
         return
     require_tracked(top, root / "flake.nix")
+    for name in git_files.index(top):
+        if (link := top / name).is_symlink() and not _leads_into(link, top):
+            target = link.readlink()
+            if f"/{target.name}'" in message or f"`{name}`" in message:
+                raise BuildError(_LINK.format(name=name, target=target))
     if (absent := _ABSENT.search(message)) and not Path(start := absent[2] or absent[3]).is_absolute():
         require_tracked(top, top / start, f"{absent[1]}: ")
         views = _Views(top, None, git_files.index(top))
@@ -156,6 +165,10 @@ def explain_evaluation(root: Path, message: str) -> None:
         if git_files.SKIPPED in states or (states and (top / start).exists()):
             cause = _EXPORT if (top / start).exists() else _SPARSE
             raise BuildError(views.message(f"{absent[1]}: ", cause, [start]))
+
+
+def _leads_into(link: Path, top: Path) -> bool:
+    return link.exists() and not link.readlink().is_absolute() and link.resolve().is_relative_to(top)
 
 
 def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> list[str]:
