@@ -68,7 +68,14 @@ def test_plain_git_urls_become_flake_references(given, reference):
 
 
 @pytest.mark.parametrize(
-    "given", ["https://me:secret@example.org/a", "https://secret@example.org/a", "absent"]
+    "given",
+    [
+        "https://me:secret@example.org/a",
+        "https://secret@example.org/a",
+        "git+https://secret@example.org/a",
+        "https://example.org/a.tar.gz?private_token=secret",
+        "absent",
+    ],
 )
 def test_a_login_or_a_missing_clone_is_refused(given):
     with pytest.raises(InvalidValueError, match="--from") as raised:

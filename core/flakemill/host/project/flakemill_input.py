@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from flakemill.errors import InvalidValueError
 from flakemill.host import library
+from flakemill.host.sources.rules import holds_secret
 
 
 def _full_ref(url: str, revision: str | None) -> str:
@@ -61,7 +62,7 @@ def given(address: str) -> str:
         return _reference(folder.as_uri(), {})
     if like_scp := re.fullmatch(r"([\w.-]+@[\w.-]+):/?(.+)", address):
         return f"git+ssh://{like_scp[1]}/{like_scp[2]}"
-    if re.match(r"[\w+]+://[^/@]*:[^/@]*@|(git\+)?https?://[^/@]*@", address):
+    if holds_secret(re.sub(r"^\w+\+", "", address)):
         raise InvalidValueError(
             "--from: this URL holds a login, which would be committed. Use Git's credential helper or SSH."
         )
