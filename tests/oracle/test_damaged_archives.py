@@ -80,3 +80,11 @@ def test_matching_hashes_do_not_excuse_these(tmp_path, tmp_path_factory, change,
     with (tmp_path / "a").open("wb") as file:
         archive.pack(top, file)
     assert words in refusal(tmp_path / "a", tmp_path)
+
+
+def test_a_failure_of_git_is_a_message_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("flakemill.host.nix.installation.ensure_nix", lambda: None)
+    monkeypatch.setattr("flakemill.host.nix.rebuild_inputs.copy_from_cache", lambda *_: None)
+    monkeypatch.setattr("flakemill.host.nix.keep", lambda *_: None)
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "many")
+    assert "`git init` failed" in refusal(FILE, tmp_path)

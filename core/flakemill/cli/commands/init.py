@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -87,15 +86,6 @@ def _write(folder: Path, files: Files) -> None:
         raise
 
 
-def _git(folder: Path, *arguments: str) -> None:
-    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode != 0:
-        raise BuildError(
-            f"The project is in {folder}, but `git {arguments[0]}` failed there: {done.stderr.strip()}\n"
-            "Nix sees only the files that Git tracks, so add them yourself."
-        )
-
-
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder, new or existing.")],
     source: Annotated[
@@ -125,9 +115,10 @@ def command(
         del files[name]
 
     _write(folder, files)
+    advice = f"The project is in {folder}. Nix sees only the files that Git tracks, so add them yourself."
     if git_files.repository(folder) is None:
-        _git(folder, "init", "--quiet", "--initial-branch=main")
-    _git(folder, "add", "--force", "--", *map(str, files))
+        git_files.change(folder, "init", "--quiet", "--initial-branch=main", advice=advice)
+    git_files.change(folder, "add", "--force", "--", *map(str, files), advice=advice)
     output.note(f"Made a project in {folder}, with flakemill from {address or f'a copy in {VENDOR}'}. Next:")
     move = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     output.note(f"  {move}flakemill build sample")

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from flakemill.errors import BuildError, FormatError, MissingFileError
@@ -14,6 +13,7 @@ from flakemill.host.handover import archive
 from flakemill.host.handover.archive import Index
 from flakemill.host.handover.replacing import replace_folder, scratch_beside
 from flakemill.host.nix import installation, rebuild_inputs
+from flakemill.host.project import git_files
 
 
 def unpack_checked(file: Path, top: Path) -> Index:
@@ -74,4 +74,4 @@ def _track(project: Path) -> None:
     """Without a repository of its own, Nix would see none of it inside another, and copy results outside."""
     if shutil.which("git"):
         for arguments in (["init", "--quiet"], ["add", "--force", "--intent-to-add", "."]):
-            subprocess.run(["git", *arguments], cwd=project, check=True, capture_output=True)
+            git_files.change(project, *arguments, advice="Mend that, and restore the archive again.")

@@ -18,6 +18,13 @@ def _git(folder: Path, *arguments: str) -> str | None:
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
 
 
+def change(folder: Path, *arguments: str, advice: str) -> None:
+    """Run a command of Git's that has to succeed."""
+    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode != 0:
+        raise BuildError(f"`git {arguments[0]}` failed: {done.stderr.strip()}\n{advice}")
+
+
 def repository(root: Path) -> Path | None:
     top = _git(root, "rev-parse", "--show-toplevel")
     return Path(top.removesuffix("\n")) if top else None
