@@ -13,6 +13,7 @@ from flakemill.artifacts import manifest
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError, FlakemillError, InvalidValueError
 from flakemill.fetch import src_blocks
+from flakemill.fetch.transfer import without_secrets
 from flakemill.host import output
 
 
@@ -33,7 +34,7 @@ def push(folder: Path, repository: str, *, public: bool) -> src_blocks.Src:
     except Exception as error:  # the client's errors, and those of its HTTP library, share no base
         is_refused = isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403)
         fix = "Log in with a token that may write there (`hf auth login`)" if is_refused else "Try again"
-        reason = re.sub(r"(https?://[^\s?']+)\?[^\s']+", r"\1", str(error))  # an upload's URL is signed
+        reason = without_secrets(str(error))  # an upload's URL is signed
         raise FetchError(
             f"--push: {repository} did not take the upload: {reason}\n{fix}. The export is whole in {folder}."
         ) from None
