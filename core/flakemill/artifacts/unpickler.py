@@ -76,13 +76,8 @@ class _MappingUnpickler(_VettingUnpickler):
     read: Callable[[int], bytes]
 
     def __init__(self, mapped: mmap.mmap) -> None:
-        self._mapped, self._left = mapped, _STRUCTURE_LIMIT
-        super().__init__(_Metered(mapped, self._spend))
-
-    def _spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
-            raise NotMappableError
+        self._mapped = mapped
+        super().__init__(_Metered(mapped))
 
     def byte_string(self, header: str) -> None:
         (size,) = struct.unpack(header, self.read(struct.calcsize(header)))
@@ -110,11 +105,13 @@ class _MappingUnpickler(_VettingUnpickler):
 
 
 class _Metered:
-    def __init__(self, mapped: mmap.mmap, spend: Callable[[int], None]) -> None:
-        self._mapped, self._spend = mapped, spend
+    def __init__(self, mapped: mmap.mmap) -> None:
+        self._mapped, self._left = mapped, _STRUCTURE_LIMIT
 
     def read(self, size: int, /) -> bytes:
-        self._spend(size)
+        self._left -= size
+        if self._left < 0:
+            raise NotMappableError
         return self._mapped.read(size)
 
     def readline(self) -> bytes:

@@ -173,9 +173,8 @@ def _hub() -> Finding:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         answer = get_session().get(f"{endpoint}/{_WELL_KNOWN}", headers=headers, timeout=_HUB_SECONDS)
     except Exception as error:  # the Hub's library has changed its HTTP client, and so these errors
-        reason = str(error).replace(token, "…") if token else str(error)
-        fix = "Name your network's CA bundle in SSL_CERT_FILE." if "CERTIFICATE" in reason else elsewhere
-        return Finding("warning", without_secrets(f"Cannot reach {shown}: {reason}"), fix)
+        fix = "Name your network's CA bundle in SSL_CERT_FILE." if "CERTIFICATE" in str(error) else elsewhere
+        return Finding("warning", without_secrets(f"Cannot reach {shown}: {error}"), fix)
     if answer.status_code == 401 and token:
         return Finding("warning", f"{shown} refuses your token.", "Renew HF_TOKEN, or run `hf auth login`.")
     if answer.status_code != 200 or b'"sha"' not in answer.content:

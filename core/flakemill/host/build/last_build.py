@@ -105,13 +105,6 @@ def recall(root: Path, owner: str) -> dict[str, Any] | None:
     return recall_each(root, [owner]).get(owner)
 
 
-def result_of(root: Path, owner: str) -> str | None:
-    """The store path last built for `owner`, if it is still there."""
-    record = recall(root, owner)
-    path = record["nodes"][owner]["path"] if record else None
-    return None if path is None or nix.missing([path]) else str(path)
-
-
 def remember(root: Path, plan: Plan, cores: int | None) -> None:
     """Note a build. The build stands even if that fails."""
     try:
@@ -132,10 +125,8 @@ def _update(note: dict[str, Any], plan: Plan, cores: int | None) -> bool:
         if note["states"].get(keys[owner]) != state:
             note["states"][keys[owner]], is_changed = state, True
         if note["last"].get(owner, {}).get("state") != keys[owner]:
-            note["last"][owner], is_changed = (
-                {"state": keys[owner], "cores": cores, "time": time.time()},
-                True,
-            )
+            note["last"][owner] = {"state": keys[owner], "cores": cores, "time": time.time()}
+            is_changed = True
     return is_changed
 
 

@@ -84,15 +84,14 @@ def _built(
             output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
     if paths[owner] in absent:
         # With --src or --toolchain, one particular result is meant.
-        last = None if sources or toolchain else last_build.result_of(root, owner)
-        if last is None:
+        record = None if sources or toolchain else last_build.recall(root, owner)
+        paths = {other: node["path"] for other, node in record["nodes"].items()} if record else paths
+        absent, source = nix.missing(paths.values()), None
+        if (last := paths[owner]) in absent:
             raise MissingFileError(f"{owner} is not built. Run `{build}` first.")
         output.note(
             f"{owner} is not built as the flake now declares it, so this is the result last built: {last}"
         )
-        record = last_build.recall(root, owner) or {"nodes": {}}
-        paths = {other: node["path"] for other, node in record["nodes"].items()} | {owner: last}
-        absent, source = nix.missing(paths.values()), None
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
     steps = {it["path"]: step_of(it)["derivation"] for it in plan["nodes"].values() if not is_stale(it)}
     frozen = {"stale": is_stale(plan["nodes"][owner])} if plan["nodes"][owner].get("frozen") else None

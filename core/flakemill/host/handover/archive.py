@@ -28,13 +28,8 @@ from flakemill.host.toolchain import locked
 from flakemill.records.formats.compression import compression_of
 
 VERSION = 1
-INDEX, SEAL, EXPECTED, PROJECT, STORE = (
-    "archive.json",
-    "archive.sha256",
-    "expected.sha256",
-    "project",
-    "store",
-)
+INDEX, SEAL, EXPECTED = "archive.json", "archive.sha256", "expected.sha256"
+PROJECT, STORE = "project", "store"
 
 _LEVEL = 6
 _SAMPLES, _SAMPLE_SIZE = 128, 1 << 17

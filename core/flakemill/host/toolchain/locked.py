@@ -3,12 +3,11 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import NotRequired, TypedDict, TypeVar
 
 from filelock import FileLock
 
@@ -19,8 +18,7 @@ from flakemill.host.nix import evaluation, realise
 from flakemill.host.toolchain import package_cache
 from flakemill.host.toolchain.package_cache import CondaTree, Package
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+T = TypeVar("T")
 
 FORMAT = 1
 PARALLEL_DOWNLOADS = 6
@@ -84,41 +82,38 @@ def exclusively() -> FileLock:
 
 def ensure_downloads(wanted: Downloads) -> None:
     """Put all of a toolchain's downloads in the store, even if it is built and no longer needs them."""
-    with exclusively(), _progress() as progress:
-        _add_downloads(wanted, wanted["built"], progress)
+    with exclusively():
+        _add_downloads(wanted, wanted["built"])
 
 
-def _progress() -> "Progress":
+def _with_bar(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     from rich import progress as bars
 
-    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn())
-    return bars.Progress(
-        *columns, console=output.stderr, transient=True, disable=not output.stderr.is_terminal
-    )
+    columns = bars.TextColumn(description), bars.BarColumn(), bars.MofNCompleteColumn()
+    hidden = not output.stderr.is_terminal
+    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as progress:
+        yield from progress.track(items, total)
 
 
 def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
-    with _progress() as progress:
-        _add_downloads(wanted, parts, progress)
-        output.note("Building the locked toolchain.")
-        for built in progress.track(parts, description="building"):
-            realise.build_offline(built["derivation"])
+    _add_downloads(wanted, parts)
+    output.note("Building the locked toolchain.")
+    for built in _with_bar(parts, "building"):
+        realise.build_offline(built["derivation"])
 
 
-def _add_downloads(wanted: Downloads, parts: Sequence[Built], progress: "Progress") -> None:
+def _add_downloads(wanted: Downloads, parts: Sequence[Built]) -> None:
     conda = wanted["conda"]
     absent = nix.missing(path for built in parts for path in built["needs"])
     packages = conda["packages"] if conda["path"] in absent else []
     wheels = [wheel for wheel in wanted["wheels"] if wheel["path"] in absent]
-    _download(packages, wheels, wanted["python"], progress)
+    _download(packages, wheels, wanted["python"])
     nix.add_fixed([package_cache.cached(wheel) for wheel in wheels], recursive=False)
     if packages:
-        _add_tree(conda, progress)
+        _add_tree(conda)
 
 
-def _download(
-    packages: Sequence[Package], wheels: Sequence[Package], python: str, progress: "Progress"
-) -> None:
+def _download(packages: Sequence[Package], wheels: Sequence[Package], python: str) -> None:
     packages = [package for package in packages if not package_cache.is_cached(package)]
     wheels = [wheel for wheel in wheels if not package_cache.is_cached(wheel)]
     if not packages and not wheels:
@@ -126,30 +121,25 @@ def _download(
     counts = {"conda packages": len(packages), "wheels": len(wheels)}
     listed = ", ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
     output.note(f"Downloading the locked toolchain ({listed}).")
-    jobs: list[tuple[Callable[[], None], int]] = []
-    for start in range(min(PIP_PROCESSES, len(wheels))):
-        group = wheels[start::PIP_PROCESSES]
-        jobs.append((partial(package_cache.fetch_wheels, group, python), len(group)))
-    jobs += [(partial(package_cache.fetch_conda, package), 1) for package in packages]
-    task = progress.add_task("downloading", total=len(packages) + len(wheels))
+    groups = filter(None, (wheels[start::PIP_PROCESSES] for start in range(PIP_PROCESSES)))
     pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
     try:
-        sizes = {pool.submit(job): size for job, size in jobs}
-        for future in as_completed(sizes):
-            future.result()
-            progress.advance(task, sizes[future])
+        jobs = [pool.submit(package_cache.fetch_wheels, group, python) for group in groups]
+        jobs += [pool.submit(package_cache.fetch_conda, package) for package in packages]
+        for job in _with_bar(as_completed(jobs), "downloading", len(jobs)):
+            job.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _add_tree(conda: CondaTree, progress: "Progress") -> None:
+def _add_tree(conda: CondaTree) -> None:
     output.note("Unpacking the locked toolchain into the Nix store.")
     scratch = cache_folder() / "unpacking"
     shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     tree = scratch / conda["name"]
     tree.mkdir(parents=True)
     try:
-        for package in progress.track(conda["packages"], description="unpacking"):
+        for package in _with_bar(conda["packages"], "unpacking"):
             package_cache.unpack_conda(package, tree, conda["exclude"])
         if nix.add_fixed([tree], recursive=True) != [conda["path"]]:
             raise FetchError(
