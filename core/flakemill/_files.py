@@ -1,14 +1,16 @@
 """File helpers for every layer."""
 
 import hashlib
+import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from flakemill._unfinished import Mark
+from flakemill.errors import FormatError
 
 StrPath = str | os.PathLike[str]
 
@@ -34,6 +36,25 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         mark.give_up()
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object, **options: Any) -> None:
+    """Whole or not at all. `options` are those of `json.dumps`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(json.dumps(value, **options).encode() + b"\n")
+
+
+def read_versioned(path: Path, latest: int, remedy: str) -> dict[str, Any]:
+    """One of our JSON files, unless it is damaged or of a later version. Empty if it holds no object."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path} is damaged ({error}). {remedy}") from None
+    match content:
+        case {"version": int(version)} if version > latest:
+            raise FormatError(f"{path} has format version {version}. Upgrade flakemill to read it.")
+    return content if isinstance(content, dict) else {}
 
 
 def sha256_of(path: StrPath) -> str:

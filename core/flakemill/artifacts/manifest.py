@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from flakemill._files import sha256_of
+from flakemill._files import read_versioned, sha256_of
 from flakemill.errors import FormatError, MissingFileError
 
 NAME = ".flakemill.json"
@@ -24,19 +24,15 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / NAME
+    path, remedy = folder / NAME, "Build or copy the result again."
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = read_versioned(path, VERSION, remedy)
     except (FileNotFoundError, NotADirectoryError):
         raise MissingFileError(f"{folder} has no {NAME}. Name the folder of a prepared dataset.") from None
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path} is damaged ({error}). Build or copy the result again.") from None
-    version = manifest.get("version") if isinstance(manifest, dict) else None
-    if isinstance(version, int) and version > VERSION:
-        raise FormatError(f"{path} has format version {version}. Upgrade flakemill to read it.")
-    if version != VERSION or not all(map(_lists_files, [manifest.get("files"), manifest.get("ledger", {})])):
-        raise FormatError(f"{path} is not a flakemill manifest. Build or copy the result again.")
-    return dict(manifest)
+    lists = manifest.get("files"), manifest.get("ledger", {})
+    if manifest.get("version") != VERSION or not all(map(_lists_files, lists)):
+        raise FormatError(f"{path} is not a flakemill manifest. {remedy}")
+    return manifest
 
 
 def _lists_files(files: object) -> bool:

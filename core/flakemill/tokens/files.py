@@ -1,6 +1,5 @@
 """Token files on disk: Megatron's `.bin` and `.idx`, and ours beside them. See docs/guides/loading.md."""
 
-import json
 import os
 import re
 import struct
@@ -14,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill._files import StrPath
+from flakemill._files import StrPath, read_versioned
 from flakemill.errors import FormatError, MissingFileError
 from flakemill.tokens.mapping import mapped
 
@@ -205,14 +204,10 @@ def _read_index(file: BinaryIO) -> tuple[np.dtype[Any], int, int]:
 def _read_meta(prefix: str) -> dict[str, Any]:
     path = Path(prefix + META)
     try:
-        meta = json.loads(path.read_bytes())
+        meta = read_versioned(path, META_VERSION, _REMEDY)
     except FileNotFoundError:
         return {}
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path} is damaged ({error}). {_REMEDY}") from None
     match meta:
-        case {"version": int(version)} if version > META_VERSION:
-            raise FormatError(f"{path} has format version {version}. Upgrade flakemill to read it.")
         case {
             "version": 1,
             "tokenizer": str(),
@@ -221,5 +216,5 @@ def _read_meta(prefix: str) -> dict[str, Any]:
             "mask": bool(),
             "edges": int(),
         }:
-            return dict(meta)
+            return meta
     raise FormatError(f"{path} does not describe flakemill's token files. {_REMEDY}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from flakemill._files import atomic_write, cache_folder
+from flakemill._files import cache_folder, write_json
 from flakemill.host import nix, output
 from flakemill.host.build.last_build import project_state
 from flakemill.host.nix import derivations
@@ -130,8 +130,7 @@ def save(root: Path, holdings: Holdings) -> None:
         link.unlink(missing_ok=True)
     in_use = holdings.in_use()
     nix.keep(folder(root) / "last-build", in_use - nix.missing(in_use))
-    with atomic_write(folder(root) / "holdings.json") as file:
-        file.write(json.dumps(vars(holdings)).encode())
+    write_json(folder(root) / "holdings.json", vars(holdings))
 
 
 def remember(root: Path, plan: Plan, *, has_built: bool) -> None:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from flakemill._files import atomic_write, cache_folder, sha256_of
+from flakemill._files import cache_folder, sha256_of, write_json
 from flakemill._sequences import reached
 from flakemill.builder.workspace import entries
 from flakemill.host import nix, output
@@ -140,7 +140,6 @@ def _save(root: Path, plan: Plan, cores: int | None) -> None:
         kept = _with_inputs((last["state"] for last in note["last"].values()), note["states"])
         states = {key: note["states"][key] for key in kept}
         tools = {state["tools"]: note["tools"][state["tools"]] for state in states.values()}
-        with atomic_write(path) as file:
-            file.write(json.dumps({"last": note["last"], "states": states, "tools": tools}).encode())
+        write_json(path, {"last": note["last"], "states": states, "tools": tools})
     for owner in plan["nodes"]:
         _first_release_note(root, owner).unlink(missing_ok=True)

@@ -1,10 +1,9 @@
 """flakemill.frozen.json, which pins datasets by their content. See docs/reference/formats.md."""
 
-import json
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from flakemill._files import atomic_write
+from flakemill._files import read_versioned, write_json
 from flakemill.errors import FormatError
 from flakemill.host.project import git_files, unseen_files
 
@@ -49,13 +48,9 @@ def read(root: Path) -> dict[str, Record]:
     path = root / NAME
     advice = "Restore it with Git. After a merge conflict, take either side and freeze again."
     try:
-        content = json.loads(path.read_bytes())
+        content = read_versioned(path, VERSION, advice)
     except FileNotFoundError:
         return {}
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path} is damaged ({error}). {advice}") from None
-    if _has(content, version=int) and content["version"] > VERSION:
-        raise FormatError(f"{path} has format version {content['version']}. Upgrade flakemill to read it.")
     if not _has(content, version=int, datasets=dict) or content["version"] != VERSION:
         raise FormatError(f"{path} is not a list of frozen datasets. {advice}")
     for name, record in content["datasets"].items():
@@ -74,9 +69,8 @@ def require_tracked(root: Path) -> None:
 def write(root: Path, name: str, record: Record | None) -> None:
     """Set or remove one dataset's entry."""
     records = {key: value for key, value in (read(root) | {name: record}).items() if value}
-    text = json.dumps({"version": VERSION, "datasets": records}, indent=2, sort_keys=True, ensure_ascii=False)
-    with atomic_write(root / NAME) as file:
-        file.write(text.encode() + b"\n")
+    content = {"version": VERSION, "datasets": records}
+    write_json(root / NAME, content, indent=2, sort_keys=True, ensure_ascii=False)
     git_files.track(root / NAME)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from flakemill._files import atomic_write, cache_folder
+from flakemill._files import cache_folder, write_json
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError
 from flakemill.host.sources.location import Listed, Location
@@ -67,5 +67,4 @@ def _recall(location: Location) -> dict[str, list[str]]:
 def _remember(location: Location, known: Mapping[str, list[str]]) -> None:
     with suppress(OSError):  # it only saves time
         _file(location).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with atomic_write(_file(location)) as file:
-            file.write(json.dumps(known).encode())
+        write_json(_file(location), known)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from flakemill._files import atomic_write
+from flakemill._files import write_json
 from flakemill.builder.narhash import nar_hash
 from flakemill.errors import FetchError
 from flakemill.fetch import src_blocks
@@ -101,8 +101,7 @@ def with_list_beside_flake(src: Src, include: list[str] | None, root: Path) -> S
     except (OSError, ValueError, TypeError):  # as after a conflict in a merge
         old = {}
     new = src["files"]
-    with atomic_write(file) as content:
-        content.write(json.dumps(new, indent=2, ensure_ascii=False).encode() + b"\n")
+    write_json(file, new, indent=2, ensure_ascii=False)
     git_files.track(file)
     changed = sum(old[path] != new[path] for path in old.keys() & new.keys())
     output.note(

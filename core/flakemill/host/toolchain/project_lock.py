@@ -11,7 +11,7 @@ from typing import TypedDict
 
 import msgspec
 
-from flakemill._files import atomic_write
+from flakemill._files import write_json
 from flakemill.errors import FormatError
 from flakemill.host.toolchain import resolver, version_choice
 from flakemill.host.toolchain.locked import Downloads
@@ -54,9 +54,7 @@ def read(path: Path) -> dict[Requirements, Entry]:
 
 
 def write(path: Path, entries: Mapping[Requirements, Entry]) -> None:
-    document = {"format": FORMAT, "environments": [entries[key] for key in sorted(entries)]}
-    with atomic_write(path) as file:
-        file.write(json.dumps(document, indent=2).encode() + b"\n")
+    write_json(path, {"format": FORMAT, "environments": [entries[key] for key in sorted(entries)]}, indent=2)
 
 
 def versions(wheels: Iterable[Package]) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """Which tokens are bos, eos, pad and unk, and the chat template: all that tokenizer.json does not hold."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 from flakemill._arguments import checked_text
-from flakemill._files import StrPath, atomic_write
+from flakemill._files import StrPath, write_json
 from flakemill.errors import FormatError
 from flakemill.tokenizers.chat import template_files
 from flakemill.tokenizers.engines.interface import Engine
@@ -107,17 +106,11 @@ def save(path: StrPath, spec: Spec, engine: Engine, settings: Settings) -> None:
     target = Path(path)
     named_like_a_folder = not target.suffix or os.fspath(path).endswith(os.sep)
     if not (target.is_dir() if target.exists() else named_like_a_folder):
-        _write_json(target, spec)
+        write_json(target, spec, ensure_ascii=False)
         return
     if template_files.all_templates(settings):
         config["chat_template"] = template_files.config_value(settings)
     template_files.refuse_overruling_files(settings, target)
-    _write_json(target / "tokenizer.json", spec)
+    write_json(target / "tokenizer.json", spec, ensure_ascii=False)
     general = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    _write_json(target / "tokenizer_config.json", general | config)
-
-
-def _write_json(path: Path, content: object) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as file:
-        file.write(json.dumps(content, ensure_ascii=False).encode() + b"\n")
+    write_json(target / "tokenizer_config.json", general | config, ensure_ascii=False)
