@@ -4,6 +4,8 @@ import datetime
 import json
 import sys
 import time
+from collections import UserDict
+from http import HTTPStatus
 
 import numpy as np
 import pytest
@@ -93,3 +95,9 @@ def test_refusals_leave_nothing(tmp_path, name, records, message):
     with pytest.raises(FlakemillError, match=message):
         write_records(tmp_path / name, records)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_values_whose_classes_have_metaclasses(tmp_path, name):
+    write_records(tmp_path / name, [{"status": HTTPStatus.OK, "more": UserDict(a=1)}])
+    assert list(read_records(tmp_path / name)) == [{"status": 200, "more": {"a": 1}}]

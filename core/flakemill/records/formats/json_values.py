@@ -13,7 +13,7 @@ _BLOCK = 1 << 17
 _Depth = int  # a name that Cython does not see through, so that the .pxd can make it a C integer
 
 
-def is_pandas_null(kind: type) -> bool:
+def is_pandas_null(kind: Any) -> bool:  # for `type`, Cython would refuse a class with a metaclass
     return kind.__name__ in ("NaTType", "NAType")
 
 
