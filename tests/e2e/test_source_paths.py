@@ -190,7 +190,7 @@ def test_with_nothing_missing_no_fetcher_loads(tmp_path):
     script = (
         "import json, sys; from flakemill.host.build.stages import fetch_missing;"
         "fetch_missing(json.loads(sys.argv[1]));"
-        "assert not {'huggingface_hub', 'rich', 'numpy'} & set(sys.modules)"
+        "assert not {'huggingface_hub', 'fsspec', 'rich.progress', 'numpy'} & set(sys.modules)"
     )
     downloads = json.dumps([{"storePath": path} for path in paths])
     subprocess.run([sys.executable, "-c", script, downloads], check=True)
