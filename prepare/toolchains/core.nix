@@ -10,12 +10,12 @@ let
     filter
     head
     isList
-    listToAttrs
     match
     readDir
     replaceStrings
     split
     ;
+  inherit (import ../lib/sets.nix) fromNames;
 
   # The public API and builder/. Besides these, a step has the modules of the root package.
   stepFolders = "_native|artifacts|builder|curation|loading|records|tokenizers|tokens";
@@ -36,21 +36,12 @@ let
 
   files = matching ".*\\.(py|pyx|pxd|pxi|h|json)" (filesUnder "flakemill");
 
-  table =
-    value: names:
-    listToAttrs (
-      map (name: {
-        inherit name;
-        value = value name;
-      }) names
-    );
-
   # Names and contents alone, so that executable bits and empty folders change no store path.
-  bundle = name: chosen: builtins.toFile "${name}.json" (builtins.toJSON (table read chosen));
+  bundle = name: chosen: builtins.toFile "${name}.json" (builtins.toJSON (fromNames read chosen));
 
   nativeFolders = chosen: map dirOf (matching ".*\\.pyx" chosen);
 
-  extensions = table (
+  extensions = fromNames (
     folder:
     let
       name = replaceStrings [ "/" ] [ "-" ] folder + "-compiled";
@@ -63,7 +54,7 @@ let
   package =
     name: chosen:
     install name (
-      [ (bundle name chosen) ] ++ builtins.attrValues (table (folder: extensions.${folder}) (nativeFolders chosen))
+      [ (bundle name chosen) ] ++ builtins.attrValues (fromNames (folder: extensions.${folder}) (nativeFolders chosen))
     );
 
   fileOf =
@@ -106,7 +97,7 @@ let
   core = package "flakemill-core" (matching "flakemill/([^/]+|(${stepFolders})/.*)" files);
 
   # An edit to the Hub client must not move an unpacked source, and with it all that is made of that source.
-  fetchers = table (module: package "flakemill-fetch" (needsOf module)) (
+  fetchers = fromNames (module: package "flakemill-fetch" (needsOf module)) (
     map (file: replaceStrings [ "/" ".py" ] [ "." "" ] file) (matching "flakemill/fetch/.*\\.py" files)
   );
 in

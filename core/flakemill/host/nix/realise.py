@@ -180,6 +180,8 @@ def _follow(command: list[str], log: Log) -> int:
     return process.returncode
 
 
-def build_offline(derivation: str) -> None:
-    """For a derivation whose inputs are all here, so that no binary cache is worth waiting for."""
-    programs.run("nix-store", "--realise", "--option", "substitute", "false", derivation)
+def build_offline(*derivations: str) -> None:
+    """For derivations whose inputs are all here, so that no binary cache is worth waiting for."""
+    programs.run(
+        "nix-store", "--realise", "--max-jobs", "auto", "--option", "substitute", "false", *derivations
+    )

@@ -98,8 +98,7 @@ def _with_bar(items: Iterable[T], description: str, total: int | None = None) ->
 def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
     _add_downloads(wanted, parts)
     output.note("Building the locked toolchain.")
-    for built in _with_bar(parts, "building"):
-        realise.build_offline(built["derivation"])
+    realise.build_offline(*(built["derivation"] for built in parts))
 
 
 def _add_downloads(wanted: Downloads, parts: Sequence[Built]) -> None:
