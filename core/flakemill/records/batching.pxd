@@ -15,5 +15,4 @@ cdef class Group:
     cdef public Chunk chunk
     cdef public object schema
     cdef public list rows
-    cdef public bint in_order
     cdef public set changed

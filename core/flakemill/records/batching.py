@@ -1,6 +1,5 @@
 """Rows in lists of a few megabytes, for work on many at once."""
 
-from array import array
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -69,16 +68,7 @@ class Group:
         self.chunk = first.chunk
         self.schema = first.source.schema if first.chunk is None else first.chunk.table.schema
         self.rows: list[Row] = []
-        self.in_order = True  # whether their indices in the chunk are 0, 1, 2 and so on
         self.changed: set[str] = set()  # the fields in which some row differs from the chunk
-
-    def indices(self) -> bytes:
-        """As 64-bit integers."""
-        row: Row
-        indices = []
-        for row in self.rows:
-            indices.append(row.index)
-        return array("q", indices).tobytes()
 
 
 class Batch:
@@ -103,8 +93,6 @@ def _grouped(rows: list[Row]) -> list[Group]:
             group: Group = groups.get(id(owner)) or groups.setdefault(id(owner), Group(row))
             last = owner
         if row.chunk is not None:
-            if row.index != len(group.rows):
-                group.in_order = False
             row.note_changes(group.changed)
         group.rows.append(row)
     return list(groups.values())

@@ -1,6 +1,7 @@
 """A batch of rows, column by column."""
 
-from collections.abc import Container
+from array import array
+from collections.abc import Container, Sequence
 from itertools import chain
 from typing import Any
 
@@ -17,7 +18,8 @@ from flakemill.records.arrow_types.schemas import (
 )
 from flakemill.records.arrow_types.to_python import take
 from flakemill.records.batching import Batch, Group
-from flakemill.records.rows import Row
+from flakemill.records.loops import indices_of
+from flakemill.records.rows import Chunk, Row
 
 
 def table_of(batch: Batch, wanted: Container[str] | None = None, declared: Any = None) -> Any:
@@ -35,20 +37,21 @@ def table_of(batch: Batch, wanted: Container[str] | None = None, declared: Any =
     return take(joined, batch.order()) if columns else joined
 
 
-def _rows_of_chunk(group: Group, table: Any) -> Any:
-    count = len(group.rows)
+def rows_of_chunk(chunk: Chunk, indices: Sequence[int], wanted: Container[str] | None = None) -> Any:
+    """These rows as an Arrow batch, with the `wanted` fields or all."""
+    table = chunk.table if wanted is None else chunk.table.select([n for n in chunk.names if n in wanted])
+    count = len(indices)
     if not table.num_columns:
         return table_from([], None, count)
-    if group.in_order:
+    if indices == range(count) or (indices[-1] == count - 1 and indices == list(range(count))):
         return table.slice(0, count)
-    return take(table, pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(group.indices())]))
+    return take(table, pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(array("q", indices))]))
 
 
 def _table(group: Group, wanted: Container[str] | None, declared: Any) -> Any:
     rows, chunk, known = group.rows, group.chunk, group.schema
     if chunk is not None:
-        kept = chunk.table if wanted is None else chunk.table.select([n for n in chunk.names if n in wanted])
-        kept = _rows_of_chunk(group, kept)
+        kept = rows_of_chunk(chunk, indices_of(iter(rows)), wanted)
         if not any(wanted is None or name in wanted for name in group.changed):
             return kept
     fields, arrays = [], []

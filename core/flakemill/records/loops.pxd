@@ -21,7 +21,8 @@ cdef class Meter:
 @cython.final
 cdef class Seen:
     cdef object _name, _key_of, _keys, _add, _add_in_place, _origins
-    cdef public Py_ssize_t count
+    cdef public Py_ssize_t count, excluded
+    cdef Py_ssize_t _rows
 
     @cython.locals(first=Py_ssize_t)
-    cpdef Py_ssize_t first_with_key_of(self, Row row, Py_ssize_t number) except -2
+    cpdef Py_ssize_t first_with_key_of(self, Row row) except -2

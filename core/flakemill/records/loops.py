@@ -7,7 +7,7 @@ generators would call them, and the counts are right wherever it stops.
 import threading
 from array import array
 from codecs import BOM_UTF8
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from flakemill.records.origins import Origin
@@ -50,6 +50,13 @@ class Meter:
             self.cell[2] = self.cell[2] + (trace ^ trace >> 32) & _ALL_BITS
             if not source.in_store:
                 self.cell[3] = 1
+
+    def add_all(self, rows: Iterator[Row], count: Number) -> None:
+        if not self.recording:
+            self.total += count
+            return
+        for row in rows:
+            self.add(row)
 
     def drop(self, row: Row, value: _Value = None, other: _Other = None) -> None:
         """Count a row, and enter it in the ledger with the value or the other record that decided."""
@@ -106,6 +113,21 @@ def table_rows(chunk: Chunk, positions: Iterable[int], source: Source, passed: M
         yield row
 
 
+def visiting(row: Row, positions: Sequence[int], indices: Iterable[int]) -> Rows:
+    """Makes `row` each of these rows of its chunk in turn."""
+    for index in indices:
+        row.index, row.position, row.changes = index, positions[index], None
+        yield row
+
+
+def indices_of(rows: Iterator[Row]) -> list[int]:
+    row: Row
+    indices = []
+    for row in rows:
+        indices.append(row.index)
+    return indices
+
+
 def script_rows(values: Iterable[Any], source: Source) -> Rows:
     """A record that a generator only passes on is known again, and keeps its origin and types."""
     borrowed = not isinstance(values, list | tuple)
@@ -143,10 +165,17 @@ class Seen:
         self._add_in_place: Any = getattr(keys, "add_in_place", None)
         self._name, self._key_of = name, key_of
         self._origins = array("q") if recording else None
-        self.count = 0
+        self.count = self.excluded = 0  # of all keys, and of those that came first, from `against`
+        self._rows = 0  # for a message
 
-    def first_with_key_of(self, row: Row, number: Number) -> int:
-        """The number of the row's key, or -1 if it is new. `number` is the row's own, for a message."""
+    def exclude(self, against: Iterator[Row]) -> None:
+        for row in against:
+            self.first_with_key_of(row)
+        self.excluded, self._rows = self.count, 0
+
+    def first_with_key_of(self, row: Row) -> int:
+        """The number of the row's key, or -1 if it is new."""
+        self._rows += 1
         name, chunk, column = self._name, row.chunk, None
         if name is not None and chunk is not None and row.changes is None and not row.is_made():
             if name not in chunk.in_place:
@@ -158,7 +187,7 @@ class Seen:
         elif name is not None and type(row.made) is dict and name in row.made:
             first = self._add(row.made[name])
         else:
-            first = self._add(self._key_of(row, number))
+            first = self._add(self._key_of(row, self._rows))
         if first < 0:
             self.count += 1
             if self._origins is not None:
@@ -169,32 +198,26 @@ class Seen:
         return None if self._origins is None else self._origins[first]
 
 
-def unique(rows: Iterator[Row], against: Iterator[Row], seen: Seen, tally: Any) -> Rows:
+def unique(rows: Iterator[Row], seen: Seen, tally: Any) -> Rows:
     passed: Meter = tally.meter()
     duplicate: Meter = tally.meter("dropped", "duplicate")
     excluded: Meter = tally.meter("dropped", "excluded")
     row: Row
-    for number, row in enumerate(against, 1):
-        seen.first_with_key_of(row, number)
-    held_out = seen.count
-    for number, row in enumerate(rows, 1):
-        first = seen.first_with_key_of(row, number)
+    for row in rows:
+        first = seen.first_with_key_of(row)
         if first < 0:
             passed.add(row)
             yield row
         else:
-            (excluded if first < held_out else duplicate).drop(row, None, seen.origin(first))
+            (excluded if first < seen.excluded else duplicate).drop(row, None, seen.origin(first))
 
 
-def judged(verdicts: Iterable[tuple[list[Row], bytes]], passed: Meter, dropped: Meter) -> Rows:
+def judged(rows: Iterable[Row], flags: bytes, passed: Meter, dropped: Meter) -> Rows:
     """The rows whose byte is not zero."""
     row: Row
-    batch: list[Row]
-    flags: bytes
-    for batch, flags in verdicts:
-        for place, row in enumerate(batch):
-            if flags[place]:
-                passed.add(row)
-                yield row
-            else:
-                dropped.drop(row)
+    for place, row in enumerate(rows):
+        if flags[place]:
+            passed.add(row)
+            yield row
+        else:
+            dropped.drop(row)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
@@ -18,10 +18,12 @@ from flakemill.records.formats.listing import find_data, share
 from flakemill.records.formats.names import Options, Selection, format_of
 from flakemill.records.formats.partitions import DataFile
 from flakemill.records.formats.text import read_text
-from flakemill.records.loops import Rows, file_rows, joined, table_rows
+from flakemill.records.loops import Rows, file_rows, joined
 from flakemill.records.rows import Source
+from flakemill.records.spans import Span, Spans
 from flakemill.records.stream import Record, Stream
 
+_COLUMNAR = {"parquet", "arrow"}
 _READERS = {
     "jsonl": read_json,
     "json": read_json,
@@ -58,24 +60,31 @@ def read_records(
         raise InvalidValueError(f'records_at must be a key, such as "data", not {records_at!r}.')
     options = replace(_checked_options(format, encoding, columns, delimiter), records_at=records_at)
     files = find_data(path, format=format, split=split)
-    for file in files:
-        _format_for(file.path, options)
+    formats = {_format_for(file.path, options) for file in files}
     index, count = _checked_shard(shard)
     _refuse_second_split([file.path for file in files], index, count)
     # Resolved now, so that the stream stays with its build when the link `result` moves.
     settled = [replace(file, path=file.path.parent.resolve() / file.path.name) for file in files]
     shares = share(settled, index, count)
 
-    def run(tally: Tally) -> Rows:
-        skips = on_error == "skip"
-        return joined(piece for file, part in shares for piece in _pieces(file, part, options, tally, skips))
+    def pieces(tally: Tally) -> Iterator[Rows | Span]:
+        for file, part in shares:
+            yield from _pieces(file, part, options, tally, on_error == "skip")
 
-    return Stream(run, Tally("read_records"))
+    def run(tally: Tally) -> Rows:
+        return joined(it.rows(tally.meter()) if isinstance(it, Span) else it for it in pieces(tally))
+
+    def in_spans(tally: Tally) -> Spans:
+        for span in cast(Spans, pieces(tally)):
+            tally.meter().add_all(span.visit(), len(span.indices))
+            yield span
+
+    return Stream(run, Tally("read_records"), in_spans=in_spans if formats <= _COLUMNAR else None)
 
 
 def _pieces(
     file: DataFile, part: tuple[int, int], options: Options, tally: Tally, skips: bool
-) -> Iterator[Rows]:
+) -> Iterator[Rows | Span]:
     given = {name: value for name, value in asdict(options).items() if value is not None}
     source = Source(file.path, json.dumps(given) if given else None)
     tally.begin(f"{source.identity:016x} {part[0]}/{part[1]}")
@@ -84,11 +93,11 @@ def _pieces(
         tally.meter("dropped", reason).drop(source.row(None, position))
 
     options = replace(options, format=_format_for(file.path, options), skipped=skip if skips else None)
-    if options.format in ("parquet", "arrow"):
+    if options.format in _COLUMNAR:
         for positions, chunk in read_tables(file.path, options, Selection(*part), file.partition):
             source.schema = chunk.table.schema
             tally.schema = tally.schema or source.schema
-            yield table_rows(chunk, positions, source, tally.meter())
+            yield Span.whole(source, chunk, positions)
         return
     records = _READERS[str(options.format)](file.path, options, Selection(*part))
     if file.partition:

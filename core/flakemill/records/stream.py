@@ -10,8 +10,9 @@ from flakemill.errors import InvalidTypeError
 from flakemill.records.arrow_types.to_python import in_chunks
 from flakemill.records.counts import Entry, Tally
 from flakemill.records.formats.names import warn
-from flakemill.records.loops import Rows, latest, script_rows, table_rows
+from flakemill.records.loops import Rows, latest, script_rows
 from flakemill.records.rows import Chunk, Row, Source
+from flakemill.records.spans import InSpans, Span, Spans
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -21,10 +22,13 @@ class Stream(Generic[T]):
     """An iterator whose `counts` say what it has taken in, passed on and dropped so far.
 
     `run(tally, *inputs)` is a generator of rows, which it gets from `rows_of(input)`.
+    `in_spans(tally, *inputs)` does the same work on the spans of the first input, if the operation can.
     """
 
-    def __init__(self, run: Callable[..., Rows], tally: Tally, *inputs: Iterable[Any]) -> None:
-        self._run, self._tally, self._inputs = run, tally, inputs
+    def __init__(
+        self, run: Callable[..., Rows], tally: Tally, *inputs: Iterable[Any], in_spans: InSpans | None = None
+    ) -> None:
+        self._run, self._tally, self._inputs, self._in_spans = run, tally, inputs, in_spans
         self._generator = run(tally, *inputs)
         self._ended: list[bool] = []
         self._rows = chain(self._generator, _noting_end(self._ended))
@@ -57,6 +61,7 @@ class Stream(Generic[T]):
     def close(self) -> None:
         """Stop early, and close any file that is being read."""
         self._generator.close()
+        self._in_spans = None
         for source in self._inputs:
             if isinstance(source, Stream):
                 source.close()
@@ -74,6 +79,12 @@ class Stream(Generic[T]):
             yield from ()
 
         return chain(check(), self._generator, _noting_end(self._ended))
+
+    def _as_spans(self) -> Spans:
+        assert self._in_spans is not None
+        self._generator.close()
+        self._ended.append(True)
+        return self._in_spans(self._tally, *self._inputs)
 
 
 class NamedStream(Stream[Any]):
@@ -104,13 +115,28 @@ def rows_of(records: Any) -> Iterator[Row]:
     """The rows of a stream, an Arrow table or any iterable."""
     if isinstance(records, Stream):
         return records._as_rows()
-    source = Source(schema=schema_of(records))
-    if not _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
-        return script_rows(records, source)
+    if has_spans(records):
+        return chain.from_iterable(span.rows() for span in spans_of(records))
+    return script_rows(records, Source(schema=schema_of(records)))
+
+
+def has_spans(records: Any) -> bool:
+    """Whether all of the records can come as spans."""
+    if not isinstance(records, Stream):
+        return _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader")
+    is_untouched = not records._ended and not records.counts["in"]
+    return is_untouched and records._in_spans is not None and all(map(has_spans, records._inputs[:1]))
+
+
+def spans_of(records: Any) -> Spans:
+    """For a consumer that takes all records, where `has_spans` allows it. No span is empty."""
+    if isinstance(records, Stream):
+        return (span for span in records._as_spans() if span.indices)
+    source = Source(schema=records.schema)
     if _is_arrow(records, "Table"):
         records = records.to_batches()
-    return chain.from_iterable(
-        table_rows(Chunk(table), range(start + 1, start + table.num_rows + 1), source, None)
+    return (
+        Span.whole(source, Chunk(table), range(start + 1, start + table.num_rows + 1))
         for start, table in in_chunks([records] if _is_arrow(records, "RecordBatch") else records)
     )
 

@@ -15,11 +15,11 @@ from flakemill.records.arrow_types.casting import Misfit, as_list, family
 from flakemill.records.arrow_types.declared import declared, encoded
 from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features, storable
 from flakemill.records.batching import Batch, batches, first_non_record
-from flakemill.records.columns import table_of
+from flakemill.records.columns import rows_of_chunk, table_of
 from flakemill.records.formats.names import warn
 from flakemill.records.rows import Row
 from flakemill.records.spool import Spool
-from flakemill.records.stream import non_record_error, rows_of, schema_of
+from flakemill.records.stream import has_spans, non_record_error, rows_of, schema_of, spans_of
 
 _ROW_GROUP_BYTES = 1 << 25
 
@@ -90,26 +90,38 @@ class _Tables:
     def __init__(self, path: Path, records: Any, schema: Any) -> None:
         self.schema: Any
         self.schema, self._features = (None, {}) if schema is None else declared(schema)
-        self._path, self._rows = path, rows_of(records)
+        self._path, self._records = path, records
         self.count, self.place = 0, ""  # the records so far, and those of the batch at hand
         self.is_typed = False  # whether that batch is from Arrow, and unchanged
         self.described: dict[str, Any] = {}  # the schemas with features that the rows came with
 
     def __iter__(self) -> Iterator[Any]:
-        for rows in batches(
-            starmap(self._encoded, enumerate(self._rows, 1)) if self._features else self._rows
-        ):
+        yield from self._of_spans() if has_spans(self._records) and not self._features else self._of_rows()
+        self.place = ""
+
+    def _of_spans(self) -> Iterator[Any]:
+        self.is_typed = True
+        for span in spans_of(self._records):
+            self._note(len(span.indices), [span.chunk.table.schema])
+            table = rows_of_chunk(span.chunk, span.indices)
+            yield table if self.schema is None else conform_table(table, self.schema, declared=True)
+
+    def _of_rows(self) -> Iterator[Any]:
+        every = rows_of(self._records)
+        for rows in batches(starmap(self._encoded, enumerate(every, 1)) if self._features else every):
             if (place := first_non_record(rows)) >= 0:
                 raise non_record_error(rows[place].value(), self.count + place + 1, self._path)
-            self.place = f"records {self.count + 1} to {self.count + len(rows)}: "
-            self.count += len(rows)
             batch = Batch(rows)
             self.is_typed = all(group.chunk is not None and not group.changed for group in batch.groups)
-            for group in batch.groups:
-                if group.schema is not None and group.schema.metadata:
-                    self.described[str(group.schema.metadata.get(b"huggingface"))] = group.schema
+            self._note(len(rows), [group.schema for group in batch.groups])
             yield table_of(batch, declared=self.schema)
-        self.place = ""
+
+    def _note(self, count: int, schemas: list[Any]) -> None:
+        self.place = f"records {self.count + 1} to {self.count + count}: "
+        self.count += count
+        for schema in schemas:
+            if schema is not None and schema.metadata:
+                self.described[str(schema.metadata.get(b"huggingface"))] = schema
 
     def _encoded(self, number: int, row: Row) -> Row:
         row = row.held()

@@ -10,12 +10,12 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.batching import batches
 from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows, Seen, accepted, judged, unique
+from flakemill.records.loops import Rows, Seen, accepted, joined, unique
 from flakemill.records.operations.keys import Key, digest, key_reader, key_set, seed_bytes
 from flakemill.records.operations.lookups import fields_read
-from flakemill.records.stream import NamedStream, Stream, check_records, is_spent, rows_of
+from flakemill.records.spans import Spans
+from flakemill.records.stream import NamedStream, Stream, check_records, is_spent, rows_of, spans_of
 
 if TYPE_CHECKING:
     from pyarrow.compute import Expression
@@ -37,16 +37,17 @@ def keep(records: Iterable[T], predicate: "Callable[[T], object] | Expression", 
             f'reason must say why a record is dropped, as in "too short", not be {reason!r}.'
         )
 
-    def run(tally: Tally, records: Iterable[T]) -> Rows:
-        rows, passed, dropped = rows_of(records), tally.meter(), tally.meter("dropped", reason)
-        if callable(predicate):
-            return accepted(rows, predicate, fields_read(predicate), passed, dropped)
-        from flakemill.records.operations.expressions import verdicts
-
-        return judged(verdicts(batches(rows), predicate), passed, dropped)
-
     tally = Tally("keep", reason)
     tally.add("dropped", reason, 0)
+    if not callable(predicate):
+        from flakemill.records.operations.expressions import kept_by
+
+        return kept_by(predicate, records, tally, reason)
+
+    def run(tally: Tally, records: Iterable[T]) -> Rows:
+        passed, dropped = tally.meter(), tally.meter("dropped", reason)
+        return accepted(rows_of(records), predicate, fields_read(predicate), passed, dropped)
+
     return Stream(run, tally, records)
 
 
@@ -57,16 +58,25 @@ def dedup(records: Iterable[T], key: Key, *, against: Iterable[Any] = ()) -> Str
     check_records(against, "against")
     key_of = key_reader(key)
 
+    name = key if isinstance(key, str) else None
+
+    def seen_in(against: Iterable[Any], tally: Tally) -> Seen:
+        if is_spent(against):
+            raise InvalidValueError("against= has been read to its end already. Call read_records again.")
+        seen = Seen(key_set(), name, key_of, tally.recording)
+        seen.exclude(rows_of(against))
+        return seen
+
     def run(tally: Tally, records: Iterable[T], against: Iterable[Any]) -> Rows:
-        def held_out() -> Rows:
-            if is_spent(against):
-                raise InvalidValueError("against= has been read to its end already. Call read_records again.")
-            yield from rows_of(against)
+        # In a generator, so that `against` is read no sooner than the first record.
+        return joined(unique(rows, seen_in(against, tally), tally) for rows in [rows_of(records)])
 
-        seen = Seen(key_set(), key if isinstance(key, str) else None, key_of, tally.recording)
-        return unique(rows_of(records), held_out(), seen, tally)
+    def in_spans(tally: Tally, records: Iterable[T], against: Iterable[Any]) -> Spans:
+        seen = seen_in(against, tally)
+        for span in spans_of(records):
+            yield span.narrowed(unique(span.visit(), seen, tally))
 
-    return Stream(run, Tally("dedup"), records, against)
+    return Stream(run, Tally("dedup"), records, against, in_spans=None if name is None else in_spans)
 
 
 def split(

@@ -1,17 +1,23 @@
 """A `pyarrow.compute` expression as the predicate of `keep`."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyarrow import acero
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.arrow_types.casting import Misfit
-from flakemill.records.batching import Batch, first_non_record
-from flakemill.records.columns import table_of
+from flakemill.records.batching import Batch, batches, first_non_record
+from flakemill.records.columns import rows_of_chunk, table_of
+from flakemill.records.counts import Tally
+from flakemill.records.loops import Rows, joined, judged
 from flakemill.records.rows import Row
+from flakemill.records.spans import Spans
+from flakemill.records.stream import Stream, rows_of, spans_of
+
+T = TypeVar("T")
 
 
 class _Mentioned:
@@ -25,30 +31,52 @@ class _Mentioned:
         return is_numbered or re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", self._text) is not None
 
 
-def verdicts(batches: Iterable[list[Row]], expression: Any) -> Iterator[tuple[list[Row], bytes]]:
-    """Each batch with a byte for each row: 1 where the expression is true, 0 where it is false or null."""
+def kept_by(expression: Any, records: Iterable[T], tally: Tally, reason: str) -> Stream[T]:
+    """The records of which the expression is true, and not false or null."""
     wanted = _Mentioned(expression)
+
+    def run(tally: Tally, records: Iterable[T]) -> Rows:
+        judge, meters = _judge(expression), (tally.meter(), tally.meter("dropped", reason))
+        return joined(
+            judged(rows, judge(_table(rows, wanted), rows[0]), *meters) for rows in batches(rows_of(records))
+        )
+
+    def in_spans(tally: Tally, records: Iterable[T]) -> Spans:
+        judge, meters = _judge(expression), (tally.meter(), tally.meter("dropped", reason))
+        for span in spans_of(records):
+            flags = judge(rows_of_chunk(span.chunk, span.indices, wanted), span.row(span.indices[0]))
+            yield span.narrowed(judged(span.visit(), flags, *meters))
+
+    return Stream(run, tally, records, in_spans=in_spans)
+
+
+def _table(rows: list[Row], wanted: _Mentioned) -> Any:
+    if (place := first_non_record(rows)) >= 0:
+        kind = type(rows[place].value()).__name__
+        raise InvalidTypeError(f"{rows[place].place()} is {kind}, and an expression needs a dict of fields.")
+    try:
+        return table_of(Batch(rows), wanted)
+    except Misfit as misfit:
+        raise InvalidTypeError(
+            f"{rows[0].place()} and on: an expression cannot use the field {misfit.path!r}, as "
+            f"{misfit.problem}. Make the predicate a function."
+        ) from None
+
+
+def _judge(expression: Any) -> Callable[[Any, Row], bytes]:
+    """A function from an Arrow batch and its first row to a byte for each row."""
     known: dict[str, Any] = {}  # types from earlier batches, for a field that this one lacks
-    for rows in batches:
-        if (place := first_non_record(rows)) >= 0:
-            kind = type(rows[place].value()).__name__
-            raise InvalidTypeError(
-                f"{rows[place].place()} is {kind}, and an expression needs a dict of fields."
-            )
-        try:
-            table = table_of(Batch(rows), wanted)
-        except Misfit as misfit:
-            raise InvalidTypeError(
-                f"{rows[0].place()} and on: an expression cannot use the field {misfit.path!r}, as "
-                f"{misfit.problem}. Make the predicate a function."
-            ) from None
-        known |= {field.name: field.type for field in table.schema if field.type != pa.null()}
+
+    def judge(table: Any, first: Row) -> bytes:
+        known.update({field.name: field.type for field in table.schema if field.type != pa.null()})
         for name, kind in known.items():
             if name not in table.schema.names:
-                table = table.append_column(name, pa.nulls(len(rows), kind))
+                table = table.append_column(name, pa.nulls(len(table), kind))
             elif table.schema.field(name).type == pa.null():
-                table = table.set_column(table.schema.names.index(name), name, pa.nulls(len(rows), kind))
-        yield rows, _evaluate(expression, table, rows[0])
+                table = table.set_column(table.schema.names.index(name), name, pa.nulls(len(table), kind))
+        return _evaluate(expression, table, first)
+
+    return judge
 
 
 def _evaluate(expression: Any, table: Any, first: Row) -> bytes:
