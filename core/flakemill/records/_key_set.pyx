@@ -23,6 +23,11 @@ cdef extern from *:
     void prefetch "__builtin_prefetch" (const void* at) noexcept
 
 
+cdef enum:
+    AHEAD = 8  # rows
+    SHORT_KEY = 128  # bytes
+
+
 cdef struct Hash:
     uint64_t low
     uint64_t high
@@ -147,7 +152,12 @@ cdef class KeySet:
     def add_in_place(self, TextColumn column not None, Py_ssize_t index):
         if not 0 <= index < column.count:
             raise IndexError(index)
-        cdef int64_t start = column.start(index), end = column.start(index + 1)
+        cdef Py_ssize_t ahead = min(index + AHEAD, column.count - 1)
+        cdef int64_t start = column.start(ahead), end = column.start(ahead + 1)
+        # Hashing a short key twice takes less time than waiting for its slot.
+        if 0 <= start <= end <= min(column.size, start + SHORT_KEY):
+            prefetch(self.slots + (siphash(self.secrets, &column.data[start], end - start).low & self.mask))
+        start, end = column.start(index), column.start(index + 1)
         if not 0 <= start <= end <= column.size:
             raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
         return self.add_hash(siphash(self.secrets, &column.data[start], end - start))

@@ -13,6 +13,11 @@ from typing import Any
 from flakemill.records.origins import Origin
 from flakemill.records.rows import Chunk, Name, Number, Row, Source
 
+try:
+    from cython import Py_ssize_t  # compiled, a C integer
+except ImportError:
+    Py_ssize_t = int
+
 Rows = Generator[Row, None, None]
 _Value = float | str | None
 _Other = Origin | int | None  # the number is a packed origin
@@ -70,10 +75,13 @@ def joined(pieces: Iterable[Rows]) -> Rows:
         yield from piece
 
 
-def filled(lines: Iterable[bytes], part: Number, parts: Number, after: Number) -> Iterator[tuple[int, bytes]]:
+def filled(
+    lines: Iterable[bytes], part: Number, parts: Py_ssize_t, after: Py_ssize_t
+) -> Iterator[tuple[int, bytes]]:
     """Every `parts`th line that is not blank, from `part` on, with its number if that is past `after`."""
     line: bytes
-    to_skip = part
+    number: Py_ssize_t
+    to_skip: Py_ssize_t = part
     for number, line in enumerate(lines, 1):
         if line[0] == 0xEF:  # `cat` leaves the marks of the files that it joins
             line = line.removeprefix(BOM_UTF8)
@@ -115,8 +123,11 @@ def table_rows(chunk: Chunk, positions: Iterable[int], source: Source, passed: M
 
 def visiting(row: Row, positions: Sequence[int], indices: Iterable[int]) -> Rows:
     """Makes `row` each of these rows of its chunk in turn."""
+    first: Py_ssize_t = positions[0] if positions else 0
+    step: Py_ssize_t = positions.step if isinstance(positions, range) else 0  # indexing a range is slow
     for index in indices:
-        row.index, row.position, row.changes = index, positions[index], None
+        row.index, row.changes = index, None
+        row.position = first + step * row.index if step else positions[index]
         yield row
 
 
@@ -203,6 +214,7 @@ def unique(rows: Iterator[Row], seen: Seen, tally: Any) -> Rows:
     duplicate: Meter = tally.meter("dropped", "duplicate")
     excluded: Meter = tally.meter("dropped", "excluded")
     row: Row
+    first: Py_ssize_t
     for row in rows:
         first = seen.first_with_key_of(row)
         if first < 0:
@@ -215,6 +227,7 @@ def unique(rows: Iterator[Row], seen: Seen, tally: Any) -> Rows:
 def judged(rows: Iterable[Row], flags: bytes, passed: Meter, dropped: Meter) -> Rows:
     """The rows whose byte is not zero."""
     row: Row
+    place: Py_ssize_t
     for place, row in enumerate(rows):
         if flags[place]:
             passed.add(row)

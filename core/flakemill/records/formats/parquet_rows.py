@@ -146,6 +146,7 @@ def write_tables(file: BinaryIO, schema: Any, tables: Iterable[Any]) -> None:
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
         for group in _row_groups(conform_table(table, schema) for table in tables):
             writer.write_table(pa.Table.from_batches(group, schema).combine_chunks())
+            group.clear()  # before the next one is gathered
 
 
 def _row_groups(tables: Iterable[Any]) -> Iterator[list[Any]]:
