@@ -1,5 +1,6 @@
 """From a plan to results in the store: the toolchain, then sources, then the steps."""
 
+import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
@@ -95,7 +96,8 @@ def _realise(plan: Plan, derivations: list[str], settings: Settings) -> list[str
     nodes = plan["nodes"]
     stores.warn_of_ignored_builders(settings.builders)
     stores.take_from_caches(derivations, verbose=settings.verbose)
-    unbuilt = stores.unbuilt(*derivations)
+    waiting = stores.unbuilt(*derivations)
+    unbuilt = set(map(nix.name_of, waiting))
     flags = settings.flags(plan) + gpu.build_flags(plan, unbuilt, settings.builders)
     jobs = {drv: job for owner, node in nodes.items() for drv, job in jobs_of(owner, step_of(node)).items()}
     done = {drv for drv in jobs if nix.name_of(drv) not in unbuilt}
@@ -105,5 +107,8 @@ def _realise(plan: Plan, derivations: list[str], settings: Settings) -> list[str
         busy = {*built, *(job.owner for drv, job in jobs.items() if drv not in done)} or {*plan["targets"]}
         needed = [node for owner, node in nodes.items() if owner in busy or not node["step"]]
         provide_inputs(needed, only=unbuilt)
+    # Nix runs one job at a time unless told otherwise, and some parts of the core are a single module.
+    core = sorted(drv for drv in waiting if re.fullmatch("flakemill-.*-compiled", nix.name_of(drv)))
+    realise(core, {}, ["--option", "max-jobs", "auto", *flags], verbose=settings.verbose)
     realise(derivations, jobs, flags, done=done, verbose=settings.verbose)
     return built

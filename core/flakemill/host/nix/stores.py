@@ -116,6 +116,6 @@ def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> No
 
 @cache
 def unbuilt(*derivations: str) -> frozenset[str]:
-    """The names of all that is left to build for `derivations`."""
+    """The derivations that are left to build for these."""
     listed = _dry_run(derivations, ["--option", "substitute", "false"])
-    return frozenset(store_paths.name_of(path) for path in listed if path.endswith(".drv"))
+    return frozenset(path for path in listed if path.endswith(".drv"))
