@@ -128,3 +128,8 @@ def _unpack_array(dtype: str, shape: list[int], data: bytes) -> NDArray[Any]:
     array = np.frombuffer(data, dtype).reshape(shape)
     # Writable whatever the protocol was, as PyTorch warns about read-only arrays.
     return np.require(array, array.dtype.newbyteorder("="), ["WRITEABLE", "ALIGNED"])
+
+
+def state_of(value: Versioned) -> dict[str, Any]:
+    """What a pickle of it holds."""
+    return value._state()

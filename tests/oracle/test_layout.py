@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import namedtuple
 
 import pytest
 
@@ -85,3 +86,15 @@ def test_private_names_stay_in_their_folder():
         if list(module.parts[: len(owner(path))]) != owner(path)
     ]
     assert reaching == []
+
+
+def test_private_members_stay_in_their_folder():
+    defined, used = {}, set()
+    for module in MODULES:
+        text, folder = (PACKAGE / module).read_text(), module.parts[0]
+        for name in re.findall(r"(?:def |self\.|cls\.)(_[a-z]\w*)", text):
+            defined.setdefault(name, set()).add(folder)
+        code = re.sub(r"\bflakemill\.[\w.]+", "", text)
+        used |= {(folder, name) for name in re.findall(r"(?<!self)(?<!cls)\.(_[a-z]\w*)", code)}
+    defined = {name: folders for name, folders in defined.items() if name not in dir(namedtuple("Any", []))}
+    assert sorted((folder, name) for folder, name in used if folder not in defined.get(name, {folder})) == []

@@ -8,6 +8,7 @@ from typing import Any
 from flakemill.artifacts.tables import MASK, Ids, Record, Table, with_ids
 from flakemill.host.compare import value_text
 from flakemill.tokenizers import BaseTokenizer
+from flakemill.tokenizers.inspection import token_bytes
 
 _TOKENS = 160
 _CHARACTERS = 600
@@ -62,7 +63,7 @@ def pieces(ids: list[int], tokenizer: BaseTokenizer, mask: Any = None, *, comple
         if not decoder.getstate()[0]:
             whole.append({"text": "", "ids": [], "trained": None if mask is None else bool(mask[position])})
         whole[-1]["text"] += decoder.decode(
-            tokenizer._token_bytes(id_), complete and position == len(ids) - 1
+            token_bytes(tokenizer, id_), complete and position == len(ids) - 1
         )
         whole[-1]["ids"].append(id_)
     merged: list[dict[str, Any]] = []

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from flakemill._pickling import Versioned
+from flakemill._pickling import Versioned, state_of
 from flakemill._sequences import shared_length
 from flakemill.artifacts.tables import Ids
 from flakemill.errors import FlakemillError
@@ -70,7 +70,7 @@ def _tagged(value: Any) -> Any:
     if isinstance(value, list | tuple | deque):
         return [exact(member).decode() for member in value]
     if isinstance(value, Versioned):
-        return value._state()
+        return state_of(value)
     return {"\0": repr(bytes(value) if isinstance(value, _BYTES) else value)}
 
 
@@ -107,5 +107,5 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple | deque):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Versioned):
-        return same(a._state(), b._state())
+        return same(state_of(a), state_of(b))
     return bool(a == b or (a != a and b != b))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from flakemill.tokenizers import BaseTokenizer
+from flakemill.tokenizers.inspection import description, token_bytes
 
 _EXAMPLES = 8
 
@@ -16,19 +17,15 @@ def _ids_by_name(spec: dict[str, Any]) -> dict[str, int]:
 
 def _only_in(tokenizer: BaseTokenizer, own: dict[str, int], other: dict[str, int]) -> dict[str, Any]:
     ids = sorted(id_ for name, id_ in own.items() if name not in other)
-    examples = [tokenizer._token_bytes(id_).decode(errors="backslashreplace") for id_ in ids[:_EXAMPLES]]
+    examples = [token_bytes(tokenizer, id_).decode(errors="backslashreplace") for id_ in ids[:_EXAMPLES]]
     return {"count": len(ids), "examples": examples}
 
 
 def compare_tokenizers(a: BaseTokenizer, b: BaseTokenizer) -> dict[str, Any] | None:
     if a.fingerprint == b.fingerprint:
         return None
-    specs = a._spec(), b._spec()
-    left, right = map(_ids_by_name, specs)
-    first, second = (
-        spec | spec["model"] | tokenizer._settings._asdict()
-        for spec, tokenizer in zip(specs, (a, b), strict=True)
-    )
+    first, second = description(a), description(b)
+    left, right = _ids_by_name(first), _ids_by_name(second)
     return {
         "size": {"a": a.vocab_size, "b": b.vocab_size},
         "only_in_a": _only_in(a, left, right),
