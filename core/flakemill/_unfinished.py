@@ -35,7 +35,8 @@ class Mark:
     def give_up(self) -> None:
         """An error has ended the write. Only the way in which this process ends shows who caught it."""
         # A pool of threads catches errors by itself, and one of processes never runs `atexit`.
-        if self._path and threading.current_thread() is threading.main_thread():
+        in_main = threading.current_thread() is threading.main_thread()
+        if self._path and in_main and isinstance(sys.exception(), Exception):  # `sys.exit(0)` is no error
             atexit.register(_note_as_handled, self._path)
 
 

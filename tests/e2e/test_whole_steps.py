@@ -12,6 +12,8 @@ def rows(trouble):
     yield {"text": "a row"}
     if trouble == "killed":
         os.kill(os.getpid(), 9)
+    if trouble == "exited":
+        sys.exit(0)
     if trouble:
         raise ValueError("a bad row")
 
@@ -51,7 +53,9 @@ def build(project, commands, ok):
     return project.flakemill("build", "d", ok=ok).stderr
 
 
-@pytest.mark.parametrize("job", ["records killed", "records raised", "tokens killed", "threaded raised"])
+@pytest.mark.parametrize(
+    "job", ["records killed", "records raised", "tokens killed", "tokens exited", "threaded raised"]
+)
 def test_an_unfinished_writer_fails_the_step(project, job):
     said = build(project, f"python write.py {job} & wait", ok=False)
     assert "error: datasets.d.prepare.commands: `out/b." in said
@@ -59,8 +63,9 @@ def test_an_unfinished_writer_fails_the_step(project, job):
 
 
 def test_a_script_may_catch_a_writers_error(project, nonce):
-    said = build(project, f"python write.py caught raised # {nonce}", ok=True)
-    assert "writing `out/b.jsonl` failed, and the script carried on" in said
+    for _ in "built", "cached":
+        said = build(project, f"python write.py caught raised # {nonce}", ok=True)
+        assert "writing `out/b.jsonl` failed, and the script carried on" in said
     assert "carried on" not in build(project, f"python write.py retried raised # {nonce}", ok=True)
 
 

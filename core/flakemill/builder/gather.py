@@ -27,6 +27,7 @@ def gather(attributes: Attributes, out: Path) -> None:
         warnings = agree(out, files)
     for warning in warnings:
         log.say(f"warning: {parts[0]['name']}: {warning}")
+    warnings += [f"shard {name}: {it}" for name, part in manifests.items() for it in part.get("warnings", ())]
     origin = provenance(attributes)
     if (parts[0]["source"] or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
         origin["source"]["files"] = {part["source"]["file"]: part["source"]["hash"] for part in parts}

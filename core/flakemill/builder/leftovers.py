@@ -108,16 +108,18 @@ def require_whole(kept: Iterable[Path], survivors: Survivors, work: Path, option
     )
 
 
-def require_finished(marks: Path, work: Path, cache: Path, option: str) -> None:
-    """Fail if one of our writers did not finish, unless the script dealt with that. A cache is no loss."""
+def require_finished(marks: Path, work: Path, cache: Path, option: str) -> list[str]:
+    """Fail if one of our writers did not finish, or return a warning if the script caught its error."""
+    warnings = []
     for path, is_handled in _unfinished.marked(marks).items():
         name = os.path.relpath(path, work.resolve())
-        if path.is_relative_to(cache.resolve()):
+        if path.is_relative_to(cache.resolve()):  # which is no loss
             continue
         if not is_handled:
             raise BuildError(
                 f"{option}.commands: `{name}` was left unfinished, though the commands ended without an "
-                "error. The job that wrote it failed, or was killed, as happens when memory runs out. "
+                "error. The job that wrote it failed, exited early, or was killed for lack of memory. "
                 f"{_WAIT}, since a bare `wait` hides a failure. In Python, ask each worker for its result."
             )
-        log.say(f"warning: {option}.commands: writing `{name}` failed, and the script carried on without it.")
+        warnings.append(f"{option}.commands: writing `{name}` failed, and the script carried on without it.")
+    return warnings

@@ -83,7 +83,9 @@ def build(attributes: Attributes, out: Path) -> None:
     with ThreadPoolExecutor(1) as background:
         origin = background.submit(provenance, attributes)
         survivors = commands.run(spec["commands"], work, scratch, variables, option)
-    leftovers.require_finished(scratch / "unfinished", work, scratch / "cache", option)
+    warnings = leftovers.require_finished(scratch / "unfinished", work, scratch / "cache", option)
+    for warning in warnings:
+        log.say(f"warning: {warning}")
 
     wanted = spec["drop"] + ([] if configuration is None else [workspace.CONFIGURATION])
     kept = drop.select(wanted, work, workspace.made_since(work, given), option)
@@ -112,6 +114,7 @@ def build(attributes: Attributes, out: Path) -> None:
             "sandboxed": sandboxed,
             "files": files,
             "counts": total_counts(files),
+            **({"warnings": warnings} if warnings else {}),
             **accounts.of_step(
                 scratch / "counts", out, roots, lasting, is_shard="shard" in spec["variables"]
             ),
