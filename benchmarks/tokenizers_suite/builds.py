@@ -33,6 +33,8 @@ FAMILY_PEERS = ["tokenizers 1.0", "tokie", "gigatoken", "sentencepiece"]
 TRAINERS = ["gigatoken", "tokenizers 0.23"]
 NUMPY = "numpy==2.4.6"
 
+# All but that of a comparison for `qsort`, which does not compile without.
+NOEXCEPT = re.compile(r"(const void\* \w+, const void\* \w+\) noexcept)| noexcept\b")
 CYTHON_SUFFIXES = (".pyx", ".pxd", ".pxi", ".h")
 COMPILE_WITHOUT_GUARD = (
     "from flakemill.builder import cythonize as c; c.gil_checks = lambda code: []; c.main()"
@@ -70,8 +72,7 @@ def _built_by_nix() -> Build:
 def _built_without_noexcept(folder: Path) -> Build:
     """What Cython 3 makes of code written for 0.29, where no function was expected to raise."""
     package = Path(flakemill.__file__).parent
-    # The records' loops run as plain Python here, as no tokenizer needs them.
-    files = set(package.rglob("*")) - set(package.glob("records/**/*"))
+    files = [*package.glob("_native/*"), *package.glob("tokenizers/_native/*")]
     sources = sorted(path for path in files if path.suffix in CYTHON_SUFFIXES)
 
     def compile_copy(root: Path) -> None:
@@ -79,9 +80,7 @@ def _built_without_noexcept(folder: Path) -> Build:
             target = root / source.relative_to(package.parent)
             target.parent.mkdir(parents=True, exist_ok=True)
             (target.parent / "__init__.py").touch()
-            target.write_text(
-                re.sub(r" noexcept\b", "", source.read_text(encoding="utf-8")), encoding="utf-8"
-            )
+            target.write_text(NOEXCEPT.sub(r"\1", source.read_text(encoding="utf-8")), encoding="utf-8")
         (root / OURS / "__init__.py").touch()
         run_pinned(
             [sys.executable, "-c", COMPILE_WITHOUT_GUARD, "--root", root, *sorted(root.rglob("*.pyx"))]

@@ -6,6 +6,7 @@
 cdef enum:
     FAN = 8
     MAX_LEVELS = 12
+    IN_CACHE = 1 << 17  # symbols
 
 
 cdef struct Tree:
@@ -30,16 +31,32 @@ cdef inline void set_rank(Tree* tree, size_t at, uint32_t rank) noexcept nogil:
         rank = least(tree.levels[level] + at * FAN)
 
 
-cdef inline size_t leftmost(const Tree* tree, uint32_t rank) noexcept nogil:
-    cdef size_t at = 0, i
-    cdef uint64_t matches
+cdef inline uint64_t matches_in(const uint32_t* group, uint32_t rank) noexcept nogil:
+    cdef uint64_t matches = 0
+    cdef size_t i
+    for i in range(FAN):
+        matches |= <uint64_t>(group[i] == rank) << i
+    return matches
+
+
+cdef inline size_t leftmost(const Tree* tree, uint32_t rank, size_t at, int top, int bottom) noexcept nogil:
+    """The first place on the level `bottom` that has this rank, below the place `at` on the level `top`."""
     cdef int level
-    for level in range(tree.height - 2, -1, -1):
-        matches = 0
-        for i in range(FAN):
-            matches |= <uint64_t>(tree.levels[level][at * FAN + i] == rank) << i
-        at = at * FAN + lowest_bit(matches)
+    for level in range(top - 1, bottom - 1, -1):
+        at = at * FAN + lowest_bit(matches_in(tree.levels[level] + at * FAN, rank))
     return at
+
+
+cdef inline size_t next_group(const Tree* tree, uint32_t rank, size_t at) noexcept nogil:
+    """The start of the first group after that of `at` which has this rank, or 0."""
+    cdef uint64_t later
+    cdef int level
+    for level in range(1, tree.height - 1):
+        at //= FAN
+        later = matches_in(tree.levels[level] + at // FAN * FAN, rank) >> at % FAN >> 1
+        if later:
+            return leftmost(tree, rank, at + 1 + lowest_bit(later), level, 1) * FAN
+    return 0
 
 
 cdef Py_ssize_t merge_long(
@@ -85,7 +102,12 @@ cdef Py_ssize_t merge_in_tree(
 
     while level[0] != NO_ID:
         rank = level[0]
-        at = leftmost(&tree, rank)
+        at = leftmost(&tree, rank, 0, tree.height - 1, 0)
+        if count > IN_CACHE:  # ask early for what the next merge will most likely read
+            i = next_group(&tree, rank, at)
+            prefetch(tree.levels[0] + i)
+            prefetch(spans + i)
+            prefetch(ids + i)
         gone = at + spans[at]
         right = gone + spans[gone]
         spans[at] = spans[right - 1] = right - at
