@@ -3,7 +3,6 @@
 Both honour the user's mirrors, so a lock needs to hold names and hashes only.
 """
 
-import asyncio
 import os
 import shutil
 import subprocess
@@ -66,6 +65,8 @@ def _keep(download: Path, package: Package) -> None:
 
 
 def fetch_conda(package: Package) -> None:
+    import asyncio  # slow, and every build loads this module
+
     from rattler import Channel, Config
     from rattler.networking import Client
     from rattler.package_streaming import download_to_path
