@@ -17,6 +17,8 @@ from flakemill.builder import cythonize
 
 ROOT = Path(__file__).absolute().parents[1]
 COPY = ROOT / "build" / "sanitized"
+# These test the compiler's driver with its usual flags, and run none of the core.
+NOT_THE_CORE = "--ignore=tests/unit/builder/test_cythonize.py"
 
 
 def build() -> None:
@@ -66,7 +68,7 @@ def main() -> None:
     commands = {"the fuzzer": ["tools.fuzz", "--seconds", options.seconds, "--seed", options.seed]}
     if options.tests:
         # Capturing the descriptors would swallow the sanitizer's report.
-        commands["the unit tests"] = ["pytest", "-q", "--capture=sys", *options.tests]
+        commands["the unit tests"] = ["pytest", "-q", "--capture=sys", NOT_THE_CORE, *options.tests]
     failed = [
         name
         for name, arguments in commands.items()
