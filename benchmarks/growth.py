@@ -24,7 +24,7 @@ SHAPES = {
 _HOST = """
 from pathlib import Path
 from flakemill.host import nix
-from flakemill.host.build import holdings, last_build
+from flakemill.host.builds import holdings, last_build
 from flakemill.host.nix import stores
 from flakemill.host.project import flake, unseen_files
 plan = flake.plan(Path.cwd(), ["d0"])

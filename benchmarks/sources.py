@@ -24,7 +24,7 @@ FLAKE = """{
 }"""
 FETCH = """
 from pathlib import Path
-from flakemill.host.build.stages import fetch_missing
+from flakemill.host.builds.stages import fetch_missing
 from flakemill.host.project import flake
 fetch_missing(flake.plan(Path.cwd(), ["raw"])["nodes"]["datasets.raw"]["downloads"])
 """

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from flakemill.errors import FlakemillError as FlakemillError
 
 if TYPE_CHECKING:
-    from flakemill.artifacts import *  # noqa: F403
     from flakemill.curation import *  # noqa: F403
     from flakemill.loading import *  # noqa: F403
     from flakemill.records import *  # noqa: F403
+    from flakemill.results import *  # noqa: F403
     from flakemill.tokenizers import HAS_C_BACKEND as HAS_C_BACKEND
     from flakemill.tokenizers import BPETokenizer as BPETokenizer
     from flakemill.tokenizers import SimpleTokenizer as SimpleTokenizer
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from flakemill.tokens import *  # noqa: F403
 
 _EXPORTS = {
-    "artifacts": ("load",),
+    "results": ("load",),
     "curation": (
         "decontaminate",
         "keep_language",

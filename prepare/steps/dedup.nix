@@ -1,5 +1,5 @@
 # The option `dedup`: a sharded step that filters, and the stages that tell it which records are copies.
-# flakemill.builder.dedup does the work.
+# flakemill.corpus.dedup does the work.
 let
   inherit (builtins)
     attrNames
@@ -9,7 +9,7 @@ let
     ;
   inherit (import ../lib/sets.nix) setOf;
 
-  command = stage: "python -m flakemill.builder.dedup.shard ${stage}";
+  command = stage: "python -m flakemill.corpus.dedup.shard ${stage}";
 
   # A part goes through its keys in rounds of a fixed size, so their number only spreads the work.
   shardsForAPart = 4;
@@ -53,7 +53,7 @@ in
           // {
             inherit stage;
             name = "${name}-${stage}${suffix}";
-            module = "flakemill.builder.dedup.matching";
+            module = "flakemill.corpus.dedup.matching";
           }
         );
 

@@ -15,8 +15,8 @@ let
   inherit (import ../lib/sets.nix) fromNames;
   inherit (import ../lib/text.nix) lowerCase splitAt;
 
-  rules = builtins.fromJSON (builtins.readFile ../../core/flakemill/records/data_files.json);
-  compressions = builtins.fromJSON (builtins.readFile ../../core/flakemill/records/formats/compressions.json);
+  rules = builtins.fromJSON (builtins.readFile ../../core/flakemill/formats/data_files.json);
+  compressions = builtins.fromJSON (builtins.readFile ../../core/flakemill/formats/compressions.json);
   oneOf = patterns: "(${concatStringsSep "|" patterns})";
   fromGlob = replaceStrings [ "." "*" ] [ "[.]" "[^/]*" ];
   set = fromNames (_: true);

@@ -18,7 +18,7 @@ let
   inherit (import ../lib/sets.nix) fromNames;
 
   # The public API and builder/. Besides these, a step has the modules of the root package.
-  stepFolders = "_native|artifacts|builder|curation|loading|records|tokenizers|tokens";
+  stepFolders = "_native|builder|corpus|curation|formats|loading|records|results|tokenizers|tokens";
   sharedNative = "flakemill/_native";
 
   read = file: builtins.readFile (../../core + "/${file}");

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from flakemill.host.build.gpu import builder_features
+from flakemill.host.builds.gpu import builder_features
 from support import machines
 from support.machines import executable, files_of, holds, run, with_settings
 from support.project import CHECKOUT
 
-HOOK = CHECKOUT / "core/flakemill/host/build/gpu_hook.sh"
+HOOK = CHECKOUT / "core/flakemill/host/builds/gpu_hook.sh"
 
 LOOK = """
 import ctypes, glob, json, os

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from flakemill.host import health_checks, nix
+from flakemill.host import nix
+from flakemill.host.inspection import health_checks
 from support import machines
 from support.hub import Hub
 from support.machines import run, with_settings

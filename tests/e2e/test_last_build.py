@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from flakemill.host.build import last_build
-from flakemill.host.compare.root_causes import Tracer
+from flakemill.host.builds import last_build
+from flakemill.host.inspection.root_causes import Tracer
 
 VERSIONS = {f"package-{number}": "1.0" for number in range(40)}
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, TokenArray, TokenWriter
-from flakemill.artifacts.tables import Table
 from flakemill.cli.report import charts, lengths, page, samples, terminal, wording
 from flakemill.cli.report.facts import gather
-from flakemill.host.build.result_lookup import Located
+from flakemill.host.builds.result_lookup import Located
+from flakemill.results.tables import Table
 from support.results import make_result
 
 BYTES = BPETokenizer()

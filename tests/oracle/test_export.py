@@ -15,10 +15,10 @@ from markdown_it import MarkdownIt
 
 import flakemill as fm
 from flakemill._files import sha256_of
-from flakemill.artifacts.manifest import read_manifest, write_manifest
 from flakemill.host.handover import folder_check, subsets
 from flakemill.host.handover.export import export
 from flakemill.host.handover.story import Story
+from flakemill.results.manifest import read_manifest, write_manifest
 from support.project import CHECKOUT
 
 ROWS = [{"id": 2**60 + number, "text": f"row {number}"} for number in range(5)]

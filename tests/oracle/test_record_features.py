@@ -9,8 +9,8 @@ from datasets import Array2D, ClassLabel, Features, Image, Json, List, Value
 
 from flakemill import FlakemillError, keep, mix, read_records, split, write_records
 from flakemill._files import sha256_of
-from flakemill.artifacts.measure import measure
 from flakemill.builder.shard_schemas import agree
+from flakemill.results.measure import measure
 
 FEATURES = Features(
     label=ClassLabel(names=["calm", "rough"]),

@@ -2,8 +2,8 @@
 
 import hashlib
 
-from flakemill.artifacts.manifest import NAME, total_counts, write_manifest
-from flakemill.artifacts.measure import measure
+from flakemill.results.manifest import NAME, total_counts, write_manifest
+from flakemill.results.measure import measure
 
 
 def make_result(folder, files=None, **fields):

@@ -10,7 +10,7 @@ from typing import Any
 
 from flakemill import BPETokenizer, FlakemillError, TensorDataset, TokenArray
 from flakemill.errors import FormatError
-from flakemill.records.formats._long_lines import LineParser
+from flakemill.formats._long_lines import LineParser
 from flakemill.tokenizers import SimpleTokenizer, Tokenizer
 from flakemill.tokenizers._native import split
 from tools.fuzz.mutate import damaged, damaged_bytes

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import Manifest, entry_of
 from flakemill.records import counts, ledger
+from flakemill.results.manifest import Manifest, entry_of
 
 
 def of_step(

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from flakemill._sequences import listed
-from flakemill.artifacts import manifest
 from flakemill.builder.workspace import entries
 from flakemill.errors import BuildError
 from flakemill.records import ledger
+from flakemill.results import manifest
 
 _LISTED = 12
 _CHUNK = 1 << 20

@@ -4,11 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-from flakemill.artifacts import manifest
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash
 from flakemill.errors import BuildError
+from flakemill.results import manifest
 
 _LISTED = 8
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import read_manifest, total_counts, write_manifest
 from flakemill.builder import accounts, log
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
-from flakemill.records.formats.names import format_of
+from flakemill.formats.names import format_of
+from flakemill.results.manifest import read_manifest, total_counts, write_manifest
 
 
 def gather(attributes: Attributes, out: Path) -> None:

@@ -1,4 +1,4 @@
-"""What a step learns about GPUs. The pre-build hook (host/build/gpu_hook.sh) decides what it can reach."""
+"""What a step learns about GPUs. The pre-build hook (host/builds/gpu_hook.sh) decides what it can reach."""
 
 import runpy
 from importlib.util import find_spec

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import Manifest, content_digest, read_manifest, write_manifest
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash, sri
+from flakemill.results.manifest import Manifest, content_digest, read_manifest, write_manifest
 
 # What a result repeats of each step before it. A manifest of an earlier release may lack some.
 _STORY = ("flakemill", "uses", "commands", "env", "scripts", "pythonPath", "counts", "cleaning")

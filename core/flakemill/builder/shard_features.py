@@ -12,10 +12,10 @@ import pyarrow.json
 
 from flakemill.builder.card_features import features
 from flakemill.errors import FormatError
-from flakemill.records.arrow_types.casting import Misfit
-from flakemill.records.arrow_types.schemas import common_schema
-from flakemill.records.formats.compression import read_chunks
-from flakemill.records.formats.names import format_of
+from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.schemas import common_schema
+from flakemill.formats.compression import read_chunks
+from flakemill.formats.names import format_of
 
 NAME = ".huggingface.yaml"
 # `datasets` looks at this much of the first file. Reading all of a large result again would hold up the

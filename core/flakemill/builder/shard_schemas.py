@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flakemill._files import partial_beside
-from flakemill.artifacts.manifest import entry_of
 from flakemill.builder import shard_features
-from flakemill.records.arrow_types.casting import Misfit
-from flakemill.records.arrow_types.schemas import common_schema, lost_features
-from flakemill.records.formats.names import format_of
-from flakemill.records.formats.parquet_rows import write_tables
+from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.schemas import common_schema, lost_features
+from flakemill.formats.names import format_of
+from flakemill.formats.parquet_rows import write_tables
+from flakemill.results.manifest import entry_of
 
 
 def agree(out: Path, files: dict[str, dict[str, Any]]) -> list[str]:

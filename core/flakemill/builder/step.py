@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from flakemill import _unfinished
-from flakemill.artifacts.manifest import total_counts, write_manifest
-from flakemill.artifacts.measure import measure
-from flakemill.artifacts.pickles import refers_to_main
 from flakemill.builder import accounts, commands, drop, gpu, leftovers, log, sandbox, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.provenance import provenance
+from flakemill.results.manifest import total_counts, write_manifest
+from flakemill.results.measure import measure
+from flakemill.results.pickles import refers_to_main
 
 Spec = dict[str, Any]
 

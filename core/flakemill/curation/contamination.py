@@ -8,9 +8,9 @@ from flakemill._arguments import whole_number
 from flakemill.curation._native import kernels
 from flakemill.curation.scanning import check_arguments, checked, scan, strings_of
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.formats.names import warn
 from flakemill.records.batching import batches
 from flakemill.records.counts import Tally
-from flakemill.records.formats.names import warn
 from flakemill.records.loops import Rows
 from flakemill.records.origins import unpack
 from flakemill.records.stream import Stream, check_records, is_spent, rows_of

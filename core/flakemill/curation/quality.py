@@ -10,9 +10,9 @@ from flakemill._native.texts import read_batches
 from flakemill.curation._native import kernels
 from flakemill.curation.rules import Rules, choose_rules
 from flakemill.curation.scanning import check_arguments, scan
+from flakemill.formats.names import warn
 from flakemill.records.batching import batches
 from flakemill.records.counts import Tally
-from flakemill.records.formats.names import warn
 from flakemill.records.loops import Rows
 from flakemill.records.stream import Stream, rows_of
 

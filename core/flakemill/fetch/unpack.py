@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.records.formats.compression import COMPRESSIONS, compression_of, open_decompressed, read_chunks
+from flakemill.formats.compression import COMPRESSIONS, compression_of, open_decompressed, read_chunks
 
 # An archive may grow to the larger of these two. Each entry counts as a disk block besides its content.
 _ALWAYS_ALLOWED = 4 << 30

@@ -14,7 +14,7 @@ from flakemill._files import sha256_of
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError, FormatError
 from flakemill.fetch.transfer import Client, StatusError, UnavailableError, httpx, without_secrets
-from flakemill.records.formats.compression import read_chunks
+from flakemill.formats.compression import read_chunks
 
 _CONNECT_TIMEOUT = 8
 _ROUNDS = 3

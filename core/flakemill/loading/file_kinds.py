@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.records.formats.compression import open_decompressed
+from flakemill.formats.compression import open_decompressed
 
 HEAD_BYTES = 1 << 12
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")

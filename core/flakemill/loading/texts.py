@@ -7,9 +7,9 @@ from pathlib import Path
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
+from flakemill.formats.listing import data_files
+from flakemill.formats.names import Options, format_of
 from flakemill.loading.file_kinds import format_by_content, refuse_foreign
-from flakemill.records.formats.listing import data_files
-from flakemill.records.formats.names import Options, format_of
 from flakemill.records.reading import read_file
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import pyarrow as pa
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.arrow_types.from_python import array_of, inferred
-from flakemill.records.arrow_types.schemas import (
+from flakemill.formats.arrow_types.from_python import array_of, inferred
+from flakemill.formats.arrow_types.schemas import (
     common_schema,
     conform_table,
     features_of,
     table_from,
     with_features,
 )
-from flakemill.records.arrow_types.to_python import take
+from flakemill.formats.arrow_types.to_python import take
 from flakemill.records.batching import Batch, Group
 from flakemill.records.loops import indices_of
 from flakemill.records.rows import Chunk, Row

@@ -10,14 +10,14 @@ from typing import Literal, cast
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
+from flakemill.formats.columnar import read_columnar, read_tables
+from flakemill.formats.delimited import read_table
+from flakemill.formats.json_lines import read_json
+from flakemill.formats.listing import find_data, share
+from flakemill.formats.names import Options, Selection, format_of
+from flakemill.formats.partitions import DataFile
+from flakemill.formats.text import read_text
 from flakemill.records.counts import Tally
-from flakemill.records.formats.columnar import read_columnar, read_tables
-from flakemill.records.formats.delimited import read_table
-from flakemill.records.formats.json_lines import read_json
-from flakemill.records.formats.listing import find_data, share
-from flakemill.records.formats.names import Options, Selection, format_of
-from flakemill.records.formats.partitions import DataFile
-from flakemill.records.formats.text import read_text
 from flakemill.records.loops import Rows, file_rows, joined
 from flakemill.records.rows import Source
 from flakemill.records.spans import Span, Spans

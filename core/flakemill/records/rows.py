@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.records.arrow_types.to_python import Unreadable, is_nested, python_values
+from flakemill.formats.arrow_types.to_python import Unreadable, is_nested, python_values
 from flakemill.records.origins import Origin, describe_file, id_of, pack
 
 try:

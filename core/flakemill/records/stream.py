@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from flakemill.errors import InvalidTypeError
-from flakemill.records.arrow_types.to_python import in_chunks
+from flakemill.formats.arrow_types.to_python import in_chunks
+from flakemill.formats.names import warn
 from flakemill.records.counts import Entry, Tally
-from flakemill.records.formats.names import warn
 from flakemill.records.loops import Rows, latest, script_rows
 from flakemill.records.rows import Chunk, Row, Source
 from flakemill.records.spans import InSpans, Span, Spans

@@ -6,11 +6,11 @@ from typing import Any, BinaryIO
 
 from flakemill._files import StrPath, atomic_write
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.formats.compression import COMPRESSIONS, compressing
+from flakemill.formats.json_values import spelt, write_lines
+from flakemill.formats.names import format_of
 from flakemill.records.batching import is_record
 from flakemill.records.counts import Tally
-from flakemill.records.formats.compression import COMPRESSIONS, compressing
-from flakemill.records.formats.json_values import spelt, write_lines
-from flakemill.records.formats.names import format_of
 from flakemill.records.rows import Row
 from flakemill.records.stream import check_records, non_record_error, rows_of
 
@@ -38,7 +38,7 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
         if format == "jsonl":
             count = _write_lines(file, target, rows_of(records))
         else:
-            from flakemill.records.formats.parquet_rows import write_rows
+            from flakemill.formats.parquet_rows import write_rows
 
             count = write_rows(file, target, records, schema)
     Tally("write_records").add(count=count)

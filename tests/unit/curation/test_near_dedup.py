@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from flakemill import FlakemillError, near_dedup, read_records, write_records
 from flakemill._native import characters
 from flakemill._native.texts import read_batches
-from flakemill.builder.dedup import matching, segments, shard
+from flakemill.corpus.dedup import matching, segments, shard
 from flakemill.curation._native import kernels
 from flakemill.curation.duplicates import similarity
 from support.plain_curation import matching as reference

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 from flakemill import BPETokenizer, FlakemillError, TensorDataset, TokenArray, TokenWriter, write_records
-from flakemill.artifacts import pickles
-from flakemill.artifacts.measure import measure
 from flakemill.cli.report.comparison import print_differences
-from flakemill.host.compare.differences import compare
-from flakemill.records.formats import compression
+from flakemill.formats import compression
+from flakemill.host.inspection.differences import compare
+from flakemill.results import pickles
+from flakemill.results.measure import measure
 from support.results import make_result
 
 TEXTS = [f"the cat number {number} sat on a mat" for number in range(5000)]

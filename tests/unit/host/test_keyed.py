@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, write_records
-from flakemill.host.compare.differences import compare
+from flakemill.host.inspection.differences import compare
 
 ROWS = [{"id": n, "text": f"row {n}"} for n in range(6)]
 

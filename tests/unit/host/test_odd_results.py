@@ -10,7 +10,7 @@ import pickle
 import numpy as np
 import pytest
 
-from flakemill.host.compare.differences import compare
+from flakemill.host.inspection.differences import compare
 from support.results import make_result
 
 
@@ -82,7 +82,7 @@ ODD = [
 def inspected(tmp_path, make):
     pytest.importorskip("typer")
     from flakemill.cli.report import comparison, facts, page, terminal
-    from flakemill.host.build.result_lookup import Located
+    from flakemill.host.builds.result_lookup import Located
 
     for n in 1, 2:
         (tmp_path / f"{n}.pkl").write_bytes(make(n))
@@ -98,7 +98,7 @@ def inspected(tmp_path, make):
 
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_pickle_is_named_and_compared_by_its_bytes(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("flakemill.host.compare.pickle_trial._SECONDS", 1)
+    monkeypatch.setattr("flakemill.host.inspection.pickle_trial._SECONDS", 1)
     make, cause = HARD[name]
     file, report = inspected(tmp_path, make)
     assert cause in file["notes"][0]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from flakemill import read_records
 from flakemill.errors import FormatError
-from flakemill.records.formats._long_lines import LineParser
+from flakemill.formats._long_lines import LineParser
 
 # Plain runs around the 16 bytes of a step, between characters of every width and every escape.
 PIECES = st.integers(0, 35).map("x".__mul__) | st.sampled_from('"\\/\b\f\n\r\t\0\x7f\x80ÿĀ’猫\uffff🙂,}]')
@@ -75,7 +75,7 @@ def test_a_fault_in_a_long_line_is_reported_with_its_line(tmp_path, end, message
         list(read_records(tmp_path / "a.jsonl", encoding="utf-8"))
 
 
-@pytest.mark.parametrize("absent", [[], ["msgspec.json"], ["flakemill.records.formats._long_lines"]])
+@pytest.mark.parametrize("absent", [[], ["msgspec.json"], ["flakemill.formats._long_lines"]])
 def test_unusual_long_lines_are_still_read(tmp_path, monkeypatch, absent):
     for module in absent:
         monkeypatch.setitem(sys.modules, module, None)

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from flakemill import read_records, write_records
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
-from flakemill.records.formats import compression, delimited
+from flakemill.formats import compression, delimited
 from flakemill.records.reading import read_file
 
 pytestmark = pytest.mark.filterwarnings("error")

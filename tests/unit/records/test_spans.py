@@ -44,7 +44,7 @@ def test_both_ways_give_the_same_file_counts_and_ledger(tmp_path_factory, files,
             records = keep(dedup(records, key, against=against), pc.field("text") != "a", "a")
             assert has_spans(records)
             if not in_spans:
-                patch.setattr("flakemill.records.formats.parquet_rows.has_spans", lambda _: False)
+                patch.setattr("flakemill.formats.parquet_rows.has_spans", lambda _: False)
             write_records(out / "kept.parquet", records)
         manifest = accounts.of_step(out / "journals", out, {"dataset": str(folder)}, [], is_shard=True)
         return manifest, {file.name: file.read_bytes() for file in (out / "kept.parquet", *out.glob(NAME))}

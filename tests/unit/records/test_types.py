@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, dedup, keep, mix, read_records, split, write_records
+from flakemill.formats import parquet_rows
+from flakemill.formats.arrow_types import to_python
 from flakemill.records import rows
-from flakemill.records.arrow_types import to_python
-from flakemill.records.formats import parquet_rows
 from flakemill.records.operations.lookups import fields_read
 
 pytestmark = pytest.mark.filterwarnings("error")

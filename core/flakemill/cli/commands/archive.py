@@ -9,7 +9,7 @@ from flakemill._files import sha256_of
 from flakemill.cli import options
 from flakemill.cli.report.summary import size
 from flakemill.host import output
-from flakemill.host.build import stages
+from flakemill.host.builds import stages
 from flakemill.host.handover.archive import write_archive
 from flakemill.host.project import flake
 from flakemill.host.project.plan import only_target

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from flakemill.artifacts.manifest import read_manifest
 from flakemill.cli import options
 from flakemill.cli.report import summary
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.build import stages
+from flakemill.host.builds import stages
 from flakemill.host.handover import folder_check, plain_copy
 from flakemill.host.project import flake, source_overrides
+from flakemill.results.manifest import read_manifest
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
 

@@ -7,7 +7,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.host import output
-from flakemill.host.build import result_lookup
+from flakemill.host.builds import result_lookup
 
 
 def command(
@@ -34,7 +34,7 @@ def command(
     Example: flakemill diff ./result-old snli --key id
     """
     from flakemill.cli.report.comparison import print_differences, warnings_as_lines
-    from flakemill.host.compare.differences import compare
+    from flakemill.host.inspection.differences import compare
 
     first, second = result_lookup.locate([a, b], folder, toolchain, src or [])
     limit, inputs = records or (20 if key else 3), (first.inputs, second.inputs)

@@ -10,8 +10,9 @@ import typer
 from rich.text import Text
 
 from flakemill.cli import options
-from flakemill.host import health_checks, output
-from flakemill.host.build import gpu
+from flakemill.host import output
+from flakemill.host.builds import gpu
+from flakemill.host.inspection import health_checks
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
 _INDENT = " " * 20

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from flakemill.artifacts import manifest
 from flakemill.cli import options
 from flakemill.errors import InvalidValueError
 from flakemill.host import output
-from flakemill.host.build import result_lookup
+from flakemill.host.builds import result_lookup
+from flakemill.results import manifest
 
 _SHOWN = 20
 
@@ -35,8 +35,8 @@ def command(
     """
     from flakemill.cli.report.dropped_records import print_dropped, print_dropped_as_json
     from flakemill.cli.report.facts import require_readable
-    from flakemill.host.compare.dropped import Dropped
-    from flakemill.host.compare.step_inputs import BuiltStep
+    from flakemill.host.inspection.dropped import Dropped
+    from flakemill.host.inspection.step_inputs import BuiltStep
 
     (located,) = result_lookup.locate([target], folder, toolchain, src or [])
     if located.owner and not (located.path / manifest.NAME).is_file():

@@ -9,7 +9,7 @@ from flakemill.cli import options
 from flakemill.cli.report.summary import counted
 from flakemill.fetch import src_blocks
 from flakemill.host import nix, output
-from flakemill.host.build import stages
+from flakemill.host.builds import stages
 from flakemill.host.handover import folder_check
 from flakemill.host.handover.story import story_of
 from flakemill.host.project import flake, source_overrides

@@ -14,8 +14,8 @@ from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.summary import counted
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.build import freezing, last_build, stages
-from flakemill.host.compare.differences import compare
+from flakemill.host.builds import freezing, last_build, stages
+from flakemill.host.inspection.differences import compare
 from flakemill.host.project import flake, frozen_file
 from flakemill.host.project.frozen_file import Record
 from flakemill.host.project.plan import Node, Plan, is_stale

@@ -7,7 +7,8 @@ import typer
 
 from flakemill.cli import options
 from flakemill.cli.report.summary import size
-from flakemill.host import garbage, output
+from flakemill.host import output
+from flakemill.host.builds import garbage
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
 

@@ -8,7 +8,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.host import library, nix, output
-from flakemill.host.build import holdings
+from flakemill.host.builds import holdings
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
 from flakemill.host.toolchain import locked

@@ -9,7 +9,7 @@ from flakemill._files import atomic_write
 from flakemill.cli import options
 from flakemill.errors import InvalidValueError
 from flakemill.host import output
-from flakemill.host.build import result_lookup
+from flakemill.host.builds import result_lookup
 
 
 def command(

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from flakemill.artifacts.manifest import read_manifest
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.folder import report_on
 from flakemill.cli.report.summary import counted
 from flakemill.host import nix, output
-from flakemill.host.build import freezing, last_build, result_lookup, stages
-from flakemill.host.compare import second_build
-from flakemill.host.compare.differences import compare
+from flakemill.host.builds import freezing, last_build, result_lookup, stages
+from flakemill.host.inspection import second_build
+from flakemill.host.inspection.differences import compare
 from flakemill.host.project import flake, source_overrides
 from flakemill.host.project.plan import Node, Plan, step_of
+from flakemill.results.manifest import read_manifest
 
 USUAL_CAUSES = """The usual causes:
   - a shuffle, a sample or a split without a seed;

@@ -11,9 +11,9 @@ from flakemill._sequences import listed
 from flakemill.cli import options
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.build import last_build
-from flakemill.host.build.last_build import Snapshot
-from flakemill.host.compare.root_causes import Cause, Tracer, merged
+from flakemill.host.builds import last_build
+from flakemill.host.builds.last_build import Snapshot
+from flakemill.host.inspection.root_causes import Cause, Tracer, merged
 from flakemill.host.project import flake, git_files, source_overrides
 from flakemill.host.project.plan import Plan, is_stale
 

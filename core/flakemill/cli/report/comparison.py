@@ -13,8 +13,8 @@ from rich.text import Text
 from flakemill._sequences import first_of, listed, shared_length
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
-from flakemill.host.compare import value_text
-from flakemill.host.compare.keyed import CHANGES
+from flakemill.host.inspection import value_text
+from flakemill.host.inspection.keyed import CHANGES
 
 _FIELDS = 100
 _LISTED = 20

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.host import output
-from flakemill.host.compare import value_text
-from flakemill.host.compare.dropped import Dropped
+from flakemill.host.inspection import value_text
+from flakemill.host.inspection.dropped import Dropped
 
 _FIELDS = 12
 

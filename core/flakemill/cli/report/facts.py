@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from flakemill.artifacts.manifest import NAME, Manifest, content_digest, total_counts
 from flakemill.cli.report.lengths import Lengths
 from flakemill.cli.report.samples import samples
 from flakemill.errors import FlakemillError, FormatError
-from flakemill.host.build.result_lookup import Located
-from flakemill.host.compare import value_text
-from flakemill.host.compare.funnel import funnel
-from flakemill.host.compare.result import Result, content_of, counts_of
+from flakemill.host.builds.result_lookup import Located
+from flakemill.host.inspection import value_text
+from flakemill.host.inspection.funnel import funnel
+from flakemill.host.inspection.result import Result, content_of, counts_of
+from flakemill.results.manifest import NAME, Manifest, content_digest, total_counts
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from flakemill._files import sha256_of
-from flakemill.artifacts import manifest
 from flakemill.host import output
 from flakemill.host.handover import folder_check
+from flakemill.results import manifest
 
 
 def report_on(folder: Path, *, as_json: bool) -> bool:

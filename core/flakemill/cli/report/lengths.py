@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill.artifacts.tables import MASK, Ids, Table, with_ids
+from flakemill.results.tables import MASK, Ids, Table, with_ids
 from flakemill.tokens import TokenArray
 
 # Records have to be parsed, so only the first of them are measured.

@@ -5,8 +5,8 @@ import unicodedata
 from itertools import islice
 from typing import Any
 
-from flakemill.artifacts.tables import MASK, Ids, Record, Table, with_ids
-from flakemill.host.compare import value_text
+from flakemill.host.inspection import value_text
+from flakemill.results.tables import MASK, Ids, Record, Table, with_ids
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokenizers.inspection import token_bytes
 

@@ -1,9 +1,9 @@
 """The few lines that end a build."""
 
 from flakemill._sequences import first_of
-from flakemill.artifacts.manifest import Manifest
 from flakemill.builder import sandbox
 from flakemill.host import output
+from flakemill.results.manifest import Manifest
 
 _LISTED = 8
 

@@ -12,7 +12,7 @@ from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.cli.report.facts import Facts
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
-from flakemill.host.compare.value_text import clipped
+from flakemill.host.inspection.value_text import clipped
 
 _LISTED = 12
 _BAR = 40

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flakemill._sequences import first_of
 from flakemill.cli.report.summary import counted
-from flakemill.host.compare.funnel import Step, in_order_of_use
+from flakemill.host.inspection.funnel import Step, in_order_of_use
 
 Pin = dict[str, Any]
 

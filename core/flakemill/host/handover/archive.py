@@ -14,18 +14,18 @@ from urllib.parse import quote
 import zstandard
 
 from flakemill._files import sha256_of
-from flakemill.artifacts import manifest
 from flakemill.builder.narhash import nar_hash
 from flakemill.errors import BuildError
+from flakemill.formats.compression import compression_of
 from flakemill.host import nix
-from flakemill.host.build import holdings, stages
+from flakemill.host.builds import holdings, stages
 from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
 from flakemill.host.nix import rebuild_inputs, store_paths
 from flakemill.host.project import flake
 from flakemill.host.project.plan import Plan, step_of
 from flakemill.host.toolchain import locked
-from flakemill.records.formats.compression import compression_of
+from flakemill.results import manifest
 
 VERSION = 1
 INDEX, SEAL, EXPECTED = "archive.json", "archive.sha256", "expected.sha256"

@@ -13,9 +13,9 @@ from huggingface_hub import DatasetCardData
 from flakemill._sequences import first_of
 from flakemill.builder.card_features import features
 from flakemill.host import output
-from flakemill.host.compare.funnel import in_order_of_use
 from flakemill.host.handover.story import Story
 from flakemill.host.handover.subsets import DEFAULT, Subset
+from flakemill.host.inspection.funnel import in_order_of_use
 
 _LISTED = 40
 # The Hub refuses a card whose `license` it does not know.

@@ -6,24 +6,24 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from flakemill.artifacts import manifest, pickles
-from flakemill.artifacts.measure import measure
-from flakemill.artifacts.tables import open_content
 from flakemill.builder.workspace import link_files
 from flakemill.errors import FlakemillError, FormatError, MissingFileError
+from flakemill.formats.listing import find_data
+from flakemill.formats.names import format_of, plain_name
+from flakemill.formats.partitions import DataFile
+from flakemill.formats.splits import split_of
 from flakemill.host import output
-from flakemill.host.compare.result import Result
 from flakemill.host.handover import card, folder_check
 from flakemill.host.handover.pickled_tables import unpickle, write_columns
 from flakemill.host.handover.plain_copy import copy_out
 from flakemill.host.handover.replacing import replace_folder, scratch_beside
 from flakemill.host.handover.story import Story
 from flakemill.host.handover.subsets import Subset, Table, topic_of, write_subsets
+from flakemill.host.inspection.result import Result
 from flakemill.records import read_records, write_records
-from flakemill.records.formats.listing import find_data
-from flakemill.records.formats.names import format_of, plain_name
-from flakemill.records.formats.partitions import DataFile
-from flakemill.records.formats.splits import split_of
+from flakemill.results import manifest, pickles
+from flakemill.results.measure import measure
+from flakemill.results.tables import open_content
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import BIN, token_prefixes
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flakemill._files import sha256_of
-from flakemill.artifacts import manifest
-from flakemill.artifacts.checked import followed
 from flakemill.errors import BuildError, FlakemillError
+from flakemill.results import manifest
+from flakemill.results.checked import followed
 
 # What Git and the Hub's client add to a dataset on its way.
 _TRANSPORT = (".git/", ".gitattributes/", ".cache/huggingface/")

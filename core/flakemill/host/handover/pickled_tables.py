@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from flakemill.artifacts.pickles import open_pickle
-from flakemill.artifacts.tables import parts
 from flakemill.errors import FlakemillError
-from flakemill.host.compare.pickle_trial import require_tame
+from flakemill.host.inspection.pickle_trial import require_tame
 from flakemill.loading import TensorDataset
+from flakemill.results.pickles import open_pickle
+from flakemill.results.tables import parts
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens import TokenArray
 

@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from flakemill.artifacts.checked import followed
 from flakemill.host import nix
 from flakemill.host.handover.folder_check import require_replaceable
 from flakemill.host.handover.replacing import replace_folder, scratch_beside
+from flakemill.results.checked import followed
 
 
 def copy_out(source: Path, target: Path) -> None:

@@ -9,12 +9,12 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.hf_api import RepoFile
 
 from flakemill._files import sha256_of
-from flakemill.artifacts import manifest
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError, FlakemillError, InvalidValueError
 from flakemill.fetch import src_blocks
 from flakemill.fetch.transfer import without_secrets
 from flakemill.host import output
+from flakemill.results import manifest
 
 
 def check_name(repository: str) -> None:

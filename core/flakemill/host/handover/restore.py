@@ -8,7 +8,7 @@ from pathlib import Path
 from flakemill.errors import BuildError, FormatError, MissingFileError
 from flakemill.fetch.unpack import unpack
 from flakemill.host import nix
-from flakemill.host.build.last_build import project_state
+from flakemill.host.builds.last_build import project_state
 from flakemill.host.handover import archive
 from flakemill.host.handover.archive import Index
 from flakemill.host.handover.replacing import replace_folder, scratch_beside

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flakemill.artifacts.manifest import NAME, Manifest, read_manifest
 from flakemill.builder.narhash import nar_hash
 from flakemill.host import nix
 from flakemill.host.project import git_files
 from flakemill.host.project.plan import Node, Plan
+from flakemill.results.manifest import NAME, Manifest, read_manifest
 
 
 class Story(NamedTuple):

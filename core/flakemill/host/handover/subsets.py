@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flakemill.errors import FormatError
+from flakemill.formats.arrow_types.casting import Misfit, as_list, list_of
+from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features
+from flakemill.formats.columnar import open_parquet
+from flakemill.formats.parquet_rows import write_tables
+from flakemill.formats.splits import USUAL_SPLITS
 from flakemill.host import output
-from flakemill.records.arrow_types.casting import Misfit, as_list, list_of
-from flakemill.records.arrow_types.schemas import common_schema, conform_table, lost_features
-from flakemill.records.formats.columnar import open_parquet
-from flakemill.records.formats.parquet_rows import write_tables
-from flakemill.records.formats.splits import USUAL_SPLITS
 
 DEFAULT = "default"
 FILE_BYTES = 500_000_000  # before compression, as `datasets` counts it

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import acero
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.casting import Misfit
 from flakemill.records.batching import Batch, batches, first_non_record
 from flakemill.records.columns import rows_of_chunk, table_of
 from flakemill.records.counts import Tally

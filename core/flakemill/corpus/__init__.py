@@ -1,0 +1,1 @@
+"""Operations that look across shards."""

@@ -1,0 +1,182 @@
+"""Parquet and Arrow files."""
+
+import base64
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from flakemill.errors import FormatError
+from flakemill.formats.arrow_types.to_python import Unreadable, check_names, in_chunks, rows_in_a_chunk, take
+from flakemill.formats.compression import compression_of, read_chunks
+from flakemill.formats.names import Options, Selection
+from flakemill.records.rows import Chunk
+from flakemill.records.stream import Record
+
+
+def read_columnar(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
+    for positions, table in _selected(path, options, selection):
+        chunk = Chunk(table)
+        for row in _readable(path, options, positions, chunk):
+            yield positions[row], {name: chunk.columns[name][row] for name in chunk.names}
+
+
+def read_tables(
+    path: Path, options: Options, selection: Selection, partition: Record
+) -> Iterator[tuple[Sequence[int], Chunk]]:
+    """The selected rows with their numbers, after a chunk with no rows that tells the schema."""
+    import pyarrow as pa
+
+    for positions, table in _selected(path, options, selection):
+        for name, value in partition.items():
+            if name not in table.schema.names:
+                constant = pa.scalar(value, pa.int64() if isinstance(value, int) else pa.string())
+                table = table.append_column(name, pa.repeat(constant, table.num_rows))
+        chunk = Chunk(table)
+        rows = list(_readable(path, options, positions, chunk)) if options.skipped else positions
+        if len(rows) == len(positions):
+            yield positions, chunk
+        elif rows:
+            yield [positions[row] for row in rows], Chunk(take(table, list(rows)))
+
+
+def _readable(path: Path, options: Options, positions: Sequence[int], chunk: Chunk) -> Iterator[int]:
+    faults = {
+        row: value
+        for name in reversed(chunk.names)
+        if Unreadable in map(type, chunk.column(name))
+        for row, value in enumerate(chunk.column(name))
+        if type(value) is Unreadable
+    }
+    for row, position in enumerate(positions):
+        if row in faults:
+            options.reject(
+                f"{path}, row {position}", "bad value", f"it cannot be read ({faults[row]}).", position
+            )
+        else:
+            yield row
+
+
+def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tuple[range, Any]]:
+    import pyarrow as pa
+
+    with _uncompressed(path) as file:
+        head = file.read(64)
+        if not head:
+            return
+        if head.startswith(b"version https://git-lfs"):
+            raise FormatError(f"{path} is a Git LFS pointer. Fetch the data with `git lfs pull`.")
+        file.seek(0)
+        try:
+            is_parquet = options.format == "parquet"
+            schema, tables = open_parquet(file, selection.after) if is_parquet else _open_arrow(file, head)
+            check_names(schema, path)
+            if is_parquet:
+                schema, tables = _with_index(file, schema, tables)
+            yield (
+                range(0),
+                pa.RecordBatch.from_arrays([pa.nulls(0, it) for it in schema.types], schema=schema),
+            )
+            for start, table in tables:
+                first = max(start, selection.after)
+                first += (selection.part - first) % selection.parts
+                positions = range(first + 1, start + table.num_rows + 1, selection.parts)
+                if len(positions) == table.num_rows:
+                    yield positions, table
+                elif positions:
+                    yield positions, take(table, [position - 1 - start for position in positions])
+        except (pa.ArrowException, OSError) as error:
+            raise FormatError(
+                f"{path} is damaged, or is not {str(options.format).title()}: {error}"
+            ) from None
+
+
+def _with_index(file: IO[bytes], schema: Any, tables: Iterator[tuple[int, Any]]) -> tuple[Any, Any]:
+    """After `set_index("id")`, pandas keeps ids that count evenly in its metadata, and in no column."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with suppress(ValueError):  # metadata that is no JSON
+        match schema.pandas_metadata:
+            case {"index_columns": [{"name": str(name), "start": int(a), "stop": int(b), "step": int(step)}]}:
+                ids, field = range(a, b, step), pa.field(name, pa.int64())
+                # A program that took out rows may have left the metadata as it was.
+                if name not in schema.names and len(ids) == pq.read_metadata(file).num_rows:
+                    return schema.append(field), (
+                        (at, table.append_column(field, pa.array(ids[at : at + len(table)], pa.int64())))
+                        for at, table in tables
+                    )
+    return schema, tables
+
+
+@contextmanager
+def _uncompressed(path: Path) -> Iterator[IO[bytes]]:
+    if compression_of(path) is None:
+        with path.open("rb") as file:
+            yield file
+    else:  # both formats are read from their end
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(read_chunks(path))
+            copy.seek(0)
+            yield copy
+
+
+def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, Any]]]:
+    import pyarrow.parquet as pq
+
+    # With a buffer, a large row group is read page by page instead of whole.
+    parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+
+    _check_footer(parquet)
+
+    def tables() -> Iterator[tuple[int, Any]]:
+        start = 0
+        for number in range(parquet.num_row_groups):
+            group = parquet.metadata.row_group(number)
+            if start + group.num_rows <= after:
+                start += group.num_rows
+                continue
+            rows, end = rows_in_a_chunk(group.num_rows, group.total_byte_size), start + group.num_rows
+            for table in parquet.iter_batches(rows, row_groups=[number], use_threads=False):
+                yield start, table
+                start += table.num_rows
+            if start != end:  # no checksum covers the headers of pages
+                raise OSError(f"row group {number} does not have the {group.num_rows:,} rows that it states")
+
+    return parquet.schema_arrow, tables()
+
+
+def _check_footer(parquet: Any) -> None:
+    """No checksum covers it, but PyArrow writes the columns and the number of rows twice."""
+    import pyarrow as pa
+
+    stored = (parquet.metadata.metadata or {}).get(b"ARROW:schema")
+    if not stored or not (parquet.metadata.created_by or "").startswith("parquet-cpp-arrow"):
+        return
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    if sum(group.num_rows for group in groups) != parquet.metadata.num_rows:
+        raise OSError("its two counts of the rows disagree")
+    try:
+        written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+        is_same = written.names == parquet.schema_arrow.names
+    except ValueError:
+        is_same = False
+    types = zip(written.types, parquet.schema_arrow.types, strict=True) if is_same else ()
+    if not is_same or any(pa.types.is_string(one) and pa.types.is_binary(other) for one, other in types):
+        raise OSError("its two descriptions of the columns disagree")
+
+
+def _open_arrow(file: IO[bytes], head: bytes) -> tuple[Any, Iterator[tuple[int, Any]]]:
+    import pyarrow as pa
+
+    def checked(table: Any) -> Any:
+        table.validate(full=True)
+        return table
+
+    if head.startswith(b"ARROW1"):
+        reader = pa.ipc.open_file(file)
+        tables = map(reader.get_batch, range(reader.num_record_batches))
+    else:  # the stream format, which `datasets` saves
+        tables = reader = pa.ipc.open_stream(file)
+    return reader.schema, in_chunks(map(checked, tables))

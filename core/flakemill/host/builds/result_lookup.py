@@ -1,0 +1,122 @@
+"""From a NAME or a PATH on the command line to a result on disk. Nothing is built."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import typer
+
+from flakemill.errors import BuildError, MissingFileError
+from flakemill.host import nix, output
+from flakemill.host.builds import last_build
+from flakemill.host.project import flake, source_overrides
+from flakemill.host.project.plan import Source, is_stale, only_target, step_of
+from flakemill.results import manifest
+
+_NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
+# A training's configuration, as opposed to a mistyped file name.
+_ENTRY = re.compile(
+    r"[A-Za-z0-9_-]+\.(?!(pkl|pickle|bin|idx|jsonl?|parquet|arrow|csv|tsv|txt)$)[A-Za-z0-9_-]+"
+)
+
+
+@dataclass
+class Located:
+    path: Path
+    owner: str | None = None
+    source: Source | None = None  # as the flake declares it
+    inputs: list[Path] = field(default_factory=list)
+    steps: dict[str, str] = field(default_factory=dict)  # the derivation behind each result's store path
+    frozen: dict[str, bool] | None = None  # with whether it is `stale`
+
+
+def _is_name(argument: str, folder: Path) -> bool:
+    """A word is a path if there is such a file, unless the flake declares it too: `./word` is the path."""
+    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+        return False
+    path = Path(argument)
+    if not os.path.lexists(path):
+        return True
+    if path.is_symlink() or not path.is_dir():
+        return False
+    try:
+        declared = flake.listing(flake.find_root(folder))["nodes"]
+    except (MissingFileError, BuildError):
+        return False
+    return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))
+
+
+def is_sent_folder(argument: str, folder: Path) -> bool:
+    """Whether `verify` was given a folder. A word is one only if it names a folder with a manifest."""
+    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+        return True
+    return Path(argument, manifest.NAME).is_file() and not _is_name(argument, folder)
+
+
+def _at_path(argument: str) -> Located:
+    path = Path(argument)
+    real = os.path.realpath(path)
+    if not path.exists() and real.startswith("/nix/store/"):
+        path = nix.real_path(real)
+    if not path.exists():
+        raise MissingFileError(f"{argument} does not exist. Give the name of a dataset, or a result's path.")
+    return Located(path)
+
+
+def _built(
+    name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
+) -> Located:
+    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
+    owner = only_target(plan, name)
+    paths = {other: node["path"] for other, node in plan["nodes"].items()}
+    absent = nix.missing(paths.values())
+    build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
+    source = plan["nodes"][owner]["src"]
+    for other, node in plan["nodes"].items():
+        if is_stale(node):
+            output.warning(
+                f"{other} is frozen, and its inputs have changed since. See `flakemill why {name}`."
+            )
+        elif node.get("frozen") and other == owner:
+            output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
+    if paths[owner] in absent:
+        # With --src or --toolchain, one particular result is meant.
+        record = None if sources or toolchain else last_build.recall(root, owner)
+        paths = {other: node["path"] for other, node in record["nodes"].items()} if record else paths
+        absent, source = nix.missing(paths.values()), None
+        if (last := paths[owner]) in absent:
+            raise MissingFileError(f"{owner} is not built. Run `{build}` first.")
+        output.note(
+            f"{owner} is not built as the flake now declares it, so this is the result last built: {last}"
+        )
+    inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
+    steps = {it["path"]: step_of(it)["derivation"] for it in plan["nodes"].values() if not is_stale(it)}
+    frozen = {"stale": is_stale(plan["nodes"][owner])} if plan["nodes"][owner].get("frozen") else None
+    return Located(nix.real_path(paths[owner]), owner, source, inputs, steps, frozen)
+
+
+def locate(
+    arguments: Sequence[str], folder: Path, toolchain: str | None, src: Sequence[str]
+) -> list[Located]:
+    names = [argument for argument in dict.fromkeys(arguments) if _is_name(argument, folder)]
+    if not names:
+        if src or toolchain:
+            raise typer.BadParameter(
+                "it goes with a dataset's name, not a path.", param_hint="--src, --toolchain"
+            )
+        return [_at_path(argument) for argument in arguments]
+    try:
+        root = flake.find_root(folder)
+    except MissingFileError as error:
+        raise MissingFileError(f"There is no file {names[0]}, so it is taken for a name. {error}") from None
+    sources = source_overrides.parse(src, names)
+    flags = [part for name, path in sources.items() for part in ("--src", f"{name}={path}")]
+    flags += ["--toolchain", toolchain] if toolchain else []
+    flags += [] if folder == Path() else ["--flake", str(folder)]
+    return [
+        _built(argument, root, toolchain, sources, flags) if argument in names else _at_path(argument)
+        for argument in arguments
+    ]

@@ -1,0 +1,112 @@
+"""The steps that led to a result, and the files that each read, as their derivations name them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from flakemill.host import nix
+from flakemill.host.nix import derivations, store_paths
+from flakemill.results import manifest
+from flakemill.results.checked import followed
+
+_STORE = "/nix/store/"
+
+
+@dataclass
+class BuiltStep:
+    folder: Path
+    derivation: str | None  # None for a copy of a result, which does not say where its inputs lie
+    planned: Mapping[str, str]  # derivations by store path, which for a frozen result are not its own
+
+    @classmethod
+    def at(cls, folder: Path, planned: Mapping[str, str]) -> "BuiltStep":
+        _, inside, name = str(folder.resolve()).partition(_STORE)
+        derivation = planned.get(_STORE + name)
+        if derivation is None and inside and "/" not in name and not nix.missing([_STORE + name]):
+            derivation = store_paths.query("deriver", [_STORE + name])[0]
+        return cls(
+            folder, derivation if derivation and nix.real_path(derivation).is_file() else None, planned
+        )
+
+    @cached_property
+    def manifest(self) -> manifest.Manifest:
+        return manifest.read_manifest(self.folder)
+
+    @cached_property
+    def _attributes(self) -> dict[str, Any]:
+        return derivations.attributes(self.derivation) if self.derivation else {}
+
+    @cached_property
+    def _makers(self) -> dict[str, list[str]]:
+        """The derivations of its inputs by name, which spares reading those of all the shards."""
+        makers: dict[str, list[str]] = {}
+        for path in derivations.read(self.derivation).derivations if self.derivation else ():
+            makers.setdefault(nix.name_of(path), []).append(path)
+        return makers
+
+    @cached_property
+    def _whole_source(self) -> dict[str, Any] | None:
+        """One that is split by file exists only as the links of the shards."""
+        source: dict[str, Any] | None = self._attributes.get("source")
+        if source and not source["folder"]:
+            parts = (
+                self._input(shard)._attributes["source"]
+                for shard in self._attributes.get("shards", {}).values()
+            )
+            return source | {
+                "links": {name: path for part in parts for name, path in part.get("links", {}).items()}
+            }
+        return source
+
+    def _input(self, path: str) -> "BuiltStep":
+        makers = self._makers.get(nix.name_of(path), ())
+        maker = next((maker for maker in makers if path in derivations.read(maker).outputs), None)
+        return BuiltStep(nix.real_path(path), self.planned.get(path, maker), self.planned)
+
+    def before(self) -> Iterator["BuiltStep"]:
+        """The results that it read, as far as the store still holds them."""
+        for item in self._attributes.get("source"), *self._attributes.get("inputs", {}).values():
+            if item and item["folder"] and item["pin"]["form"] == "from" and "declared" not in item["pin"]:
+                step = self._input(item["folder"])
+                if followed(step.folder / manifest.NAME).is_file():
+                    yield step
+
+    def file(self, name: str, shard: str | None) -> Path | None:
+        """Where the file lies that its ledger calls `name`, if that is known and it is still there."""
+        root, _, rest = name.partition("/")
+        shards = self._attributes.get("shards", {})
+        attributes = self._input(shards[shard])._attributes if shard in shards else self._attributes
+        places: list[Path | None] = []
+        if root == "work":
+            scripts = attributes.get("spec", {}).get("scripts")
+            own = self.folder / "shards" / shard if shard else self.folder
+            places = [own / rest, nix.real_path(scripts) / rest if scripts else None]
+        elif root == "inputs":
+            dataset, _, rest = rest.partition("/")
+            places = [_inside(attributes.get("inputs", {}).get(dataset), rest)]
+        else:
+            places = [_inside(attributes.get("source") if root == "dataset" else self._whole_source, rest)]
+        is_inside = ".." not in Path(rest).parts and not Path(rest).is_absolute()
+        return next(
+            (followed(path) for path in places if path and is_inside and followed(path).is_file()), None
+        )
+
+
+def _inside(source: dict[str, Any] | None, name: str) -> Path | None:
+    if source and name in source.get("links", ()):
+        return nix.real_path(source["links"][name])
+    return nix.real_path(source["folder"]) / name if source and source["folder"] else None
+
+
+def steps_to(last: BuiltStep) -> dict[str, BuiltStep]:
+    """It and all that led to it, by the names in their manifests."""
+    found: dict[str, BuiltStep] = {}
+    waiting = [last]
+    while waiting:
+        step = waiting.pop()
+        if (name := str(step.manifest.get("name")).removeprefix("datasets.")) not in found:
+            found[name] = step
+            waiting += step.before()
+    return found
