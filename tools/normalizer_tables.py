@@ -1,4 +1,4 @@
-"""Writes core/flakemill/tokenizers/normalizing/properties.py by asking `tokenizers` 0.2x.
+"""Writes core/flakemill/tokenizers/_native/properties.py by asking `tokenizers` 0.2x.
 
 Run it from the repository's root as `python -m tools.normalizer_tables`. Each of that library's normalisers
 has its own version of Unicode, so each is asked about every character.
@@ -15,7 +15,7 @@ from tokenizers import normalizers, pre_tokenizers
 from tools.charsmap import compile_charsmap
 from tools.unicode_classes import CHARACTERS, table
 
-TARGET = Path("core/flakemill/tokenizers/normalizing/properties.py")
+TARGET = Path("core/flakemill/tokenizers/_native/properties.py")
 HEADER = f'''\
 """What tokenizers {tokenizers.__version__} knows of each character. Written by tools/normalizer_tables.py."""
 

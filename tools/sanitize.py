@@ -45,7 +45,6 @@ def runtime(name: str) -> str:
 def environment() -> dict[str, str]:
     return os.environ | {
         "PYTHONPATH": os.pathsep.join([str(COPY), str(ROOT / "tests")]),
-        "FLAKEMILL_REQUIRE_CORE": "1",
         # The sanitizer has to find C++'s `throw` when it starts, or Arrow's first exception aborts.
         "LD_PRELOAD": f"{runtime('libasan.so')} {runtime('libstdc++.so')}",
         # Python never frees everything, and its own allocator would hide a small object's bounds.

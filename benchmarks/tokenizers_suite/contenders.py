@@ -65,8 +65,6 @@ class Flakemill(Contender):
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        if not self.library.HAS_C_BACKEND:
-            raise SystemExit("flakemill's core is not compiled")
         self.reader, self.trainable = self.library.Tokenizer, self.library.BPETokenizer  # loaded on first use
 
     def load(self, path: str) -> Any:

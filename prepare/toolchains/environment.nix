@@ -25,7 +25,6 @@ let
       PYTHONPATH = concatStringsSep ":" (map (package: "${package}/site-packages") packages ++ provider.libraries);
       CC = provider.cc;
       FLAKEMILL_CYTHON_VERSION = lock.cython.version;
-      FLAKEMILL_REQUIRE_CORE = "1";
       # Root, or the owner of a private store, could otherwise write into the store.
       PYTHONDONTWRITEBYTECODE = "1";
       PYTHONNOUSERSITE = "1";

@@ -8,7 +8,8 @@ import pytest
 from tokenizers import normalizers
 
 from flakemill._native.unicode import points
-from flakemill.tokenizers.normalizing import charsmap, properties, rules
+from flakemill.tokenizers._native import properties
+from flakemill.tokenizers.normalizing import charsmap, rules
 from support.project import CHECKOUT
 from support.stand_ins import t5_charsmap
 from support.tricky_text import FRAGMENTS

@@ -6,8 +6,8 @@ import pytest
 import tokenizers
 
 from flakemill.tokenizers._native import split
+from flakemill.tokenizers._native.alphabet import spell
 from flakemill.tokenizers.engines import patterns
-from flakemill.tokenizers.engines.alphabet import spell
 from support.vocabularies import long_text
 
 

@@ -5,10 +5,10 @@ from random import Random
 from flakemill import FlakemillError
 from flakemill._native import characters
 from flakemill.tokenizers._native import split
+from flakemill.tokenizers._native.alphabet import BYTE_TOKENS
 from flakemill.tokenizers._native.encoder import Encoder
 from flakemill.tokenizers._native.trainer import Trainer
 from flakemill.tokenizers.engines import reference
-from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
 
 ATOMS = [*"aeZ19 \n\r\t'.<\0\x85\xa0é²ſж٣猫\u3000\u0301🙂\U0010ffff", "'s", "'LL", "'re", " the", "\r\n"]
 ATOMS += [*"/Жの・▁\u200d\u0323\u094d\U0001d165"]

@@ -2,25 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import update_wrapper
+from typing import Any, Literal, TypeVar, cast, overload
 
 from flakemill._arguments import checked_text, thread_count
 from flakemill._files import StrPath
 from flakemill._pickling import Versioned
+from flakemill._warnings import Once
 from flakemill.errors import InvalidValueError
-from flakemill.tokenizers.chat.template_files import DEFAULT, all_templates
-from flakemill.tokenizers.engines.backend import compiled_encode
+from flakemill.tokenizers._native import encoder
+from flakemill.tokenizers.engines.inputs import checked_ids
 from flakemill.tokenizers.engines.interface import Batch, Engine, Frame
 from flakemill.tokenizers.files import config
 from flakemill.tokenizers.files.spec import Settings, Spec
-from flakemill.tokenizers.inputs import checked_ids
-from flakemill.tokenizers.notices import Once
+from flakemill.tokenizers.files.template_files import DEFAULT, all_templates
 from flakemill.tokenizers.prompt import Prompt
 from flakemill.tokens import TokenArray
 
+Method = TypeVar("Method", bound=Callable[..., list[int]])
 NO_FRAME = Frame()
 Messages = Sequence[Mapping[str, Any]]
+
+
+def _compiled(method: Method) -> Method:
+    """The core's twin of `BaseTokenizer.encode`, under that method's name and docstring."""
+    return cast(Method, update_wrapper(encoder.encode, method))
 
 
 class BaseTokenizer(Versioned):
@@ -69,7 +76,7 @@ class BaseTokenizer(Versioned):
 
     @property
     def backend(self) -> str:
-        """What runs: "core", "reference" (its stand-in), "tokenizers" (the library) or "words"."""
+        """What runs: "core", "tokenizers" (the library) or "words"."""
         return self._engine.name
 
     @property
@@ -90,7 +97,7 @@ class BaseTokenizer(Versioned):
         """What one token adds to a text, for showing it. It may be a part of a character."""
         return self._engine.token_bytes(checked_ids([id_], self._id_limit)[0])
 
-    @compiled_encode
+    @_compiled
     def encode(
         self, text: str, *, add_special_tokens: bool = True, allow_special: bool | None = None
     ) -> list[int]:
@@ -186,9 +193,10 @@ class BaseTokenizer(Versioned):
 
         options = Options(chat_template, template_variables, add_generation_prompt, allow_special, train_on)
         chat = Rendered(self._engine, self._settings, messages, options)
+        prompt = Prompt.of(chat.text, chat.written)
         if not (tokenize or return_assistant_tokens_mask):
-            return chat.prompt
-        ids = self.encode(chat.prompt)
+            return prompt
+        ids = self.encode(prompt)
         return {"input_ids": ids, "assistant_masks": chat.mask(ids)} if return_assistant_tokens_mask else ids
 
     def save(self, path: StrPath) -> None:

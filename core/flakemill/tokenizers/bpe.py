@@ -8,13 +8,15 @@ import numpy as np
 from flakemill._arguments import thread_count, whole_number
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
+from flakemill.tokenizers._native.alphabet import BYTE_TOKENS, spell, unspell
+from flakemill.tokenizers._native.trainer import Trainer
 from flakemill.tokenizers.base import BaseTokenizer
-from flakemill.tokenizers.engines import backend, patterns
+from flakemill.tokenizers.engines import patterns
 from flakemill.tokenizers.engines.added import numbered
-from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS, spell, unspell
 from flakemill.tokenizers.engines.byte_level import ByteLevelEngine
+from flakemill.tokenizers.engines.inputs import each_text
 from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
-from flakemill.tokenizers.inputs import each_text
+from flakemill.tokenizers.progress import training_progress
 
 # Each merge can double a token's length, so a small damaged pickle could otherwise fill the memory.
 MAX_VOCABULARY_BYTES = 1 << 30
@@ -50,15 +52,15 @@ class BPETokenizer(BaseTokenizer):
         occurs `min_freq` times. The result depends neither on the order of the texts nor on `threads`.
         """
         size = self._target_size if vocab_size is None else self._checked_size(vocab_size)
-        merges = backend.learn_merges(
-            corpus,
-            pattern=self._pattern,
-            limit=size - len(self._special_tokens) - len(BYTE_TOKENS),
-            min_freq=max(1, whole_number(min_freq, "min_freq", least=0)),
-            # The file keys tokens by their spelling, so no merge may be spelt like a special token.
-            reserved=[token for text in self._special_tokens if (token := unspell(text))],
-            threads=thread_count(threads),
-        )
+        limit = size - len(self._special_tokens) - len(BYTE_TOKENS)
+        least = max(1, whole_number(min_freq, "min_freq", least=0))
+        # The file keys tokens by their spelling, so no merge may be spelt like a special token.
+        reserved = [token for text in self._special_tokens if (token := unspell(text))]
+        trainer = Trainer(self._pattern, thread_count(threads))
+        with training_progress(limit) as (on_text, on_merge):
+            trainer.feed(corpus, on_text)
+            merges = trainer.merges(limit, least, reserved, on_merge)
+        del trainer  # its counts are large
         tokens = BYTE_TOKENS + [left + right for left, right in merges]
         ids = {token: id_ for id_, token in enumerate(tokens, len(self._special_tokens))}
         self._set_merges([(ids[left], ids[right]) for left, right in merges])

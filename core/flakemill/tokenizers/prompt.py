@@ -1,4 +1,4 @@
-"""The string that `apply_chat_template` returns."""
+"""The string that `apply_chat_template` returns. Stored pickles name this module."""
 
 from collections.abc import Iterable
 
@@ -24,10 +24,6 @@ class Prompt(str):
 
     def __radd__(self, other: str) -> "Prompt":
         return _joined(other, self) if isinstance(other, str) else NotImplemented
-
-    def part(self, start: int, stop: int) -> "Prompt":
-        inside = ((a - start, b - start) for a, b in self.written if start <= a and b <= stop)
-        return Prompt.of(self[start:stop], inside)
 
 
 def _joined(left: str, right: str) -> Prompt:

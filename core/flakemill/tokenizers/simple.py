@@ -1,4 +1,4 @@
-"""The word-level tokenizer. It needs no compiled code."""
+"""The word-level tokenizer."""
 
 import re
 from collections import Counter
@@ -7,13 +7,14 @@ from typing import Any
 
 from flakemill._arguments import thread_count, whole_number
 from flakemill._pickling import field
+from flakemill._warnings import Once
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
-from flakemill.tokenizers.engines.added import SPACES, cut, numbered
+from flakemill.tokenizers.engines.added import cut, numbered
+from flakemill.tokenizers.engines.inputs import checked_ids, each_text
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files.spec import OWN_SETTINGS, OWN_SPECIAL_TOKENS, Spec, own_spec
-from flakemill.tokenizers.inputs import checked_ids, each_text, training_texts
-from flakemill.tokenizers.notices import Once
+from flakemill.tokenizers.normalizing.spacing import SPACES
 from flakemill.tokenizers.progress import training_progress
 
 WORD = re.compile(f"[^{SPACES}]+")
@@ -88,9 +89,11 @@ class SimpleTokenizer(BaseTokenizer):
         least = whole_number(min_freq, "min_freq", least=0)
         thread_count(threads)
         counts: Counter[str] = Counter()
+        characters = 0
         with training_progress(size) as (on_text, _):
-            for text in training_texts(corpus, on_text):
+            for text in each_text(corpus, nested=True):
                 counts.update(WORD.findall(text))
+                on_text(characters := characters + len(text))
         ranked = sorted(
             (-n, word) for word, n in counts.items() if n >= least and word not in OWN_SPECIAL_TOKENS
         )

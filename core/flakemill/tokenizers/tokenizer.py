@@ -8,9 +8,9 @@ from flakemill._files import StrPath
 from flakemill._pickling import field
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
-from flakemill.tokenizers.chat.template_files import with_named
 from flakemill.tokenizers.files import common_parts, config, config_tokens, engine_choice, folder
 from flakemill.tokenizers.files.spec import Settings, Spec, blaming
+from flakemill.tokenizers.files.template_files import with_named
 from flakemill.tokenizers.simple import SimpleTokenizer
 
 

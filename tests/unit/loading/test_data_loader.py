@@ -1,6 +1,5 @@
 """Tensors, and the batches of a DataLoader."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -184,20 +183,17 @@ def test_bad_arguments(options, message):
 def test_numpy_alone_is_enough(tmp_path):
     script = """
 import sys
-for absent in "flakemill.tokenizers._native.encoder torch pyarrow datasets tokenizers jinja2 msgspec".split():
+for absent in "torch pyarrow datasets tokenizers jinja2 msgspec".split():
     sys.modules[absent] = None
 import flakemill as fm
 open("a.jsonl", "w").write('{"text": "some text"}')
 tok = fm.BPETokenizer()
 mapped = fm.MemoryMappedTextDataset("a.jsonl", tok, 9, cache_dir="cache")
 datasets = mapped, fm.StreamingTokenDataset("a.jsonl", tok, 9)
-print(fm.HAS_C_BACKEND, *(tok.decode(batch[0]) for dataset in datasets for batch in fm.DataLoader(dataset)))
+print(*(tok.decode(batch[0]) for dataset in datasets for batch in fm.DataLoader(dataset)))
 """
-    variables = os.environ | {"FLAKEMILL_REQUIRE_CORE": "0"}
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True
-    )
-    assert done.stdout == "False some text some text\n", done.stderr
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "some text some text\n", done.stderr
 
 
 def test_an_epoch_with_no_batch_warns():

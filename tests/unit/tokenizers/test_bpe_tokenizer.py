@@ -2,11 +2,8 @@
 
 import inspect
 import json
-import os
 import pickle
 import pickletools
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -191,25 +188,6 @@ def test_only_a_long_training_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     trained()
     assert "characters read" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("required", ["", "1"])
-def test_without_the_extension(tok, required):
-    script = f"""
-import sys
-sys.modules["flakemill.tokenizers._native.encoder"] = None
-import flakemill
-tok = flakemill.BPETokenizer()
-tok.train({TEXTS!a}, vocab_size=300)
-print(flakemill.HAS_C_BACKEND, tok.fingerprint, tok.encode_batch({TEXTS!a}).ids.tolist())
-"""
-    env = {**os.environ, "FLAKEMILL_REQUIRE_CORE": required}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-    if required:
-        assert done.returncode and "forbids the slow fallback" in done.stderr
-    else:
-        assert done.stdout.strip() == f"False {tok.fingerprint} {tok.encode_batch(TEXTS).ids.tolist()}"
-        assert done.stderr.count("plain Python is used") == 1
 
 
 def test_encode_is_an_ordinary_method():

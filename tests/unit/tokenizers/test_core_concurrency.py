@@ -9,9 +9,8 @@ from itertools import repeat
 
 import pytest
 
+from flakemill.tokenizers._native.encoder import Encoder
 from support.vocabularies import random_vocabulary, random_words, rows
-
-Encoder = pytest.importorskip("flakemill.tokenizers._native.encoder").Encoder
 
 TEXTS = [random_words(seed, 500) for seed in range(60)]
 VOCABULARY = random_vocabulary(0, TEXTS[0], 200)

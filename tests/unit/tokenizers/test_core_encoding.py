@@ -4,13 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from flakemill._native import characters as _characters
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError, OutOfRangeError
+from flakemill.tokenizers._native import split as _split
+from flakemill.tokenizers._native.encoder import Encoder
 from flakemill.tokenizers.engines import patterns, reference
 from support.vocabularies import BYTES, long_text, random_vocabulary, random_words, rows
-
-_characters = pytest.importorskip("flakemill._native.characters")
-_split = pytest.importorskip("flakemill.tokenizers._native.split")
-Encoder = pytest.importorskip("flakemill.tokenizers._native.encoder").Encoder
 
 
 @pytest.fixture(params=["avx2", "plain"])

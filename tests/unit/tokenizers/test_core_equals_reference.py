@@ -1,15 +1,15 @@
 """The compiled core against the plain reference, on generated text."""
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flakemill import HAS_C_BACKEND, BPETokenizer
-from flakemill.tokenizers.engines import backend, patterns, reference
-from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
+from flakemill import BPETokenizer
+from flakemill.tokenizers._native.alphabet import BYTE_TOKENS
+from flakemill.tokenizers._native.encoder import Encoder
+from flakemill.tokenizers._native.split import split
+from flakemill.tokenizers._native.trainer import Trainer
+from flakemill.tokenizers.engines import patterns, reference
 from support.tricky_text import tricky_text
-
-pytestmark = pytest.mark.skipif(not HAS_C_BACKEND, reason="needs the compiled core")
 
 any_pattern = st.sampled_from(patterns.NAMES)
 # Few letters make many ties, repeats and overlapping pairs.
@@ -19,17 +19,15 @@ corpora = st.lists(st.text("aab é\n", max_size=80) | tricky_text, max_size=8)
 @settings(max_examples=300)
 @given(tricky_text, any_pattern)
 def test_splitting(text, pattern):
-    from flakemill.tokenizers._native.split import split
-
     assert split(text, pattern) == reference.split(text, pattern)
 
 
 @given(corpora, any_pattern, st.integers(0, 60), st.integers(1, 3), st.integers(1, 3), st.booleans())
 def test_training(texts, pattern, limit, min_freq, threads, reserve):
     reserved = [b"ab", b"aaa"] if reserve else []
-    merges = backend.learn_merges(
-        texts, pattern=pattern, limit=limit, min_freq=min_freq, reserved=reserved, threads=threads
-    )
+    trainer = Trainer(pattern, threads)
+    trainer.feed(texts, lambda _: None)
+    merges = trainer.merges(limit, min_freq, reserved, lambda _: None)
     assert merges == reference.train(texts, pattern, limit, min_freq, reserved)
 
 
@@ -43,9 +41,7 @@ def test_encoding(seen, unseen, pattern, ignore_merges, random, threads):
         del merges[:2]
     options = {"pattern": pattern, "special": range(4), "ignore_merges": ignore_merges}
     options["prefix_space"] = pattern == "gpt2" and random.random() < 0.5
-    fast, plain = (
-        kind(tok._tokens, merges, **options) for kind in (backend.encoder_class(), reference.Encoder)
-    )
+    fast, plain = (kind(tok._tokens, merges, **options) for kind in (Encoder, reference.Encoder))
     texts = seen + unseen
     assert list(map(fast.encode, texts)) == list(map(plain.encode, texts))
     batches = [encoder.encode_batch(texts, threads, before=[2], after=[3, 0]) for encoder in (fast, plain)]
@@ -56,7 +52,5 @@ def test_encoding(seen, unseen, pattern, ignore_merges, random, threads):
 @given(st.lists(st.integers(0, 259)), st.booleans())
 def test_decoding_any_ids(ids, skip):
     tokens = BPETokenizer()._tokens
-    fast, plain = (
-        kind(tokens, [], special=range(4)) for kind in (backend.encoder_class(), reference.Encoder)
-    )
+    fast, plain = (kind(tokens, [], special=range(4)) for kind in (Encoder, reference.Encoder))
     assert fast.decode(ids, skip) == plain.decode(ids, skip)

@@ -6,11 +6,10 @@ import pyarrow as pa
 import pytest
 
 from flakemill._native import columns
+from flakemill._native import texts as _texts
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.tokenizers._native import encoder as _encoder
 from support.vocabularies import BYTES, rows
-
-_encoder = pytest.importorskip("flakemill.tokenizers._native.encoder")
-_texts = pytest.importorskip("flakemill._native.texts")
 
 TEXTS = [
     "plain",

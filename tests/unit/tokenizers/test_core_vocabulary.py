@@ -5,10 +5,9 @@ import random
 
 import pytest
 
-from flakemill.tokenizers.engines.alphabet import spell, unspell
+from flakemill.tokenizers._native.alphabet import spell, unspell
+from flakemill.tokenizers._native.vocabulary import read_vocabulary
 from support.vocabularies import random_vocabulary
-
-read_vocabulary = pytest.importorskip("flakemill.tokenizers._native.vocabulary").read_vocabulary
 
 TOKENS, MERGES = random_vocabulary(0, 'a "quoted" \\ back/slash, [猫] {é}: longer words', 60)
 

@@ -12,7 +12,7 @@ import pytest
 
 from flakemill import FlakemillError, Tokenizer
 from flakemill.errors import FormatError
-from flakemill.tokenizers.engines import backend
+from flakemill.tokenizers.files import engine_choice
 from support.models import SAMPLE, added, small_spec, write_model
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -206,7 +206,7 @@ def test_random_damage_gives_one_of_our_errors_and_the_same_with_either_parser(t
         write_model(tmp_path, spec)
         quick = outcome()
         with monkeypatch.context() as patch:
-            patch.setattr(backend, "read_vocabulary", lambda _: None)
+            patch.setattr(engine_choice, "read_vocabulary", lambda _: None)
             assert outcome() == quick, seed
         loaded += quick is not None
     assert 0 < loaded < 300

@@ -11,9 +11,8 @@ import pytest
 
 from flakemill import FlakemillError
 from flakemill.tokenizers import progress
+from flakemill.tokenizers._native.trainer import Trainer
 from flakemill.tokenizers.engines import reference
-
-Trainer = pytest.importorskip("flakemill.tokenizers._native.trainer").Trainer
 
 
 def train(texts, limit, *, threads=1, **options):

@@ -1,1 +1,1 @@
-"""The compiled encoder, decoder and trainer."""
+"""The compiled encoder, decoder and trainer, and the tables that they read."""

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from flakemill.tokenizers._native.merges import Merges
 from flakemill.tokenizers._native.normalizer import Normalizer
 from flakemill.tokenizers._native.pieces import Pieces
-from flakemill.tokenizers.normalizing.spacing import Spacing
 
 class Encoder:
     def __init__(
@@ -21,7 +20,7 @@ class Encoder:
         ignore_merges: bool = False,
         added: dict[bytes, int] | None = None,
         normalizer: Normalizer | None = None,
-        spacing: Spacing | None = None,
+        spacing: tuple[bool | str, ...] | None = None,  # a `Spacing`
         watch: Iterable[bytes] = (),
         watch_normal: Iterable[bytes] = (),
         cut_after: bytes | None = None,

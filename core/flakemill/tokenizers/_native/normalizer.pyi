@@ -1,6 +1,6 @@
 from enum import IntFlag
 
-from flakemill.tokenizers.normalizing.rules import Tables
+from flakemill.tokenizers._native.tables import Tables
 
 class Form(IntFlag):
     BERT = ...

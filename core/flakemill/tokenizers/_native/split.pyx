@@ -293,7 +293,7 @@ cdef int pattern_named(str name) except -1:
         raise InvalidValueError(f"unknown pattern {name!r}; the patterns are {', '.join(PATTERNS)}")
     cdef int pattern = (PATTERNS + OTHER_SPLITS).index(name)
     if O200K <= pattern <= BERT:
-        from flakemill.tokenizers.engines.classes import tables_for
+        from flakemill.tokenizers._native.split_tables import tables_for
 
         classes, details = tables_for(name)  # which it keeps
         classes_of[pattern], details_of[pattern] = <uint8_t*>items_of(classes), <uint8_t*>items_of(details)

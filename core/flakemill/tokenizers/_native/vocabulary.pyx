@@ -13,7 +13,7 @@ from flakemill._native.intrinsics cimport items_of, load64
 
 import numpy as np
 
-from flakemill.tokenizers.engines.alphabet import spell
+from flakemill.tokenizers._native.alphabet import spell
 
 cdef enum:
     ALPHABET_END = 0x144

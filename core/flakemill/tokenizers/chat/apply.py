@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 from flakemill._arguments import checked_text
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import Conversation
-from flakemill.tokenizers.chat.disguise import prompt_of
 from flakemill.tokenizers.chat.fitting import fitted
 from flakemill.tokenizers.chat.masks import token_mask
 from flakemill.tokenizers.chat.messages import checked_messages, checked_variables
+from flakemill.tokenizers.chat.special_tokens import written_by_template
 from flakemill.tokenizers.chat.targets import learnt_spans
-from flakemill.tokenizers.chat.template_files import chosen_template
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files.config import token_names
 from flakemill.tokenizers.files.spec import Settings
+from flakemill.tokenizers.files.template_files import chosen_template
 
 
 class Options(NamedTuple):
@@ -40,10 +40,10 @@ class Rendered:
         messages = checked_messages(messages, template or "")
         chat = Conversation(template, messages, variables, tokens, bool(options.add_generation_prompt))
         self._engine, self._train_on, self._layout = engine, options.train_on, fitted(chat)
-        text = checked_text(self._layout.text, "the prompt")
-        self.prompt = prompt_of(engine, self._layout.chat, text, options.allow_special)
+        self.text = checked_text(self._layout.text, "the prompt")
+        self.written = written_by_template(engine, self._layout.chat, self.text, options.allow_special)
 
     def mask(self, ids: list[int]) -> list[int]:
         """`ids` are those of the prompt."""
-        spans = learnt_spans(self._layout, self.prompt, self._engine.special, self._train_on)
-        return token_mask(self._engine, self.prompt, ids, spans)
+        spans = learnt_spans(self._layout, self.written, self._engine.special, self._train_on)
+        return token_mask(self._engine, self.text, self.written, ids, spans)

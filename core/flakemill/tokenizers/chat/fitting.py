@@ -12,11 +12,11 @@ from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
+from flakemill._warnings import warn
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import OWN_ROLES, Conversation
 from flakemill.tokenizers.chat.landmarks import CALL, REASONING, Layout, with_function
 from flakemill.tokenizers.chat.messages import Message, function_of, part_text, speaker
-from flakemill.tokenizers.notices import warn
 
 AS_GIVEN = object()
 _WORD = re.compile(

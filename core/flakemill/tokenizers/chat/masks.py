@@ -1,5 +1,6 @@
 """Which tokens of a prompt hold given stretches of its text."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain
 from weakref import WeakKeyDictionary
@@ -8,7 +9,6 @@ import numpy as np
 
 from flakemill.tokenizers.engines.added import Span
 from flakemill.tokenizers.engines.interface import Engine
-from flakemill.tokenizers.prompt import Prompt
 
 _KNOWN_WIDTHS: WeakKeyDictionary[Engine, dict[int, int]] = WeakKeyDictionary()
 
@@ -19,7 +19,9 @@ def _widths(engine: Engine, ids: list[int]) -> Iterator[int]:
     return map(known.__getitem__, ids)
 
 
-def token_mask(engine: Engine, prompt: Prompt, ids: list[int], spans: list[Span]) -> list[int]:
+def token_mask(
+    engine: Engine, text: str, written: list[Span], ids: list[int], spans: list[Span]
+) -> list[int]:
     """1 for each token that holds any part of a span.
 
     Not every engine can say which characters a token came from. So places are measured in the tokens' own
@@ -28,8 +30,9 @@ def token_mask(engine: Engine, prompt: Prompt, ids: list[int], spans: list[Span]
     """
 
     def width(start: int, stop: int) -> int:
-        part = prompt.part(start, stop)
-        return sum(_widths(engine, engine.encode_prompt(part, part.written)))
+        inside = written[bisect_left(written, (start,)) : bisect_left(written, (stop,))]
+        shifted = [(first - start, last - start) for first, last in inside if last <= stop]
+        return sum(_widths(engine, engine.encode_prompt(text[start:stop], shifted)))
 
     measured, anchor, previous = {0: 0}, 0, 0
     for place in sorted({end for span in spans for end in span} - {0}):

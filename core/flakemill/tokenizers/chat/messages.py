@@ -8,8 +8,8 @@ from datetime import date
 from typing import Any
 
 from flakemill._arguments import checked_text
+from flakemill._warnings import warn
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.tokenizers.notices import warn
 
 Message = dict[str, Any]
 

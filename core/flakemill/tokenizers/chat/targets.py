@@ -4,20 +4,19 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from flakemill._warnings import warn
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import OWN_ROLES
 from flakemill.tokenizers.chat.landmarks import CONTENT, NOBODY, RESULT, Layout
 from flakemill.tokenizers.chat.messages import Message, speaker
 from flakemill.tokenizers.chat.turns import Turns
 from flakemill.tokenizers.engines.added import Finder, Span
-from flakemill.tokenizers.notices import warn
-from flakemill.tokenizers.prompt import Prompt
 
 GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 SILENT_ROLES = (*OWN_ROLES, "developer", "tool", "ipython", "function", "observation")
 
 
-def learnt_spans(layout: Layout, prompt: Prompt, special: Finder, train_on: str) -> list[Span]:
+def learnt_spans(layout: Layout, written: list[Span], special: Finder, train_on: str) -> list[Span]:
     messages = layout.chat.messages
     answers = [index for index, message in enumerate(messages) if speaker(message) == "assistant"]
     learnt = {
@@ -28,7 +27,7 @@ def learnt_spans(layout: Layout, prompt: Prompt, special: Finder, train_on: str)
         return [part for span in kept for part in _without_results(layout, *span)]
     if not answers and (roles := [role for role in map(speaker, messages) if role not in SILENT_ROLES]):
         warn(f"the mask is all 0, as no message has the role 'assistant'; rename {roles[-1]!r} if it is that")
-    return list(Turns(layout, prompt, special).spans(learnt))
+    return list(Turns(layout, written, special).spans(learnt))
 
 
 def _weight(message: Message, index: int) -> bool:

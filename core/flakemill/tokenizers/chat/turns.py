@@ -13,12 +13,11 @@ from functools import cached_property
 from itertools import groupby
 
 from flakemill._sequences import shared_length
+from flakemill._warnings import warn
 from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.landmarks import CALL, CONTENT, NOBODY, RESULT, Landmark, Layout
 from flakemill.tokenizers.chat.messages import Message, speaker
 from flakemill.tokenizers.engines.added import Finder, Span
-from flakemill.tokenizers.notices import warn
-from flakemill.tokenizers.prompt import Prompt
 
 NEARBY_TURNS = 3  # a probe first tries with only so many earlier answers, which keeps long chats linear
 NEAREST = 4  # landmarks before a turn, from which its header may be measured
@@ -27,8 +26,9 @@ _UNIT = re.compile(r"<[^<>\s]*>|\[[^][\s]*\]|\w+")
 
 
 class Turns:
-    def __init__(self, layout: Layout, prompt: Prompt, special: Finder) -> None:
-        self._layout, self._chat, self._prompt, self._special = layout, layout.chat, prompt, special
+    def __init__(self, layout: Layout, written: list[Span], special: Finder) -> None:
+        self._layout, self._chat, self._prompt, self._special = layout, layout.chat, layout.text, special
+        self._written = written
         self._marked, self._landmarks = layout.marked, layout.landmarks
         self._turns = [i for i, message in enumerate(self._chat.messages) if speaker(message) == "assistant"]
 
@@ -92,7 +92,7 @@ class Turns:
         """`limit` is where the next text of another message starts."""
         prompt, at = self._prompt, anchor.at
         end = len(prompt) if limit is None else limit
-        tokens = prompt.written[bisect_left(prompt.written, (at,)) : bisect_left(prompt.written, (end,))]
+        tokens = self._written[bisect_left(self._written, (at,)) : bisect_left(self._written, (end,))]
         stop, trailer, is_open = self._ending
         if (closing := self._after(anchor, turn + 1)) is None:
             # The template cannot end with this turn, so it writes the turn together with what follows.

@@ -1,1 +1,1 @@
-"""What runs a vocabulary: the compiled core, its plain reference, or the library."""
+"""What runs a vocabulary: the compiled core or the library. The plain reference is for tests."""

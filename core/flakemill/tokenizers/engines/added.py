@@ -3,21 +3,19 @@
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from flakemill._native.unicode import WHITESPACE
+from flakemill.tokenizers.normalizing.spacing import SPACES
 
 Span = tuple[int, int]
 
-# Python's own idea of whitespace has four characters more than Hugging Face's.
-SPACES = "".join(chr(point) for first, last in WHITESPACE for point in range(first, last + 1))
 
-
-class AddedToken(NamedTuple):
+@dataclass(frozen=True)
+class AddedToken:
     id: int
     content: str
-    special: bool = True
+    special: bool = False
     normalized: bool = False  # looked for after the text is normalised
     lstrip: bool = False  # swallows the whitespace before it
     rstrip: bool = False
@@ -28,7 +26,7 @@ Match = tuple[int, int, AddedToken]
 
 
 def numbered(special_tokens: Sequence[str]) -> list[AddedToken]:
-    return [AddedToken(id_, content) for id_, content in enumerate(special_tokens)]
+    return [AddedToken(id_, content, special=True) for id_, content in enumerate(special_tokens)]
 
 
 class Finder:

@@ -6,11 +6,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from flakemill.tokenizers.engines import backend
+from flakemill.tokenizers._native.alphabet import spell, unspell
+from flakemill.tokenizers._native.encoder import Encoder
 from flakemill.tokenizers.engines.added import AddedToken
-from flakemill.tokenizers.engines.alphabet import spell, unspell
+from flakemill.tokenizers.engines.inputs import checked_ids
 from flakemill.tokenizers.engines.staged import StagedEngine
-from flakemill.tokenizers.inputs import checked_ids
+from flakemill.tokenizers.normalizing.rules import nfc
 
 
 class ByteLevelEngine(StagedEngine):
@@ -28,10 +29,10 @@ class ByteLevelEngine(StagedEngine):
         ignore_merges: bool = False,
         normalize: bool = False,
     ) -> None:
-        super().__init__(added, len(tokens), backend.nfc() if normalize else None)
+        super().__init__(added, len(tokens), nfc() if normalize else None)
         self._tokens = tokens
         self._hidden = self.special_ids.union(hidden)
-        self._encoder = backend.encoder_class()(
+        self._encoder = Encoder(
             tokens,
             merges,
             pattern=pattern,

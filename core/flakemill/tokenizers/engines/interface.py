@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from flakemill.tokenizers.engines.added import AddedToken, Finder, Span, cut
+from flakemill.tokenizers.engines.inputs import each_text
 from flakemill.tokenizers.engines.rows import flatten
-from flakemill.tokenizers.inputs import each_text
 
+Spec = dict[str, Any]  # the content of a tokenizer.json
 Rows = tuple[NDArray[Any], NDArray[Any]]
-
-
-class NotExact(Exception):
-    """The core is not certain to give the library's ids for a file, so the library gets that file."""
 
 
 class Frame(NamedTuple):

@@ -4,20 +4,19 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
 import tokenizers
 
 from flakemill.errors import FormatError, InvalidValueError, OutOfRangeError
+from flakemill.tokenizers._native.alphabet import unspell
 from flakemill.tokenizers.engines.added import AddedToken, Span, aliases_for, with_aliases
-from flakemill.tokenizers.engines.alphabet import unspell
-from flakemill.tokenizers.engines.interface import Batch, Rows
-from flakemill.tokenizers.engines.named_pieces import NamedPieces
+from flakemill.tokenizers.engines.inputs import checked_ids, each_text
+from flakemill.tokenizers.engines.interface import Batch, Rows, Spec
+from flakemill.tokenizers.engines.named_pieces import NamedPieces, merged_name
 from flakemill.tokenizers.engines.rows import flatten
-from flakemill.tokenizers.files.common_parts import merged_name
-from flakemill.tokenizers.files.spec import Spec
-from flakemill.tokenizers.inputs import checked_ids, each_text
 
 # The library cannot be interrupted, and its results are bulky, so it gets this much text at a time.
 CHARACTERS_AT_ONCE = 1 << 18
@@ -39,7 +38,7 @@ class LibraryEngine(NamedPieces):
         if not self._ids:
             raise FormatError("its vocabulary is empty")
         # The library may number added tokens otherwise than the file does.
-        added = [token._replace(id=self._ids[token.content]) for token in added if token.content in self._ids]
+        added = [replace(token, id=self._ids[token.content]) for token in added if token.content in self._ids]
         super().__init__(added, len(self._ids), max(self._ids.values()) + 1)
         self._prefix = spec["model"].get("continuing_subword_prefix") or ""
         self._byte_level = '"ByteLevel"' in json.dumps(spec.get("decoder"))

@@ -2,8 +2,12 @@
 
 import re
 
-from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.engines.interface import Engine, Spec
 from flakemill.tokenizers.normalizing.spacing import METASPACE
+
+
+def merged_name(model: Spec, left: str, right: str) -> str:
+    return left + right[len(model.get("continuing_subword_prefix") or "") :]
 
 
 class NamedPieces(Engine):

@@ -1,4 +1,4 @@
-"""Byte-level BPE in plain Python: the oracle for the compiled core, and its stand-in where it is missing."""
+"""Byte-level BPE in plain Python: the oracle for the compiled core."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import checked_text
 from flakemill._native import unicode
-from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS
+from flakemill.tokenizers._native.alphabet import BYTE_TOKENS
+from flakemill.tokenizers.engines.inputs import checked_ids, each_text
 from flakemill.tokenizers.engines.patterns import DEEPSEEK_FIRST, REGEXES, character_class
 from flakemill.tokenizers.engines.rows import flatten
-from flakemill.tokenizers.inputs import checked_ids, each_text
 
 Pair = tuple[int, int]
 Ranges = tuple[Pair, ...]
@@ -116,7 +116,7 @@ def train(
 
 
 class Encoder:
-    """The twin of `_encoder.Encoder`."""
+    """The twin of the compiled `Encoder`."""
 
     def __init__(
         self,
@@ -127,9 +127,7 @@ class Encoder:
         special: Iterable[int] = (),
         prefix_space: bool = False,
         ignore_merges: bool = False,
-        **stages: object,
     ) -> None:
-        """Every text counts as watched here, so the caller finds the added tokens and `stages` are idle."""
         self._tokens = tokens
         self._special = frozenset(special)
         self._ids = {token: id_ for id_, token in enumerate(tokens) if id_ not in self._special}
@@ -151,12 +149,6 @@ class Encoder:
         words = split(checked_text(text), self._pattern, self._prefix_space)
         return [id_ for word in words for id_ in self._cached_word(word)]
 
-    def encode_normal(self, text: str, at_start: bool) -> list[int]:
-        return self.encode(text)
-
-    def encode_ordinary(self, text: object) -> list[int] | None:
-        return None
-
     def encode_batch(
         self,
         texts: object,
@@ -164,13 +156,9 @@ class Encoder:
         *,
         before: Sequence[int] = (),
         after: Sequence[int] = (),
-        careful: Callable[[str], list[int] | None] = lambda _: None,
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        def row(text: str) -> list[int]:
-            ids = careful(text)
-            return [*before, *self.encode(text), *after] if ids is None else ids
-
-        return flatten(map(row, each_text(texts)), len(self._tokens))
+        rows = ([*before, *self.encode(text), *after] for text in each_text(texts))
+        return flatten(rows, len(self._tokens))
 
     def decode_bytes(self, ids: Iterable[int], skip_special: bool = False) -> bytes:
         skipped = self._special if skip_special else frozenset()

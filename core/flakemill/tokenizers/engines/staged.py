@@ -3,17 +3,15 @@
 import re
 import string
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-from flakemill.tokenizers.engines import backend
+from flakemill.tokenizers._native.encoder import Encoder
+from flakemill.tokenizers._native.normalizer import Normalizer
+from flakemill.tokenizers._native.tables import NotExactError
 from flakemill.tokenizers.engines.added import AddedToken, Finder, cut
-from flakemill.tokenizers.engines.interface import Batch, Engine, NotExact, Rows
+from flakemill.tokenizers.engines.interface import Batch, Engine, Rows
 from flakemill.tokenizers.normalizing.spacing import METASPACE, Spacing
-
-if TYPE_CHECKING:
-    from flakemill.tokenizers._native.encoder import Encoder
-    from flakemill.tokenizers._native.normalizer import Normalizer
-    from flakemill.tokenizers.engines import reference
 
 Parts = list[str | int]
 Finders = tuple[Finder, Finder]
@@ -28,15 +26,15 @@ class StagedEngine(Engine):
     Those are cut here, at the tokens, and it encodes the parts. A subclass sets `_encoder`.
     """
 
-    name = "core" if backend.HAS_C_BACKEND else "reference"
+    name = "core"
 
-    _encoder: "Encoder | reference.Encoder"
+    _encoder: Encoder
 
     def __init__(
         self,
         added: Sequence[AddedToken],
         size: int,
-        normalizer: "Normalizer | None" = None,
+        normalizer: Normalizer | None = None,
         spacing: Spacing | None = None,
     ) -> None:
         super().__init__(added, size, size)
@@ -44,11 +42,11 @@ class StagedEngine(Engine):
         self._ordinary = [token for token in added if not token.special]
         self._finders = {True: self._two_finders(added), False: self._two_finders(self._ordinary)}
         if len(self._finders[True][1].tokens) < sum(token.normalized for token in added):
-            raise NotExact  # the normaliser makes two tokens the same, or one empty
+            raise NotExactError  # the normaliser makes two tokens the same, or one empty
 
     def _two_finders(self, added: Sequence[AddedToken]) -> Finders:
         """For the text as it is, and for the parts that are left, once they are normalised."""
-        late = (token._replace(content=self._normal(token.content)) for token in added if token.normalized)
+        late = (replace(token, content=self._normal(token.content)) for token in added if token.normalized)
         return Finder(token for token in added if not token.normalized), Finder(late)
 
     def _normal(self, text: str) -> str:
@@ -86,7 +84,7 @@ class StagedEngine(Engine):
             return [content]
         longest = max(re.split(f"[ {METASPACE}]", content), key=len)
         if not longest and self._spacing.prepend and len(content) == 1:
-            raise NotExact  # every text holds it
+            raise NotExactError  # every text holds it
         return [longest] if longest else [" ", METASPACE]
 
     def _parts(self, text: str, finders: Finders) -> Parts:
@@ -100,10 +98,10 @@ class StagedEngine(Engine):
                 parts += cut(normal, late.matches(normal))
         return parts
 
-    def _encoder_for(self, parts: Parts, allow_special: bool) -> "Encoder | reference.Encoder":
+    def _encoder_for(self, parts: Parts, allow_special: bool) -> Encoder:
         return self._encoder
 
-    def _ids(self, parts: Parts, encoder: "Encoder | reference.Encoder") -> list[int]:
+    def _ids(self, parts: Parts, encoder: Encoder) -> list[int]:
         ids: list[int] = []
         for index, part in enumerate(parts):
             ids += encoder.encode_normal(part, index == 0) if isinstance(part, str) else [part]

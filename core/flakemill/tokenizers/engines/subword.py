@@ -1,6 +1,7 @@
 """WordPiece, Unigram and SentencePiece's BPE on our own encoder."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,12 +77,12 @@ class SubwordEngine(NamedPieces, StagedEngine):
         """Where the normaliser spells a special token, the library's model may find it."""
         if allow_special and any(isinstance(part, str) and self._hidden_signs.first(part) for part in parts):
             return self._whole
-        return self._encoder  # type: ignore[return-value]
+        return self._encoder
 
     @cached_property
     def _prompt_finders(self) -> tuple[dict[str, str], Finders]:
         aliases = aliases_for(self.special.tokens)
-        tokens = [token._replace(content=aliases[name]) for name, token in self.special.tokens.items()]
+        tokens = [replace(token, content=aliases[name]) for name, token in self.special.tokens.items()]
         early, late = self._two_finders(self._ordinary + tokens)
         # Llama 2's normaliser starts each such token with a metaspace, but a template need not.
         return aliases, (

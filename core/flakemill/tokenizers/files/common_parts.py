@@ -7,6 +7,7 @@ from flakemill._arguments import checked_text
 from flakemill.errors import FormatError
 from flakemill.tokenizers.engines.added import AddedToken
 from flakemill.tokenizers.engines.interface import Frame
+from flakemill.tokenizers.engines.named_pieces import merged_name
 from flakemill.tokenizers.files.spec import OUR_KEY, Spec, parse_json
 
 MAX_IDS = 1 << 24
@@ -66,10 +67,6 @@ def names_by_id(model: Spec) -> dict[int, str]:
     return names
 
 
-def merged_name(model: Spec, left: str, right: str) -> str:
-    return left + right[len(model.get("continuing_subword_prefix") or "") :]
-
-
 def merge_rows(model: Spec) -> list[tuple[int, int, int]]:
     """The (left, right, result) ids of each merge."""
     vocab, rows = model["vocab"], []
@@ -86,22 +83,21 @@ def merge_rows(model: Spec) -> list[tuple[int, int, int]]:
 
 
 def added_tokens(spec: Spec) -> list[AddedToken]:
-    tokens: list[AddedToken] = []
+    import msgspec
+
+    try:
+        tokens = msgspec.convert(spec.get("added_tokens") or [], list[AddedToken])
+    except msgspec.ValidationError as error:
+        raise FormatError(str(error).replace("`$", "`added_tokens")) from None
     contents: dict[int, str] = {}
     ids: dict[str, int] = {}
-    for index, entry in enumerate(spec.get("added_tokens") or ()):
-        if not isinstance(entry, dict):
-            raise FormatError(f"added_tokens[{index}] should be an object, not {reprlib.repr(entry)}")
-        content = checked_text(entry.get("content"), f"added_tokens[{index}].content")
-        id_ = checked_id(entry.get("id"), f"the added token {content!r}")
+    for index, token in enumerate(tokens):
+        content = checked_text(token.content, f"added_tokens[{index}].content")
+        id_ = checked_id(token.id, f"the added token {content!r}")
         if contents.setdefault(id_, content) != content:
             raise FormatError(f"the added tokens {contents[id_]!r} and {content!r} both have the id {id_}")
         if ids.setdefault(content, id_) != id_:
             raise FormatError(f"the added token {content!r} has two ids, {ids[content]} and {id_}")
-        flags = {flag: entry.get(flag, False) for flag in AddedToken._fields[2:]}
-        if wrong := [flag for flag, value in flags.items() if not isinstance(value, bool)]:
-            raise FormatError(f"added_tokens[{index}].{wrong[0]} should be true or false")
-        tokens.append(AddedToken(id_, content, **flags))
     return tokens
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath, write_json
+from flakemill._warnings import warn
 from flakemill.errors import FormatError
-from flakemill.tokenizers.chat import template_files
 from flakemill.tokenizers.engines.interface import Engine
+from flakemill.tokenizers.files import template_files
 from flakemill.tokenizers.files.config_tokens import CONFIG_FILES
 from flakemill.tokenizers.files.spec import OUR_KEY, Settings, Spec, blaming, parse_json, read_file
-from flakemill.tokenizers.notices import warn
 
 Config = dict[str, Any]
 

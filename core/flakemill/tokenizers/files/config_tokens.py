@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from flakemill._arguments import checked_text
-from flakemill.tokenizers.engines.added import AddedToken
+from flakemill._warnings import warn
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files.spec import Spec, blaming, parse_json, read_file
-from flakemill.tokenizers.notices import warn
 
 CONFIG_FILES = ("special_tokens_map.json", "tokenizer_config.json")
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
-FLAGS = AddedToken._fields[2:]
+FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 
 
 def config_beside(file: Path, names: Sequence[str] = CONFIG_FILES) -> Spec:

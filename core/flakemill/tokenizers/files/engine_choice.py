@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill.errors import FormatError
-from flakemill.tokenizers.engines import backend, patterns
+from flakemill.tokenizers._native.alphabet import BYTE_TOKENS, unspell
+from flakemill.tokenizers._native.tables import NotExactError
+from flakemill.tokenizers._native.vocabulary import read_vocabulary
+from flakemill.tokenizers.engines import patterns
 from flakemill.tokenizers.engines.added import AddedToken
-from flakemill.tokenizers.engines.alphabet import BYTE_TOKENS, unspell
 from flakemill.tokenizers.engines.byte_level import ByteLevelEngine
-from flakemill.tokenizers.engines.interface import Engine, Frame, NotExact
+from flakemill.tokenizers.engines.interface import Engine, Frame
 from flakemill.tokenizers.files import common_parts
 from flakemill.tokenizers.files.common_parts import steps_of
 from flakemill.tokenizers.files.spec import OUR_KEY, Spec
@@ -47,7 +49,7 @@ def load(data: bytes) -> Loaded:
 
 def _load_quickly(data: bytes) -> tuple[Spec, Engine] | None:
     """Take the vocabulary from the core's parser. Whatever is in doubt is left to `_load_anything`."""
-    if (found := backend.read_vocabulary(data)) is None:
+    if (found := read_vocabulary(data)) is None:
         return None
     rest, tokens, merges = found
     try:
@@ -61,7 +63,7 @@ def _load_quickly(data: bytes) -> tuple[Spec, Engine] | None:
         return None
     if outside and not outside.isdisjoint(tokens):
         return None
-    with suppress(NotExact):
+    with suppress(NotExactError):
         return spec, _byte_level_engine(spec, added, tokens, merges, [])
     return None
 
@@ -72,7 +74,7 @@ def _load_anything(data: bytes) -> tuple[Spec, Engine]:
     common_parts.check_added_tokens(added, names)
     merges = np.array(common_parts.merge_rows(spec["model"]), np.int64).reshape(-1, 3)
     if max(names, default=0) == len(names) - 1 and max(len(names) + len(added), len(merges)) <= MAX_CORE_IDS:
-        with suppress(NotExact):
+        with suppress(NotExactError):
             return spec, _our_engine(spec, added, [names[id_] for id_ in range(len(names))], merges)
 
     from flakemill.tokenizers.engines.library import LibraryEngine
@@ -86,8 +88,6 @@ def _our_engine(spec: Spec, added: Sequence[AddedToken], names: list[str], merge
         foreign = [id_ for id_, token in enumerate(spelt) if not token]  # no text can lead to these
         tokens = [token or name.encode() for token, name in zip(spelt, names, strict=True)]
         return _byte_level_engine(spec, added, tokens, merges, foreign)
-    if not backend.HAS_C_BACKEND:
-        raise NotExact
     from flakemill.tokenizers.files import subword_models
 
     _check_common_parts(spec, added, len(names))
@@ -96,11 +96,11 @@ def _our_engine(spec: Spec, added: Sequence[AddedToken], names: list[str], merge
 
 def _check_common_parts(spec: Spec, added: Sequence[AddedToken], size: int) -> None:
     if spec.get("version", "1.0") != "1.0" or any(token.single_word or not token.content for token in added):
-        raise NotExact
+        raise NotExactError
     # The library numbers new tokens as they come, whatever the file says.
     new = [token.id for token in added if token.id >= size]
     if new != list(range(size, size + len(new))):
-        raise NotExact
+        raise NotExactError
 
 
 def _byte_level_engine(
@@ -108,7 +108,7 @@ def _byte_level_engine(
 ) -> Engine:
     options = _splitting(spec)
     if options is None or not _is_plain_bpe(spec["model"], tokens):
-        raise NotExact
+        raise NotExactError
     _check_common_parts(spec, added, len(tokens))
     new = [token for token in added if token.id >= len(tokens)]
     # Our encoder keeps special tokens from text by not knowing them, which must change no other text.
@@ -116,7 +116,7 @@ def _byte_level_engine(
     unreachable = np.zeros(len(tokens), bool)
     unreachable[foreign + [token.id for token in special]] = True
     if unreachable[merges].any() or any(len(tokens[token.id]) == 1 for token in special):
-        raise NotExact
+        raise NotExactError
 
     for token in special:
         tokens[token.id] = token.content.encode()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
+from flakemill.tokenizers._native.alphabet import unspell
 from flakemill.tokenizers.engines import patterns
-from flakemill.tokenizers.engines.alphabet import unspell
 from flakemill.tokenizers.files.config import USUAL_NAMES
 from flakemill.tokenizers.files.config_tokens import config_beside, named_tokens, numbered_tokens, token_entry
 from flakemill.tokenizers.files.spec import Spec, blaming, own_spec, parse_json, read_file

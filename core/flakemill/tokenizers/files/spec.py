@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flakemill.errors import FormatError
-
-Spec = dict[str, Any]
+from flakemill.tokenizers.engines.interface import Spec as Spec
 
 OUR_KEY = "flakemill"  # in a file's "model": the settings, where `save` has to keep them
 MAX_FILE_BYTES = 1 << 30

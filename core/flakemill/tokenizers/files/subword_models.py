@@ -1,4 +1,4 @@
-"""Reads a WordPiece, Unigram or SentencePiece BPE model, or raises NotExact if it has anything unusual."""
+"""Reads a WordPiece, Unigram or SentencePiece BPE model, or raises NotExactError if it is unusual."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from flakemill.tokenizers._native.merges import Merges
 from flakemill.tokenizers._native.pieces import Pieces
+from flakemill.tokenizers._native.tables import NotExactError
 from flakemill.tokenizers.engines.added import AddedToken
-from flakemill.tokenizers.engines.interface import Engine, NotExact
+from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.engines.subword import Model, SubwordEngine
 from flakemill.tokenizers.files import subword_steps
 from flakemill.tokenizers.files.spec import OUR_KEY, Spec
@@ -26,19 +27,19 @@ def engine_for(spec: Spec, names: list[str], merges: NDArray[Any], added: Sequen
     special = [token.content for token in added if token.special and token.id < len(names)]
     # A special token that is also a character or a byte is the only way to write that.
     if any(len(name) == 1 or name.startswith("<0x") for name in special) or not all(names):
-        raise NotExact
+        raise NotExactError
     if "max_input_chars_per_word" in options:
         splitting, model = subword_steps.bert_splitting(spec), _word_piece(options, names)
     else:
         splitting = subword_steps.metaspace_splitting(spec, added)
         if METASPACE not in names:
-            raise NotExact
+            raise NotExactError
         if "merges" in options:
             model = _bpe(options, names, merges)
         elif splitting.pattern == "metaspace":  # in a whole text, earlier words would change how sums round
             model = _unigram(options, names)
         else:
-            raise NotExact
+            raise NotExactError
     return SubwordEngine(model, splitting, subword_steps.decoding_of(spec), added)
 
 
@@ -67,7 +68,7 @@ def _word_piece(options: Spec, names: list[str]) -> Model:
                 )
 
             return Model(names, build, prefix)
-    raise NotExact
+    raise NotExactError
 
 
 def _spaced(names: list[str]) -> tuple[list[bytes], list[int]]:
@@ -82,7 +83,7 @@ def _byte_ids(names: list[str]) -> list[int]:
     needless = {0xC0, 0xC1, *range(0xF5, 0x100), 0x20}
     for byte in range(256):
         if f"<0x{byte:02X}>" not in ids and not (byte in needless or (byte < 0x80 and chr(byte) in names)):
-            raise NotExact
+            raise NotExactError
     return [ids.get(f"<0x{byte:02X}>", 0) for byte in range(256)]
 
 
@@ -105,11 +106,11 @@ def _unigram(options: Spec, names: list[str]) -> Model:
         }:
             given = [score for _, score in vocab]
             if others or len(set(names)) < len(names) or not 0 <= unknown < len(names):
-                raise NotExact
+                raise NotExactError
             if not all(
                 type(s) in (int, float) and (not s or 1 / MAX_SCORE < abs(s) < MAX_SCORE) for s in given
             ):
-                raise NotExact
+                raise NotExactError
             scores, (tokens, foreign) = list(map(as_the_library_reads, given)), _spaced(names)
             byte_ids = _byte_ids(names) if spells else None
 
@@ -119,7 +120,7 @@ def _unigram(options: Spec, names: list[str]) -> Model:
                 )
 
             return Model(names, build)
-    raise NotExact
+    raise NotExactError
 
 
 def _bpe(options: Spec, names: list[str], merges: NDArray[Any]) -> Model:
@@ -140,11 +141,11 @@ def _bpe(options: Spec, names: list[str], merges: NDArray[Any]) -> Model:
             if np.isin(
                 merges[:, :2], [id_ for id_ in stand_ins if spells is False or names[id_][:3] == "<0x"]
             ).any():
-                raise NotExact
+                raise NotExactError
 
             def build(hidden: Collection[int]) -> Merges:
                 kept = merges[~np.isin(merges, list(hidden)).any(axis=1)]
                 return Merges(tokens, kept, {*hidden, *foreign}, fuse_unknown=fuse, **missing)
 
             return Model(names, build, joined=b"".join(set(re.findall(rb"[!-~](?= )", b"\xff".join(tokens)))))
-    raise NotExact
+    raise NotExactError

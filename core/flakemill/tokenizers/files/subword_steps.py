@@ -1,12 +1,12 @@
-"""Reads the steps around a WordPiece or SentencePiece model, or raises NotExact if they are unusual."""
+"""Reads the steps around a WordPiece or SentencePiece model, or raises NotExactError if they are unusual."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from flakemill.tokenizers._native.normalizer import Normalizer
+from flakemill.tokenizers._native.tables import NotExactError
 from flakemill.tokenizers.engines import decoding
 from flakemill.tokenizers.engines.added import AddedToken
-from flakemill.tokenizers.engines.interface import NotExact
 from flakemill.tokenizers.engines.subword import Splitting
 from flakemill.tokenizers.files.common_parts import steps_of
 from flakemill.tokenizers.files.spec import Spec
@@ -50,7 +50,7 @@ def bert_splitting(spec: Spec) -> Splitting:
         ], [{"type": "BertPreTokenizer"}]:
             strip = lowercase if strip is None else strip
             return Splitting("bert", rules.bert(chinese=chinese, strip_accents=strip, lowercase=lowercase))
-    raise NotExact
+    raise NotExactError
 
 
 def _normalizing(steps: list[Spec]) -> tuple[Normalizer | None, Spacing]:
@@ -62,7 +62,7 @@ def _normalizing(steps: list[Spec]) -> tuple[Normalizer | None, Spacing]:
         if steps[:1] == [step] and not any(getattr(spacing, name) for name in fields):
             steps, spacing = steps[1:], spacing._replace(**fields)
     if steps:
-        raise NotExact
+        raise NotExactError
     return normalizer, spacing
 
 
@@ -76,7 +76,7 @@ def _metaspace(step: Spec) -> tuple[str, bool]:
             "split": bool(split),
         } if step.get("add_prefix_space") in (None, True) or scheme == "never":
             return scheme, split
-    raise NotExact
+    raise NotExactError
 
 
 def metaspace_splitting(spec: Spec, added: Sequence[AddedToken]) -> Splitting:
@@ -86,16 +86,16 @@ def metaspace_splitting(spec: Spec, added: Sequence[AddedToken]) -> Splitting:
         return Splitting("unsplit", normalizer, spacing)
     drop_white = steps[:1] == [{"type": "WhitespaceSplit"}]
     if len(steps) != 1 + drop_white:
-        raise NotExact
+        raise NotExactError
     scheme, split = _metaspace(steps[-1])
     if drop_white and (scheme != "always" or not split or METASPACE in spacing.normalize("a  b")):
-        raise NotExact
+        raise NotExactError
     # "first" goes by offsets in the original text, which these can move.
     shifts = spacing.strip_left or (
         (normalizer or spacing.prepend) and any(token.normalized for token in added)
     )
     if scheme == "first" and shifts:
-        raise NotExact
+        raise NotExactError
     spacing = spacing._replace(
         drop_white=drop_white, mark_first=scheme != "never", mark_later=scheme == "always"
     )
@@ -112,4 +112,4 @@ def decoding_of(spec: Spec) -> decoding.Decoding:
             return decoding.metaspace(prepends=_metaspace(step)[0] != "never")
         case steps if steps in (BYTE_DECODERS, [*BYTE_DECODERS, STRIP_DECODER]):
             return decoding.byte_fallback(strips_space=STRIP_DECODER in steps)
-    raise NotExact
+    raise NotExactError

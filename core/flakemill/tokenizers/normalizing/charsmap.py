@@ -12,10 +12,9 @@ import numpy as np
 
 from flakemill._native.unicode import points
 from flakemill.errors import FormatError
+from flakemill.tokenizers._native import properties
 from flakemill.tokenizers._native.normalizer import Flag, Form, Kind, Normalizer
-from flakemill.tokenizers.engines.interface import NotExact
-from flakemill.tokenizers.normalizing import properties
-from flakemill.tokenizers.normalizing.rules import Table, Tables, table_of
+from flakemill.tokenizers._native.tables import NotExactError, Table, Tables, table_of
 
 LONGEST_KEY = 5  # bytes; the library never looks up more
 MAX_PATHS = 1 << 17  # of one length. Real maps have some thousands.
@@ -43,7 +42,7 @@ def _entries(data: bytes) -> Iterator[tuple[bytes, int]]:
         first = parents.searchsorted(nodes)
         counts = parents.searchsorted(nodes, "right") - first
         if counts.sum() > MAX_PATHS:
-            raise NotExact
+            raise NotExactError
         found = children[np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
         keys = np.repeat(keys, counts) << 8 | labels[found]
         ends = units[found] & HAS_VALUE > 0
@@ -88,7 +87,7 @@ def precompiled(encoded: str) -> Normalizer:
     printable = {key: value for key, value in replacements.items() if len(key) == 1 and " " <= key <= "~"}
     fixed = {" ", *map(chr, points(properties.PREPENDED))}
     if printable not in ({}, LOWERED) or any(key[0] in fixed for key in replacements):
-        raise NotExact
+        raise NotExactError
 
     tables = Tables(Form.CHARSMAP, lowers_ascii=bool(printable))
     tables.kinds = _grapheme_kinds()

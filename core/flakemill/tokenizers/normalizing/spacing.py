@@ -3,9 +3,11 @@
 import re
 from typing import NamedTuple
 
-from flakemill.tokenizers.engines.added import SPACES
+from flakemill._native.unicode import WHITESPACE, points
 
 METASPACE = "▁"
+# Python's own idea of whitespace has four characters more than Hugging Face's.
+SPACES = "".join(map(chr, points(WHITESPACE)))
 
 
 class Spacing(NamedTuple):

@@ -9,14 +9,13 @@ from flakemill.errors import InvalidValueError
 from flakemill.tokenizers.chat.conversation import Conversation
 from flakemill.tokenizers.engines.added import Span
 from flakemill.tokenizers.engines.interface import Engine
-from flakemill.tokenizers.prompt import Prompt
 
 
-def prompt_of(engine: Engine, chat: Conversation, text: str, allow_special: bool) -> Prompt:
+def written_by_template(engine: Engine, chat: Conversation, text: str, allow_special: bool) -> list[Span]:
     """Render again with the user's text disguised: special tokens that are still there are the template's."""
     found = _special_spans(engine, text)
     if allow_special or not found:
-        return Prompt.of(text, found)
+        return found
 
     ends = sorted({end for content in engine.special.tokens for end in (content[0], content[-1])})
     disguise = str.maketrans(dict(zip(ends, _unused_characters(text, len(ends)), strict=True)))
@@ -33,14 +32,14 @@ def prompt_of(engine: Engine, chat: Conversation, text: str, allow_special: bool
             messages=_mapped(chat.messages, attempt), variables=_mapped(chat.variables, attempt)
         )
         if twin == chat:
-            return Prompt.of(text, found)
+            return found
         with suppress(InvalidValueError):
             other = twin.render()
             written = _special_spans(engine, other)
             if [other[start:stop] for start, stop in written] == spelt:
-                return Prompt.of(text, found)
+                return found
             if other.translate(reveal) == text:
-                return Prompt.of(text, written)
+                return written
     raise InvalidValueError(
         "a message spells a special token that the chat template acts on, so it cannot be kept as text; "
         "remove it from the message, or pass allow_special=True"

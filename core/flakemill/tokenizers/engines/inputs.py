@@ -1,7 +1,7 @@
 """Reads the texts and ids that callers pass. The compiled core reads them itself, by the same rules."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from flakemill._arguments import checked_text
@@ -21,14 +21,6 @@ def each_text(texts: Any, *, nested: bool = False, name: str = "texts") -> Itera
             yield from each_text(item, name=f"{name}[{index}]")
         else:
             yield checked_text(item, f"{name}[{index}]")
-
-
-def training_texts(corpus: object, progress: Callable[[int], object]) -> Iterator[str]:
-    """The strings of a corpus, with a report of the characters read so far after each."""
-    characters = 0
-    for text in each_text(corpus, nested=True):
-        yield text
-        progress(characters := characters + len(text))
 
 
 def _is_collection(value: object) -> bool:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from flakemill._native import unicode
 from flakemill.tokenizers._native.split import Detail
-from flakemill.tokenizers.normalizing.rules import Ranges, Table, table_of
+from flakemill.tokenizers._native.tables import Ranges, Table, table_of
 
 # The classes of characters.pxd. Beyond ASCII two of its bits are free, and matchers.pxi reads them.
 LETTER, NUMBER, WHITE, MARK, DOUBTFUL = 1, 2, 4, 8, 32
@@ -21,7 +21,7 @@ WORD = Detail.UPPER | Detail.LOWER
 def tables_for(pattern: str) -> tuple[Table, Table]:
     """The classes that the bitmaps are made of, and the details that the matchers read."""
     if pattern == "bert":
-        from flakemill.tokenizers.normalizing.properties import BERT_PUNCTUATION
+        from flakemill.tokenizers._native.properties import BERT_PUNCTUATION
 
         classes = table_of([(EVERYTHING, LETTER), (BERT_PUNCTUATION, 0)])
         return classes, classes
