@@ -24,13 +24,13 @@ SHAPES = {
 _HOST = """
 from pathlib import Path
 from flakemill.host import nix
-from flakemill.host.builds import holdings, last_build
+from flakemill.host.builds import last_build, store_usage
 from flakemill.host.nix import stores
 from flakemill.host.project import flake, unseen_files
 plan = flake.plan(Path.cwd(), ["d0"])
-unseen_files.check(Path.cwd(), plan["nodes"], nix.real_path(plan["flake"]))
-stores.unbuilt(*(plan["nodes"][owner]["derivation"] for owner in plan["targets"]))
-holdings.remember(Path.cwd(), plan, has_built=True)
+unseen_files.check(Path.cwd(), plan.nodes, nix.real_path(plan.flake))
+stores.unbuilt(*(plan.nodes[owner].work.derivation for owner in plan.targets))
+store_usage.remember(Path.cwd(), plan, has_built=True)
 last_build.remember(Path.cwd(), plan, None)
 """
 

@@ -24,9 +24,9 @@ FLAKE = """{
 }"""
 FETCH = """
 from pathlib import Path
-from flakemill.host.builds.stages import fetch_missing
+from flakemill.host.builds.this_machine import fetch_missing
 from flakemill.host.project import flake
-fetch_missing(flake.plan(Path.cwd(), ["raw"])["nodes"]["datasets.raw"]["downloads"])
+fetch_missing(flake.plan(Path.cwd(), ["raw"]).nodes["datasets.raw"].downloads)
 """
 
 

@@ -60,7 +60,10 @@ let
         if options == null then
           null
         else
-          removeAttrs options [ "GPU" ]
+          removeAttrs options [
+            "GPU"
+            "settings"
+          ]
           // {
             gpu = options.GPU;
             directoryPath = relative options.directoryPath;
@@ -68,32 +71,18 @@ let
           };
     };
 
-  # Not a set with `outPath`, which Nix would turn into that one string.
-  located = drv: {
-    derivation = drv.drvPath;
-    path = drv.outPath;
-  };
-
-  derivations =
-    node:
-    located node.result
-    // {
-      shards = if node.shards == null then null else mapAttrs (_: located) node.shards;
-      stages = mapAttrs (_: located) node.stages;
-    };
-
   # Most nodes have the same toolchain, whose description is long, so each is given once under this key.
   toolsOf = node: with node.environment.shell { }; builtins.hashString "md5" "${PATH} ${PYTHONPATH}";
 
   planned =
-    node:
+    tasks: node:
     declaration node
-    // derivations node
     // {
       inherit (node) scripts modules;
+      work = tasks.workOf node;
       tools = toolsOf node;
-      origin = if node.origin or null == null then null else located node.origin;
-      frozen = if node.frozen or null == null then null else node.frozen // { step = derivations node.frozen.step; };
+      origin = if node.origin or null == null then null else tasks.taskOf node node.origin;
+      frozen = if node.frozen or null == null then null else removeAttrs node.frozen [ "step" ] // { work = tasks.workOf node.frozen.step; };
       downloads = node.source.downloads or [ ];
       # A store path stands for a local source's content. Split by file, it is never copied whole.
       localSource =
@@ -108,7 +97,7 @@ let
   byOwner = setOf (node: node.owner);
 in
 {
-  protocol = 2;
+  protocol = 3;
 
   inherit (declared) environment;
 
@@ -134,7 +123,7 @@ in
       names,
       toolchain,
       sources,
-      allowStale ? false,
+      allowStale,
     }:
     let
       graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) {
@@ -142,12 +131,16 @@ in
         localSources = sources;
       };
       targets = concatMap (find graph) names;
-      nodes = graph.withUpstream targets;
+      nodes = import ./sources/read-by-file.nix {
+        inherit targets;
+        nodes = graph.withUpstream targets;
+      };
+      tasks = import ./tasks.nix nodes;
     in
     builtins.deepSeq (map (name: isReplaceable (pick "datasets" config.datasets name) name) (attrNames sources)) {
       inherit flake;
       targets = map (node: node.owner) targets;
-      nodes = byOwner planned (import ./sources/read-by-file.nix { inherit targets nodes; });
+      nodes = byOwner (planned tasks) nodes;
       tools = mapAttrs (_: alike: {
         inherit ((builtins.head alike).environment) versions;
         toolchainDownloads = (builtins.head alike).environment.downloads;
@@ -156,6 +149,7 @@ in
         inherit system;
         inherit (graph.environment) name;
         core = graph.environment.core.outPath;
+        tasks = tasks.compiling graph.environment;
         declared = config.toolchain;
       };
     };

@@ -3,6 +3,7 @@ let
   inherit (builtins) match pathExists;
   types = import ./types.nix;
   source = import ./src.nix;
+  operations = import ../operations;
 
   inherit (types) name optional;
 
@@ -120,31 +121,13 @@ let
     description = "Each entry is built on its own as `trainings.NAME.ENTRY`, with its settings in `config.json`.";
   };
 
-  # Nix prints six decimals.
-  isShare = value: value > 0 && value <= 1 && builtins.fromJSON (toString value) == value;
-
-  dedup = {
-    key = {
-      type = types.string;
-      default = "text";
-      description = "The field that holds each record's text.";
-    };
-    threshold = {
-      type = types.satisfying "a number above 0 and at most 1, with up to six decimals" (
-        value: (builtins.isFloat value || builtins.isInt value) && isShare value
-      );
-      default = 0.8;
-      description = "How similar two texts must be for the later one to go. With `1`, they must be exactly equal.";
-    };
-  };
-
   dataset = {
     src = optional source.type "Where the data comes from: a file or folder in the flake, or one of the forms below.";
     prepare = optional (types.record step) "The step that makes the dataset. Without it, the dataset is its source.";
-    dedup = optional (types.record dedup) "In place of `prepare`: the source without its [near duplicates](curation.md#near-duplicates), across all its files or shards. Write `{ }` for the defaults.";
     license = optional types.string "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
     description = optional types.string "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
-  };
+  }
+  // builtins.mapAttrs (_: it: optional (types.record it.options) "In place of `prepare`: ${it.description}") operations.all;
 
   flake = {
     toolchain = {
@@ -166,10 +149,14 @@ let
         types.strict (
           types.refine (types.record dataset) (
             value:
-            if value.dedup != null && value.prepare != null then
-              "has both `dedup` and `prepare`. Make them two datasets, of which one names the other in `src.from`."
-            else if value.dedup != null && value.src == null then
-              "has `dedup`, and no `src` to remove duplicates from. Add one, such as `src.from = \"clean\";`."
+            let
+              steps = operations.namedIn value ++ (if value.prepare == null then [ ] else [ "prepare" ]);
+              first = builtins.head steps;
+            in
+            if builtins.length steps > 1 then
+              "has both `${first}` and `${builtins.elemAt steps 1}`. Make them two datasets, of which one names the other in `src.from`."
+            else if operations.namedIn value != [ ] && value.src == null then
+              "has `${first}`, and no `src` to take records from. Add one, such as `src.from = \"clean\";`."
             else if value.src == null && value.prepare == null then
               "needs `src`, `prepare` or both."
             else
@@ -192,7 +179,6 @@ in
   inherit
     flake
     dataset
-    dedup
     step
     training
     ;

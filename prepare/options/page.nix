@@ -2,6 +2,7 @@
 let
   inherit (builtins) attrNames concatStringsSep toJSON;
   options = import ./default.nix;
+  operations = (import ../operations).all;
 
   toNix =
     value:
@@ -43,7 +44,7 @@ concatStringsSep "\n" [
   (section "`src`: a folder or a bucket outside Git" options.sources.location)
   (section "`src`: one download" options.sources.url)
   (section "`src`: another dataset" options.sources.from)
-  (section "`dedup`" options.dedup)
+  (concatStringsSep "\n" (map (name: section "`${name}`" operations.${name}.options) (attrNames operations)))
   (section "`prepare`, and `trainings.NAME`" options.step)
   (section "`trainings.NAME` alone" options.training)
 ]

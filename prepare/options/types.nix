@@ -64,6 +64,15 @@ rec {
   matching = name: pattern: satisfying name (value: isString value && match pattern value != null);
   oneOf = values: satisfying "one of ${text.list (map toJSON values)}" (value: elem value values);
 
+  # Nix prints six decimals.
+  share = satisfying "a number above 0 and at most 1, with up to six decimals" (
+    value:
+    (builtins.isFloat value || builtins.isInt value)
+    && value > 0
+    && value <= 1
+    && builtins.fromJSON (toString value) == value
+  );
+
   name = refine string (
     value:
     if match "[A-Za-z0-9_-]{1,100}" value == null then

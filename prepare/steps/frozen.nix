@@ -22,7 +22,7 @@ let
   isStale = node.options == null || !isCurrent record original.result;
 
   copyOf =
-    name: part: manifest: step:
+    name: label: part: manifest: step:
     environment.run {
       name = "${name}-frozen";
       module = "flakemill.builder.frozen";
@@ -34,10 +34,16 @@ let
       outputHashMode = "recursive";
       outputHash = part.hash;
       preferLocalBuild = true;
+    }
+    // {
+      label = "the frozen copy of ${label}";
     };
 
+  # A record from before shards had an order lists none.
+  order = record.order or (attrNames record.shards);
   shards = mapAttrs (
-    id: part: copyOf "${name}-shard-${id}" part (record.manifest // part.manifest) (node.shards.${id} or null)
+    id: part:
+    copyOf "${name}-shard-${id}" "${node.owner}, shard ${id}" part (record.manifest // part.manifest) (node.shards.${id} or null)
   ) record.shards;
 
   result =
@@ -45,12 +51,15 @@ let
       environment.run {
         name = "${name}-frozen";
         module = "flakemill.builder.gather";
-        inherit shards;
+        inherit shards order;
         origin = exact record.origin;
         preferLocalBuild = true;
       }
+      // {
+        label = "the frozen copy of ${node.owner}";
+      }
     else
-      copyOf name record record.manifest node.result;
+      copyOf name node.owner record record.manifest node.result;
 
   chosen =
     frozen: thawed:
@@ -67,7 +76,8 @@ node
 // {
   result = chosen result node.result;
   shards = chosen (if record ? shards then shards else null) node.shards;
-  stages = chosen { } node.stages;
+  earlier = chosen [ ] node.earlier;
+  order = chosen (if record ? shards then order else null) node.order;
   frozen = chosen {
     step = node;
     stale = isStale;

@@ -21,6 +21,7 @@ let
   inherit (import ../lib/nesting.nix) nest;
   inherit (import ../lib/sets.nix) fromNames;
   text = import ../lib/text.nix;
+  operations = import ../operations;
   sourceOf = import ../sources { inherit environment; };
 
   withPackages =
@@ -112,7 +113,13 @@ let
         else if node.shards == null then
           null
         else
-          mapAttrs (_: folder: input // { inherit folder; }) node.shards;
+          map (id: {
+            inherit id;
+            place = "shards/${id}/";
+            source = input // {
+              folder = node.shards.${id};
+            };
+          }) node.order;
     };
 
   nodeOf =
@@ -130,11 +137,13 @@ let
     let
       owner = "datasets.${name}";
       src = srcOf name;
+      operation = builtins.head (operations.namedIn declared ++ [ "prepare" ]);
     in
     nodeOf rec {
       inherit name owner;
-      option = if declared.dedup == null then "${owner}.prepare" else "${owner}.dedup";
-      options = if declared.dedup == null then declared.prepare else (import ./dedup.nix).optionsFor declared.dedup source;
+      option = "${owner}.${operation}";
+      options =
+        if operation == "prepare" then declared.prepare else operations.stepOf operation declared.${operation} source;
       source =
         if src == null then
           null

@@ -11,7 +11,8 @@
   configuration ? null,
 }:
 let
-  inherit (builtins) attrValues head mapAttrs;
+  inherit (builtins) head;
+  inherit (import ../lib/sets.nix) setOf;
 
   stepWith =
     options:
@@ -33,31 +34,29 @@ let
   };
 
   isSharded = options != null && options.shards != null;
-  plainRuns = mapAttrs (id: shard: whole // shard // { name = "${name}-shard-${id}"; }) (
+  runs = map (shard: whole // shard // { name = "${name}-shard-${shard.id}"; }) (
     import ./shards.nix {
       inherit option source;
       inherit (options) shards;
     }
   );
-  expanded =
-    if options.isDedup or false then
-      (import ./dedup.nix).expand {
-        inherit
-          environment
-          name
-          options
-          source
-          stepWith
-          ;
-        runs = plainRuns;
-      }
+  phases = import ./phases.nix {
+    inherit
+      environment
+      name
+      owner
+      options
+      runs
+      stepWith
+      ;
+  };
+  made =
+    if options.operation or null == null then
+      { shards = phases.perShard { }; }
     else
-      {
-        runs = plainRuns;
-        stages = { };
-      };
-  shardRuns = expanded.runs;
-  shards = mapAttrs (_: step.derivationOf) shardRuns;
+      (import ../operations).all.${options.operation}.phases phases options.settings;
+  shards = setOf (shard: shard.id) (shard: shard) made.shards;
+  order = map (shard: shard.id) made.shards;
 
   withOrigin =
     attributes:
@@ -82,7 +81,7 @@ let
     );
 
   gathered = withOrigin {
-    inherit name shards;
+    inherit name shards order;
     module = "flakemill.builder.gather";
   };
 
@@ -105,7 +104,9 @@ in
     configuration
     environment
     ;
-  inherit (expanded) stages;
+  # The derivations that its shards need first.
+  earlier = if isSharded then made.earlier or [ ] else [ ];
+  order = if isSharded then order else null;
   scripts = if options == null then null else step.scripts;
   modules = if options == null then [ ] else step.pythonPath;
   shards = if isSharded then shards else null;
@@ -114,6 +115,9 @@ in
       withOrigin {
         name = "${name}-origin";
         module = "flakemill.builder.provenance";
+      }
+      // {
+        label = "the origin of ${owner}";
       }
     else
       null;
@@ -133,5 +137,5 @@ in
         dataset = source.folder;
       }
     else
-      step.shellOf (if isSharded then head (attrValues shardRuns) else whole);
+      step.shellOf (if isSharded then head runs else whole);
 }

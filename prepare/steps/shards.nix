@@ -1,8 +1,8 @@
-# Splits a step's work as `shards` asks. The answer maps each shard's id to its { source; variables; }.
+# Splits a step's work as `shards` asks. The answer lists each shard's { id; source; variables; }, in order.
 {
   option,
   shards,
-  # { folder; pin; parts; }, or null. For `src.from` it also has the upstream's own `shards`.
+  # { folder; pin; parts; }, or null. For `src.from` it also has the upstream's own `shards`, each with the `place` of its files in `folder`.
   source,
 }:
 let
@@ -11,11 +11,9 @@ let
     concatStringsSep
     genList
     length
-    mapAttrs
     stringLength
     substring
     ;
-  inherit (import ../lib/sets.nix) setOf;
   text = import ../lib/text.nix;
   fail = text.fail "${option}.shards";
 
@@ -34,40 +32,44 @@ let
     paths = attrNames source.parts;
   };
 
-  byFile = mapAttrs (shard: path: {
-    source = source.parts.${path};
+  # Folder by folder, as the readers order files. No name holds a character that sorts before this one.
+  sortKey = builtins.replaceStrings [ "/" ] [ (builtins.fromJSON ''"\u0001"'') ];
+  inOrder = paths: builtins.attrValues ((import ../lib/sets.nix).setOf sortKey (path: path) paths);
+
+  byFile = map (path: rec {
+    id = idOfFile path;
+    source = parts.${path};
     variables = {
-      inherit shard;
+      shard = id;
       FLAKEMILL_WHOLE_SOURCE = files.summary;
     };
-  }) (setOf idOfFile (path: path) files.forShards);
+  }) (inOrder files.forShards);
 
   numbered =
     sourceOf: moreVariables:
-    setOf idOfNumber (number: {
-      source = sourceOf (idOfNumber number);
+    genList (number: {
+      id = idOfNumber number;
+      source = sourceOf number;
       variables = {
         shard = toString number;
         shards = toString shards;
       }
       // moreVariables number;
-    }) (genList (number: number) shards);
+    }) shards;
 
+  inherit (source) parts;
   upstream = if source == null then null else source.shards or null;
 in
 if upstream != null then
   if shards == "files" then
-    mapAttrs (id: part: {
-      source = part;
-      variables.shard = id;
-    }) upstream
-  else if attrNames upstream == genList idOfNumber shards then
+    map (shard: shard // { variables.shard = shard.id; }) upstream
+  else if map (shard: shard.id) upstream == genList idOfNumber shards then
     # The variable lets read_records refuse to divide such a part again.
-    numbered (id: upstream.${id}) (number: {
+    numbered (number: (builtins.elemAt upstream number).source) (number: {
       FLAKEMILL_DATASET_PART = "${toString number}/${toString shards}";
     })
   else
-    fail "is ${toString shards}, which does not match the ${toString (length (attrNames upstream))} shards of `${source.pin.name}`. Write \"files\" to follow them one to one, or read all of them through `copyDatasets`."
+    fail "is ${toString shards}, which does not match the ${toString (length upstream)} shards of `${source.pin.name}`. Write \"files\" to follow them one to one, or read all of them through `copyDatasets`."
 else if shards != "files" then
   # Only the gathered result records the pin, so that no shard hashes a source that all of them share.
   numbered (
@@ -82,7 +84,7 @@ else if shards != "files" then
   ) (_: { })
 else if source == null || source.parts == null then
   fail "is \"files\", but this source cannot be split by file. Pin it with `flakemill pin --files`, use a local folder or a sharded `from`, or give a number."
-else if byFile == { } then
+else if byFile == [ ] then
   fail "is \"files\", but the source holds only hidden files and ones that describe data, such as READMEs and licences."
 else
   byFile

@@ -89,7 +89,10 @@ in
         };
         outputChecks.out.disallowedRequisites = environment.closure;
       }
-    );
+    )
+    // {
+      inherit gpu;
+    };
 
   # The variables are exported by the hook, as `nix develop` drops TZ, and a user's may be called `name`.
   shellOf =

@@ -1,11 +1,11 @@
 """The note of the last build, on plans that are written out here."""
 
-import json
-
+import msgspec
 import pytest
 
 from flakemill.host.builds import last_build
 from flakemill.host.inspection.root_causes import Tracer
+from flakemill.host.project.plan import Plan
 
 VERSIONS = {f"package-{number}": "1.0" for number in range(40)}
 
@@ -17,17 +17,27 @@ def own_cache(tmp_path, monkeypatch):
 
 def chain(length, commands="old"):
     """Each dataset reads the one before it. The first one's commands decide every store path."""
+    lists = {key: [] for key in ("pythonPath", "drop", "copyDatasets", "pythonPackages")}
+    step = lists | {"env": {}} | dict.fromkeys(("directoryPath", "gpu", "shards"))
     nodes = {
         f"datasets.d{n}": {
-            "path": f"/nix/store/{commands}-d{n}",
+            "work": {"path": f"/nix/store/{commands}-d{n}", "shards": None, "tasks": []},
             "needs": [f"datasets.d{n - 1}"] if n else [],
-            "step": {"directoryPath": None, "commands": "" if n else commands, "env": {}, "copyDatasets": []},
-            "versions": VERSIONS,
-            **dict.fromkeys(("src", "configuration", "localSource", "scripts")),
+            "step": step | {"commands": "" if n else commands},
+            "option": "",
+            "tools": "one",
+            "about": {},
+            "modules": [],
+            "downloads": [],
+            **dict.fromkeys(("src", "configuration", "localSource", "scripts", "frozen", "origin")),
         }
         for n in range(length)
     }
-    return {"nodes": nodes, "toolchain": {"name": "locked", "core": "core"}}
+    tools = {"one": {"versions": VERSIONS, "toolchainDownloads": None}}
+    toolchain = dict.fromkeys(("name", "system", "declared", "core"), "")
+    return msgspec.convert(
+        {"targets": [], "nodes": nodes, "tools": tools, "toolchain": toolchain, "flake": None}, Plan
+    )
 
 
 def size(root):
@@ -49,20 +59,6 @@ def test_a_dataset_is_compared_with_its_own_last_build(tmp_path):
     [cause] = Tracer(last_build.snapshot(chain(2000, "new")), ".").causes("datasets.d1999", record["nodes"])
     assert (cause["reason"], cause["origins"]) == ("`commands` changed", ["d0"])
     assert cause["downstream"] == [f"d{n}" for n in range(1, 2000)]
-
-
-def test_a_note_of_the_first_release_is_read_until_the_next_build(tmp_path):
-    nodes = last_build.snapshot(chain(2))
-    for node in nodes.values():
-        del node["modules"], node["frozen"], node["recipe"]
-    note = last_build.project_state(tmp_path) / "builds/datasets.d1.json"
-    note.parent.mkdir(parents=True)
-    note.write_text(json.dumps({"nodes": nodes, "cores": None}))
-    old = last_build.recall(tmp_path, "datasets.d1")["nodes"]
-    [cause] = Tracer(last_build.snapshot(chain(2, "new")), ".").causes("datasets.d1", old)
-    assert cause["reason"] == "`commands` changed"
-    last_build.remember(tmp_path, chain(2, "new"), None)
-    assert not note.exists()
 
 
 def test_a_damaged_note_is_replaced(tmp_path):

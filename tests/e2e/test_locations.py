@@ -119,8 +119,7 @@ def test_a_file_whose_shard_is_in_a_cache_is_not_fetched(project, data, tmp_path
     cache = f"file://{tmp_path}/binary-cache"
     project.nix("copy", "--to", cache, *shards[:2])
     files = [
-        each["storePath"]
-        for each in flake.plan(project.folder, ["demo"])["nodes"]["datasets.demo"]["downloads"]
+        each["storePath"] for each in flake.plan(project.folder, ["demo"]).nodes["datasets.demo"].downloads
     ]
     shutil.rmtree(tmp_path / "cache")  # and with it the roots
     users = project.run("nix-store", "--query", "--referrers-closure", *shards, *files).stdout.split()

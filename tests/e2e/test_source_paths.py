@@ -10,7 +10,7 @@ import pytest
 from flakemill.builder.narhash import nar_hash
 from flakemill.fetch import src_blocks
 from flakemill.host import nix
-from flakemill.host.builds.stages import fetch_missing
+from flakemill.host.builds.this_machine import fetch_missing
 from flakemill.host.sources.rules import holds_secret
 from support.hub import Hub
 from support.project import CHECKOUT, manifest_of
@@ -188,7 +188,7 @@ def test_data_that_spells_a_store_path_of_the_fetch_is_only_data(tmp_path, nonce
 def test_with_nothing_missing_no_fetcher_loads(tmp_path):
     paths = nix.add_fixed(sorted(write(tmp_path, {"a": "1", "b": "2", "c": "3"}).iterdir()), recursive=False)
     script = (
-        "import json, sys; from flakemill.host.builds.stages import fetch_missing;"
+        "import json, sys; from flakemill.host.builds.this_machine import fetch_missing;"
         "fetch_missing(json.loads(sys.argv[1]));"
         "assert not {'huggingface_hub', 'fsspec', 'rich.progress', 'numpy'} & set(sys.modules)"
     )

@@ -134,7 +134,7 @@ def test_pin_and_build_download_once_and_editing_a_script_never_again(project, h
         build(project, "host", block + step)
         assert sorted(hub.downloads()) == sorted(files)
     assert not list((tmp_path / "cache" / "flakemill" / "sources").glob("*/"))
-    [download] = flake.plan(project.folder, ["demo"])["nodes"]["datasets.demo"]["downloads"]
+    [download] = flake.plan(project.folder, ["demo"]).nodes["datasets.demo"].downloads
     assert (
         str(tmp_path / "cache")
         in project.run("nix-store", "--query", "--roots", download["storePath"]).stdout

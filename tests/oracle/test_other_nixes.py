@@ -6,7 +6,7 @@ import pytest
 
 from flakemill.host import nix
 from flakemill.host.nix import programs, sandbox_probe
-from flakemill.host.nix.realise import Job, Log
+from flakemill.host.nix.realise import Log, Task
 
 DERIVATION = f"/nix/store/{'a' * 32}-corpus.drv"
 
@@ -39,7 +39,7 @@ def test_a_private_store_is_found_however_it_is_printed(monkeypatch, store, root
 
 @pytest.mark.parametrize("name", [DERIVATION, Path(DERIVATION).name])
 def test_a_failed_derivation_is_known_with_or_without_its_folder(name):
-    log = Log({DERIVATION: Job("datasets.corpus", "")}, False, set(), started={1: DERIVATION})
+    log = Log({DERIVATION: Task(DERIVATION, [], "datasets.corpus")}, False, set(), started={1: DERIVATION})
     log.message(0, f"error: builder for '{name}' failed with exit code 1;\nlast 1 log lines:\n> x")
     assert str(log.error()) == "error: builder for 'datasets.corpus' failed with exit code 1"
 

@@ -126,7 +126,7 @@ def in_stages(source, scratch, threshold, parts):
     signed = {each.name: str(folder(f"sign-{each.name}")) for each in sorted(source.iterdir(), reverse=True)}
     for name in signed:
         shard.sign(source / name, f"{name}/", "text", rule, scratch / f"sign-{name}")
-    matching.write_index(signed, folder("index"))
+    matching.write_index(sorted(signed.items()), folder("index"))
     index = segments.Index(scratch / "index")
     for part in range(parts):
         matching.match(index, rule, part, parts, folder(f"match-{part}"))

@@ -9,10 +9,10 @@ from flakemill._files import sha256_of
 from flakemill.cli import options
 from flakemill.cli.report.summary import size
 from flakemill.host import output
-from flakemill.host.builds import stages
+from flakemill.host.builds import building
+from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover.archive import write_archive
 from flakemill.host.project import flake
-from flakemill.host.project.plan import only_target
 
 
 def command(
@@ -32,8 +32,8 @@ def command(
         output.note(f"The archive will be about {size(likely)}, and holds {size(unpacked)}.")
 
     root = flake.find_root(folder)
-    plan = stages.planned(root, [name], toolchain, mirror)
-    only_target(plan, name)
-    stages.build(root, plan, stages.Settings(verbose=verbose))
+    plan = building.planned(root, [name], toolchain, mirror)
+    plan.only_target(name)
+    building.build(root, plan, Settings(verbose=verbose))
     write_archive(root, plan, file, announce)
     output.note(f"Wrote {file} ({size(file.stat().st_size)}). Its SHA-256 is {sha256_of(file)}.")

@@ -7,20 +7,12 @@ import typer
 
 from flakemill.cli import options
 from flakemill.cli.report import summary
-from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.builds import stages
+from flakemill.host.builds import building
+from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import folder_check, plain_copy
 from flakemill.host.project import flake, source_overrides
 from flakemill.results.manifest import read_manifest
-
-_OWN_FLAKE = "prepare/own-outputs.nix"
-
-
-def _link(link: Path, path: str) -> None:
-    if link.exists() and not link.is_symlink():
-        raise BuildError(f"{link} is in the way of the link to {path}. Move it, or use --out-link.")
-    nix.add_root(link.absolute(), path)
 
 
 def command(
@@ -47,32 +39,25 @@ def command(
     Example: flakemill build snli --src ~/data/snli
     """
     root = flake.find_root(folder)
-    plan = stages.planned(root, names, toolchain, mirror, sources=source_overrides.parse(src or [], names))
-    chosen = plan["toolchain"]
-    if toolchain is None and chosen["declared"] == "auto" and not (root / _OWN_FLAKE).exists():
-        output.note(
-            f'This flake names no toolchain. Add `toolchain = "{chosen["name"]}";` to mkFlake, '
-            "so that everyone gets the same store paths."
-        )
-    names = [owner.removeprefix("datasets.") for owner in plan["targets"]]
+    plan = building.planned(root, names, toolchain, mirror, sources=source_overrides.parse(src or [], names))
+    if toolchain is None:
+        building.ask_for_a_toolchain(root, plan)
+    names = [owner.removeprefix("datasets.") for owner in plan.targets]
     copies = {name: out if len(names) == 1 else out / name for name in names} if out else {}
     for copy in copies.values():
         folder_check.require_replaceable(copy, read=False)
-    stages.build(root, plan, stages.Settings(cores, max_jobs, builders, verbose))
+    building.build(root, plan, Settings(cores, max_jobs, builders, verbose))
 
     results = []
-    for owner, name in zip(plan["targets"], names, strict=True):
-        node = plan["nodes"][owner]
-        path = node["path"]
-        is_private = nix.real_path(path) != Path(path)
-        if is_private and not no_link:
-            if not copies:  # a link would dangle
-                output.note(
-                    "The result is in a private store. `--out DIR` copies it to where programs can read it."
-                )
-        elif not no_link:
-            _link(out_link if len(names) == 1 else out_link.with_name(f"{out_link.name}-{name}"), path)
-        manifest = read_manifest(nix.real_path(path)) if node["step"] else None
+    for owner, name in zip(plan.targets, names, strict=True):
+        node = plan.nodes[owner]
+        path = node.path
+        link = out_link if len(names) == 1 else out_link.with_name(f"{out_link.name}-{name}")
+        if not no_link and not building.link_result(link, path) and not copies:
+            output.note(
+                "The result is in a private store. `--out DIR` copies it to where programs can read it."
+            )
+        manifest = read_manifest(nix.real_path(path)) if node.step else None
         if manifest:
             summary.print_summary(owner, manifest)
         if copies:
@@ -82,4 +67,4 @@ def command(
     if as_json:
         output.print_json(results)
     else:
-        print("\n".join(plan["nodes"][owner]["path"] for owner in plan["targets"]))
+        print("\n".join(plan.nodes[owner].path for owner in plan.targets))

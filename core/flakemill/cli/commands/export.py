@@ -9,11 +9,11 @@ from flakemill.cli import options
 from flakemill.cli.report.summary import counted
 from flakemill.fetch import src_blocks
 from flakemill.host import nix, output
-from flakemill.host.builds import stages
+from flakemill.host.builds import building
+from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import folder_check
 from flakemill.host.handover.story import story_of
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import only_target
 
 
 def command(
@@ -41,11 +41,11 @@ def command(
         raise typer.BadParameter("it goes with --push.", param_hint="--public")
     folder_check.require_replaceable(target, read=False)
     root, sources = flake.find_root(folder), source_overrides.parse(src or [], [name])
-    plan = stages.planned(root, [name], toolchain, mirror, sources=sources)
-    owner = only_target(plan, name)
-    stages.build(root, plan, stages.Settings(verbose=verbose))
+    plan = building.planned(root, [name], toolchain, mirror, sources=sources)
+    owner = plan.only_target(name)
+    building.build(root, plan, Settings(verbose=verbose))
     story = story_of(root, plan, sorted(sources))
-    paths = {other: nix.real_path(node["path"]) for other, node in plan["nodes"].items()}
+    paths = {other: nix.real_path(node.path) for other, node in plan.nodes.items()}
     result = paths.pop(owner)
     subsets = export.export(result, [path for path in paths.values() if path.exists()], story, target)
 

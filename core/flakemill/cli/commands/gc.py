@@ -28,7 +28,7 @@ def command(
     """
     root = flake.find_root(folder)
     installation.ensure_nix()
-    plan = flake.plan(root, list(flake.listing(root)["nodes"]), toolchain, allow_stale=True)
+    plan = flake.plan(root, list(flake.listing(root).nodes), toolchain, allow_stale=True)
     shares = garbage.collect(root, plan, dry_run=dry_run)
     named = {label.removeprefix("datasets."): share for label, share in shares.items()}
     if as_json:

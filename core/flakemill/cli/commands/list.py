@@ -26,13 +26,13 @@ def command(
 
     Example: flakemill list --json
     """
-    nodes = flake.listing(flake.find_root(folder))["nodes"]
+    nodes = flake.listing(flake.find_root(folder)).nodes
     rows: list[dict[str, Any]] = [
         {
             "name": owner.removeprefix("datasets."),
-            "source": describe_source(node["src"]) if node["src"] else None,
-            "inputs": node["step"]["copyDatasets"] if node["step"] else [],
-            "drop": node["step"]["drop"] if node["step"] else None,
+            "source": describe_source(node.src) if node.src else None,
+            "inputs": node.step.copy_datasets if node.step else [],
+            "drop": node.step.drop if node.step else None,
         }
         for owner, node in nodes.items()
     ]

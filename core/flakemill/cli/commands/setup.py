@@ -8,7 +8,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.host import library, nix, output
-from flakemill.host.builds import holdings
+from flakemill.host.builds import store_usage
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
 from flakemill.host.toolchain import locked
@@ -41,9 +41,9 @@ def _fetch_for(root: Path) -> None:
     for downloads in environments[1:]:
         locked.ensure_locked(downloads)
     # So that `flakemill gc` in another project leaves them.
-    with holdings.opened(root):
+    with store_usage.opened(root):
         nix.keep(
-            holdings.folder(root) / "setup", (it["path"] for each in environments for it in each["built"])
+            store_usage.folder(root) / "setup", (it["path"] for each in environments for it in each["built"])
         )
 
 

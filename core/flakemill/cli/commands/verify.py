@@ -11,11 +11,12 @@ from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.folder import report_on
 from flakemill.cli.report.summary import counted
 from flakemill.host import nix, output
-from flakemill.host.builds import freezing, last_build, result_lookup, stages
+from flakemill.host.builds import building, freezing, last_build, result_lookup
+from flakemill.host.builds.this_machine import Settings, provide_inputs
 from flakemill.host.inspection import second_build
 from flakemill.host.inspection.differences import compare
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Node, Plan, step_of
+from flakemill.host.project.plan import Node, Plan
 from flakemill.results.manifest import read_manifest
 
 USUAL_CAUSES = """The usual causes:
@@ -36,51 +37,48 @@ def _other_cores(root: Path, owner: str, path: str) -> int:
 def _limits(node: Node) -> list[str]:
     limits = [
         f"its input `{name}`, which was taken as it is (`flakemill verify {name}` checks it)"
-        for name in (other.removeprefix("datasets.") for other in node["needs"])
+        for name in (other.removeprefix("datasets.") for other in node.needs)
     ]
-    if node["downloads"]:
+    if node.downloads:
         limits.append("that its source can still be downloaded")
-    if node["step"] is None:
+    if node.step is None:
         return [*limits, "a rebuild, as it has no step"]
-    if node["step"]["gpu"]:
+    if node.step.gpu:
         limits.append("a build with another GPU, or with none")
-    if not read_manifest(nix.real_path(node["path"]))["sandboxed"]:
+    if not read_manifest(nix.real_path(node.path))["sandboxed"]:
         limits.append("what the stored result read from its machine, as it was built without the sandbox")
     return [*limits, "other machines and processors"]
 
 
 def _verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]:
-    node = plan["nodes"][owner]
-    jobs = stages.jobs_of(owner, node)
+    node = plan.nodes[owner]
     report: dict[str, Any] = {
         "name": owner.removeprefix("datasets."),
-        "path": node["path"],
-        "frozen": bool(node.get("frozen")),
+        "path": node.path,
+        "frozen": bool(node.frozen),
         "cores": None,
-        "shards": len(node["shards"] or ()),
-        "damaged": second_build.damaged([job.path for job in jobs.values()]),
+        "shards": len(node.work.shards or ()),
+        "damaged": second_build.damaged([path for task in node.work.tasks for path in task.outputs]),
         "difference": None,
         "not_checked": [],
     }
     if report["damaged"]:
         return report | {"verdict": "damaged", "not_checked": ["a rebuild, as the stored result is damaged"]}
     report["not_checked"] = _limits(node)
-    if node["step"] is None:
+    if node.step is None:
         return report | {"verdict": "intact"}
-    if obstacle := second_build.obstacle(node["step"]):
+    if obstacle := second_build.obstacle(node.step):
         return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
 
-    if node.get("frozen"):
-        # The frozen copy would pass whatever the step makes now, so the step is what has to run.
-        if unlike := freezing.unlike_its_step(root, plan, owner, stages.Settings(verbose=verbose)):
-            paths = [freezing.parts_of(made)[unlike[0]]["path"] for made in (node, step_of(node))]
-            comparison = compare(*map(nix.real_path, paths))
-            changed = {"shard": unlike[0] or None, "path": paths[0], "comparison": comparison}
-            return report | {"verdict": "differs", "difference": changed}
-        jobs = stages.jobs_of(owner, step_of(node))
-    stages.provide_inputs([node, *(other for other in plan["nodes"].values() if not other["step"])])
-    cores = _other_cores(root, owner, node["path"])
-    difference = second_build.rebuild(plan, jobs, cores, verbose=verbose)
+    # The frozen copy would pass whatever the step makes now, so the step is what has to run.
+    if node.frozen and (unlike := freezing.unlike_its_step(root, plan, owner, Settings(verbose=verbose))):
+        paths = [work.parts[unlike[0]] for work in (node.work, node.thawed)]
+        comparison = compare(*map(nix.real_path, paths))
+        changed = {"shard": unlike[0] or None, "path": paths[0], "comparison": comparison}
+        return report | {"verdict": "differs", "difference": changed}
+    provide_inputs(plan, [node, *(other for other in plan.nodes.values() if not other.step)])
+    cores = _other_cores(root, owner, node.path)
+    difference = second_build.rebuild(plan, node.thawed.tasks, cores, verbose=verbose)
     if difference and difference["shard"]:
         report["not_checked"].insert(0, "the shards that were left when it stopped")
     return report | {
@@ -138,9 +136,11 @@ def command(
             raise typer.BadParameter("it goes with a name, not a folder.", param_hint="--src, --toolchain")
         raise typer.Exit(0 if report_on(Path(name), as_json=as_json) else 1)
     root = flake.find_root(folder)
-    plan = stages.planned(root, [name], toolchain, mirror, sources=source_overrides.parse(src or [], [name]))
-    stages.build(root, plan, stages.Settings(verbose=verbose))
-    reports = [_verify(root, plan, owner, verbose) for owner in plan["targets"]]
+    plan = building.planned(
+        root, [name], toolchain, mirror, sources=source_overrides.parse(src or [], [name])
+    )
+    building.build(root, plan, Settings(verbose=verbose))
+    reports = [_verify(root, plan, owner, verbose) for owner in plan.targets]
     if as_json:
         output.print_json(reports)
     else:

@@ -15,7 +15,7 @@ from flakemill.host.builds import last_build
 from flakemill.host.builds.last_build import Snapshot
 from flakemill.host.inspection.root_causes import Cause, Tracer, merged
 from flakemill.host.project import flake, git_files, source_overrides
-from flakemill.host.project.plan import Plan, is_stale
+from flakemill.host.project.plan import Plan
 
 Report = dict[str, Any]
 
@@ -37,8 +37,8 @@ def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str |
 
 
 def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:
-    nodes, targets = plan["nodes"], plan["targets"]
-    stale = [owner for owner, node in nodes.items() if is_stale(node)]
+    nodes, targets = plan.nodes, plan.targets
+    stale = [owner for owner, node in nodes.items() if node.is_stale]
     if since:
         past = dict.fromkeys(nodes, _at_revision(root, since, targets, toolchain))
     else:
@@ -53,8 +53,8 @@ def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -
         {"name": owner.removeprefix("datasets."), "causes": causes(Tracer(new, project), owner, True)}
         for owner in stale
     ]
-    shards = {owner: [part["path"] for part in (nodes[owner]["shards"] or {}).values()] for owner in targets}
-    absent = nix.missing(path for owner in targets for path in (nodes[owner]["path"], *shards[owner]))
+    shards = {owner: list((nodes[owner].work.shards or {}).values()) for owner in targets}
+    absent = nix.missing(path for owner in targets for path in (nodes[owner].path, *shards[owner]))
     reports: list[Report] = []
     tracer = Tracer(new, project)
     for owner in targets:
@@ -63,13 +63,13 @@ def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -
         reports.append(
             {
                 "name": owner.removeprefix("datasets."),
-                "path": nodes[owner]["path"],
+                "path": nodes[owner].path,
                 "since": since,
-                "built": nodes[owner]["path"] not in absent,
+                "built": nodes[owner].path not in absent,
                 "reasons": found and [cause["reason"] for cause in found],
                 "causes": found,
                 "shards": {"total": len(shards[owner]), "unbuilt": unbuilt} if shards[owner] else None,
-                "frozen": bool(nodes[owner].get("frozen")),
+                "frozen": bool(nodes[owner].frozen),
                 "to_freeze_again": to_freeze,
             }
         )

@@ -1,8 +1,8 @@
-"""The stages between signing and filtering: they see signatures, and never a text."""
+"""The phases between signing and filtering: they see signatures, and never a text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -19,17 +19,14 @@ _KEY_SPACE = 2**64
 Keys = NDArray[np.uint64]
 
 
-def write_index(signed: dict[str, str], out: Path) -> None:
-    shards = [
-        [
-            replace(segment, stem=f"{folder}/{segment.stem}", shard=shard)
-            for segment in read_listing(Path(folder))
-        ]
-        for shard, folder in signed.items()
+def write_index(signed: Iterable[tuple[str, str]], out: Path) -> None:
+    """`signed` has each shard's id and the folder of its signatures, in the source's order."""
+    segments = [
+        replace(segment, stem=f"{folder}/{segment.stem}", shard=shard)
+        for shard, folder in signed
+        for segment in read_listing(Path(folder))
     ]
-    # Shards go by their paths, as read_records orders files, and each keeps the order in which it was read.
-    ordered = sorted(filter(None, shards), key=lambda segments: PurePosixPath(segments[0].file).parts)
-    write_listing(out, [segment for segments in ordered for segment in segments])
+    write_listing(out, segments)
 
 
 def key_ranges(bands: int, records: int, part: int, parts: int) -> Iterator[tuple[int, int, int]]:
@@ -97,9 +94,9 @@ def collect(index: Index, parts: list[str], out: Path) -> None:
 
 def build(attributes: Attributes, out: Path) -> None:
     out.mkdir()
-    if attributes["stage"] == "index":
+    if attributes["phase"] == "index":
         write_index(attributes["signed"], out)
-    elif attributes["stage"] == "match":
+    elif attributes["phase"] == "matches":
         rule = similarity(float(attributes["threshold"]))
         match(Index(Path(attributes["index"])), rule, attributes["part"], attributes["parts"], out)
     else:

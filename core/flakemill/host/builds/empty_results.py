@@ -15,7 +15,7 @@ _UNCOUNTED_DATA = 1 << 20
 
 def warn(plan: Plan, owners: Iterable[str]) -> None:
     """Look at these results, which are built, and at the steps that they read."""
-    causes = {_first_empty(plan, plan["nodes"][owner], owner) for owner in owners}
+    causes = {_first_empty(plan, plan.nodes[owner], owner) for owner in owners}
     for owner in sorted(filter(None, causes)):
         output.warning(
             f"{owner} has no rows, although its source has data. Check which files its commands read from "
@@ -27,18 +27,18 @@ def _first_empty(plan: Plan, node: Node, owner: str) -> str | None:
     """The step at which the rows were lost, if `node` has none."""
     if not _has_no_rows(node):
         return None
-    while (src := node["src"]) and src["form"] == "from":
-        node = plan["nodes"][f"datasets.{src['from']}"]
+    while (src := node.src) and src["form"] == "from":
+        node = plan.nodes[f"datasets.{src['from']}"]
         if _has_no_rows(node):
             owner = f"datasets.{src['from']}"
-        elif node["step"]:
+        elif node.step:
             return owner
     return owner if _source_has_data(node) else None
 
 
 def _has_no_rows(node: Node) -> bool:
-    folder = nix.real_path(node["path"])
-    if not node["step"] or not (folder / NAME).exists():  # what follows a step may have come from a cache
+    folder = nix.real_path(node.path)
+    if not node.step or not (folder / NAME).exists():  # what follows a step may have come from a cache
         return False
     manifest = read_manifest(folder)
     sizes = [entry["size"] for entry in manifest["files"].values() if "rows" not in entry]
@@ -47,7 +47,7 @@ def _has_no_rows(node: Node) -> bool:
 
 
 def _source_has_data(node: Node) -> bool:
-    src, copy = node["src"], node["localSource"]
+    src, copy = node.src, node.local_source
     if isinstance(copy, dict):
         return any(nix.real_path(path).stat().st_size for path in copy.values())
     if copy:

@@ -2,101 +2,199 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from flakemill.builder.frozen import differing_files, frozen_hash
 from flakemill.errors import BuildError
 from flakemill.host import nix
-from flakemill.host.builds import stages
+from flakemill.host.builds import building, last_build
+from flakemill.host.builds.this_machine import Settings
 from flakemill.host.nix import store_paths
 from flakemill.host.project import frozen_file
-from flakemill.host.project.frozen_file import Part, Record
-from flakemill.host.project.plan import Buildable, Derivations, Plan, step_of
-from flakemill.results.manifest import read_manifest
+from flakemill.host.project.frozen_file import FrozenDataset, FrozenPart
+from flakemill.host.project.plan import Node, Plan
+from flakemill.results.manifest import NAME
+
+# A dataset's `name` and the `outcome`. Where the bytes changed, `pair` has the first such part's two paths.
+Report = dict[str, Any]
+# The plan for these owners, in which a stale frozen dataset is no error.
+Planner = Callable[[list[str]], Plan]
 
 
-def parts_of(made: Derivations) -> dict[str, Buildable]:
-    """The shards. A result that has none is the one part, with the id ""."""
-    return made["shards"] or {"": made}
+def freeze(
+    root: Path, names: Sequence[str], planned: Planner, settings: Settings, *, keep: bool
+) -> Iterator[Report]:
+    """Freeze each dataset, after those of them that it reads. With `keep`, its frozen content stays."""
+    _require_datasets(root, names, frozen=keep)
+    owners = [f"datasets.{name}" for name in names]
+    if len(owners) > 1:
+        needs = {owner: node.needs for owner, node in planned(owners).nodes.items()}
+        owners = [owner for owner in TopologicalSorter(needs).static_order() if owner in owners]
+    return (_freeze(root, owner, planned, settings, keep) for owner in owners)
 
 
-def _recipe(step: Buildable) -> str:
-    return Path(step["path"]).name.partition("-")[0]
+def undo(root: Path, names: Sequence[str]) -> Iterator[Report]:
+    _require_datasets(root, names, frozen=True)
+    for name in names:
+        frozen_file.write(root, name, None)
+        yield {"name": name, "outcome": "undone"}
 
 
-def _has_bytes_of(step: Buildable, part: Part) -> bool:
-    made = nix.real_path(step["path"])
-    is_alike = not differing_files(read_manifest(made), part["manifest"])
-    return is_alike and frozen_hash(made, part["manifest"]) == part["hash"]
+def unlike_its_step(root: Path, plan: Plan, owner: str, settings: Settings) -> list[str]:
+    """Build a frozen dataset's step, and name the parts for which it does not give the frozen bytes."""
+    work = plan.nodes[owner].thawed
+    building.make(root, plan, [work.path], settings)
+    recorded = frozen_file.read(root)[owner.removeprefix("datasets.")].parts()
+    return [part for part, path in work.parts.items() if not _has_bytes_of(path, recorded[part])]
 
 
-def _require_no_references(owner: str, steps: list[Buildable]) -> None:
-    if named := store_paths.query("references", (step["path"] for step in steps)):
+def _require_datasets(root: Path, names: Sequence[str], *, frozen: bool) -> None:
+    known = frozen_file.read(root)
+    for name in names:
+        if "." in name:
+            raise BuildError(
+                f"{name} is not a dataset. Only datasets can be frozen, as no step reads a training."
+            )
+        if frozen and name not in known:
+            others = f"These are: {', '.join(known)}." if known else f"Run `flakemill freeze {name}` first."
+            raise BuildError(f"{name} is not frozen. {others}")
+
+
+def _require_freezable(plan: Plan, name: str) -> None:
+    owner = f"datasets.{name}"
+    if plan.nodes[owner].step is None:
+        raise BuildError(
+            f"{name} has no step, so it depends on the content of its source already. "
+            f"If it was frozen when it had one, run `flakemill freeze {name} --undo`."
+        )
+    if stale := [other for other, node in plan.nodes.items() if other != owner and node.is_stale]:
+        names = " ".join(other.removeprefix("datasets.") for other in stale)
+        raise BuildError(
+            f"{name} is made from frozen datasets whose inputs have changed. Name them too: "
+            f"flakemill freeze {names} {name}"
+        )
+
+
+def _freeze(root: Path, owner: str, planned: Planner, settings: Settings, keep: bool) -> Report:
+    name = owner.removeprefix("datasets.")
+    old = frozen_file.read(root).get(name)
+    _require_freezable(before := planned([owner]), name)
+    new = _kept(before, owner, old) if old and keep else _of_step(root, before, owner, old, settings)
+    frozen_file.write(root, name, new)
+    try:
+        node = (plan := planned([owner])).nodes[owner]
+        if not node.frozen or node.is_stale:
+            raise BuildError(
+                f"{name} is not frozen: its inputs changed while it was being built, or the flake does not "
+                f"see {root / frozen_file.NAME}. mkFlake's options must be written in a file of this flake."
+            )
+        if keep:
+            last_build.remember(root, plan, None)
+        else:
+            building.build(root, plan, settings)
+    except BaseException:
+        frozen_file.write(root, name, old)
+        raise
+    report = {"name": name, "path": node.path, "outcome": "kept" if keep else "frozen"}
+    return report | (
+        _changes(old.parts(), new.parts(), before.nodes[owner], node) if old and not keep else {}
+    )
+
+
+def _changes(a: dict[str, FrozenPart], b: dict[str, FrozenPart], before: Node, after: Node) -> Report:
+    changed = [part for part in sorted(a.keys() & b.keys()) if a[part].hash != b[part].hash]
+    differing = sorted([*changed, *a.keys() ^ b.keys()])
+    files = [
+        f"shards/{part}/{file}" if part else file
+        for part in differing
+        for file in differing_files(*(it[part].manifest if part in it else {"files": {}} for it in (a, b)))
+    ]
+    pair = [node.work.parts[part] for part in changed[:1] for node in (before, after)]
+    shards = {
+        "added": [part for part in differing if part and part not in a],
+        "removed": [part for part in differing if part and part not in b],
+        "changed": [part for part in changed if part],
+    }
+    return {
+        "outcome": "changed" if differing else "same",
+        "files": files,
+        "shards": shards,
+        "pair": [] if nix.missing(pair) else [nix.real_path(path) for path in pair],
+    }
+
+
+def _recipe(path: str) -> str:
+    return Path(path).name.partition("-")[0]
+
+
+def _manifest_at(path: str) -> dict[str, Any]:
+    """As it was written, by whichever release the flake pins."""
+    return dict(json.loads((nix.real_path(path) / NAME).read_bytes()))
+
+
+def _has_bytes_of(path: str, part: FrozenPart) -> bool:
+    is_alike = not differing_files(_manifest_at(path), part.manifest)
+    return is_alike and frozen_hash(nix.real_path(path), part.manifest) == part.hash
+
+
+def _of_step(
+    root: Path, plan: Plan, owner: str, old: FrozenDataset | None, settings: Settings
+) -> FrozenDataset:
+    """The record of what the step makes now. It runs only for the parts that are not frozen as they are."""
+    node = plan.nodes[owner]
+    made, earlier = node.thawed.parts, old.parts() if old else {}
+    copies = {part: node.work.parts[part] for part in (node.frozen.current if node.frozen else ())}
+    absent = nix.missing(copies.values())
+    to_run = {part: path for part, path in made.items() if part not in copies or copies[part] in absent}
+    building.make(root, plan, list(to_run.values()), settings)
+    if named := store_paths.query("references", to_run.values()):
         raise BuildError(
             f"{owner} cannot be frozen: its files name the store path {named[0]}, which changes with "
             "the step's inputs. Have the script write names that are relative to $dataset."
         )
 
-
-def of_step(root: Path, plan: Plan, owner: str, old: Record | None, settings: stages.Settings) -> Record:
-    """The record of what the step makes now. It runs only for the parts that are not frozen as they are."""
-    node = plan["nodes"][owner]
-    steps, earlier = parts_of(step_of(node)), frozen_file.parts_of(old) if old else {}
-    current = node["frozen"]["current"] if node["frozen"] else []
-    copies = {part: parts_of(node)[part]["path"] for part in current}
-    absent = nix.missing(copies.values())
-    to_run = {part: step for part, step in steps.items() if part not in copies or copies[part] in absent}
-    stages.make(root, plan, list(to_run.values()), settings)
-    _require_no_references(owner, list(to_run.values()))
-
-    parts: dict[str, Part] = {}
-    for part, step in steps.items():
+    parts: dict[str, FrozenPart] = {}
+    for part, path in made.items():
         # The same bytes keep their first manifest, since a new one would change the hash.
-        if part in earlier and (part not in to_run or _has_bytes_of(step, earlier[part])):
+        if part in earlier and (part not in to_run or _has_bytes_of(path, earlier[part])):
             parts[part] = earlier[part]
         else:
-            manifest = read_manifest(made := nix.real_path(step["path"]))
-            parts[part] = Part(recipe="", hash=frozen_hash(made, manifest), manifest=manifest)
-    origin = old.get("origin") if old and parts == earlier else None
-    if origin is None and (telling := node["origin"]):
-        stages.make(root, plan, [telling], settings)
-        origin = read_manifest(nix.real_path(telling["path"]))["origin"]
+            manifest = _manifest_at(path)
+            parts[part] = FrozenPart("", frozen_hash(nix.real_path(path), manifest), manifest)
+    origin = old.origin if old and parts == earlier else None
+    if origin is None and node.origin:
+        building.make(root, plan, node.origin.outputs, settings)
+        origin = _manifest_at(node.origin.outputs[0])["origin"]
     return _record(plan, owner, parts, origin)
 
 
-def kept(plan: Plan, owner: str, old: Record) -> Record:
+def _kept(plan: Plan, owner: str, old: FrozenDataset) -> FrozenDataset:
     """The old content, as what the step is taken to make now."""
-    parts, steps = frozen_file.parts_of(old), parts_of(step_of(plan["nodes"][owner]))
-    if parts.keys() != steps.keys():
+    if old.parts().keys() != plan.nodes[owner].thawed.parts.keys():
         raise BuildError(
             f"{owner} now has other shards than were frozen, so that content cannot stand for it. "
             "Freeze it again without --keep."
         )
-    return _record(plan, owner, parts, old.get("origin"))
+    return _record(plan, owner, old.parts(), old.origin)
 
 
-def _record(plan: Plan, owner: str, parts: Mapping[str, Part], origin: dict[str, Any] | None) -> Record:
-    step = step_of(plan["nodes"][owner])
-    shared = _most_usual([part["manifest"] for part in parts.values()])
-    toolchain = plan["toolchain"]
-    record = Record(
-        system=toolchain["system"], toolchain=toolchain["name"], recipe=_recipe(step), manifest=shared
-    )
-    if step["shards"] is None or origin is None:
-        return {**record, "hash": parts[""]["hash"]}
-    shards = {
-        shard: Part(
-            recipe=_recipe(step["shards"][shard]),
-            hash=part["hash"],
-            manifest={
-                k: v for k, v in part["manifest"].items() if k not in shared or _text(v) != _text(shared[k])
-            },
-        )
-        for shard, part in parts.items()
-    }
-    return {**record, "origin": origin, "shards": shards}
+def _record(
+    plan: Plan, owner: str, parts: Mapping[str, FrozenPart], origin: dict[str, Any] | None
+) -> FrozenDataset:
+    work = plan.nodes[owner].thawed
+    shared = _most_usual([part.manifest for part in parts.values()])
+    record = FrozenDataset(plan.toolchain.system, plan.toolchain.name, _recipe(work.path), shared)
+    if work.shards is None:
+        record.hash = parts[""].hash
+        return record
+    record.origin, record.order = origin, work.order
+    for shard, part in parts.items():
+        own = {k: v for k, v in part.manifest.items() if k not in shared or _text(v) != _text(shared[k])}
+        record.shards[shard] = FrozenPart(_recipe(work.shards[shard]), part.hash, own)
+    return record
 
 
 def _text(value: object) -> str:
@@ -107,11 +205,3 @@ def _most_usual(manifests: list[dict[str, Any]]) -> dict[str, Any]:
     """The commonest value of each key that all of them have."""
     keys = [key for key in manifests[0] if all(key in manifest for manifest in manifests)]
     return {key: json.loads(Counter(_text(it[key]) for it in manifests).most_common(1)[0][0]) for key in keys}
-
-
-def unlike_its_step(root: Path, plan: Plan, owner: str, settings: stages.Settings) -> list[str]:
-    """Build a frozen dataset's step, and name the parts for which it does not give the frozen bytes."""
-    step = step_of(plan["nodes"][owner])
-    stages.make(root, plan, [step], settings)
-    recorded = frozen_file.parts_of(frozen_file.read(root)[owner.removeprefix("datasets.")])
-    return [part for part, made in parts_of(step).items() if not _has_bytes_of(made, recorded[part])]

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from flakemill.host import nix
-from flakemill.host.builds import holdings
-from flakemill.host.builds.holdings import DOWNLOADS, FLAKE, TOOLCHAIN, Holdings
-from flakemill.host.builds.last_build import project_state
+from flakemill.host.builds import store_usage
+from flakemill.host.builds.store_usage import DOWNLOADS, FLAKE, TOOLCHAIN, StoreUsage
 from flakemill.host.nix import liveness, store_paths
 from flakemill.host.project.plan import Plan
 from flakemill.host.toolchain import locked, package_cache
@@ -27,43 +26,37 @@ class Share(TypedDict):
     paths: list[str]  # those behind `freed`
 
 
-def _needed(current: Holdings, plan: Plan) -> set[str]:
+def _needed(current: StoreUsage, plan: Plan) -> set[str]:
     """The flake's results with all that is behind them. A toolchain that is built needs no downloads."""
     paths = current.in_use() | {
         path for path, at in current.made.items() if at == FLAKE or path.endswith(".drv")
     }
-    layers = [built for wanted in holdings.toolchains(plan) for built in wanted["built"]]
+    layers = [built for wanted in plan.toolchain_downloads() for built in wanted["built"]]
     unbuilt = nix.missing(built["path"] for built in layers)
     paths |= {path for built in layers if built["path"] in unbuilt for path in built["needs"]}
     # This flakemill's own toolchain serves projects that have no root of their own yet.
     return paths | {built["path"] for built in locked.own_downloads("cli.downloads")["built"]}
 
 
-def _first_release_roots(root: Path) -> list[Path]:
-    return [link for name in ("sources", "results") for link in (project_state(root) / name).glob("*")]
-
-
-def _cached_files(known: Holdings, current: Holdings, plan: Plan) -> list[Path]:
-    is_built = not nix.missing(it["path"] for wanted in holdings.toolchains(plan) for it in wanted["built"])
+def _cached_files(known: StoreUsage, current: StoreUsage, plan: Plan) -> list[Path]:
+    is_built = not nix.missing(it["path"] for wanted in plan.toolchain_downloads() for it in wanted["built"])
     hashes = [digest for digest in known.packages if is_built or digest not in current.packages]
     return [file for digest in hashes for file in (package_cache.folder() / digest).glob("*")]
 
 
 def collect(root: Path, plan: Plan, *, dry_run: bool) -> dict[str, Share]:
     """`plan` covers the whole flake. Returns what each owner holds, and what was or would be freed."""
-    current = Holdings()
+    current = StoreUsage()
     current.add(plan)
-    with holdings.opened(root) as known, locked.exclusively():
-        old_roots = {link: str(link.readlink()) for link in _first_release_roots(root)}
-        made = dict.fromkeys(old_roots.values(), _EARLIER) | known.made | current.made
+    with store_usage.opened(root) as known, locked.exclusively():
+        made = known.made | current.made
         needed = _needed(current, plan)
         absent = nix.missing(made.keys() | needed)
         made, needed = {path: made[path] for path in made if path not in absent}, needed - absent
         spare = made.keys() - needed
-        released = [holdings.folder(root) / "setup", *(it for it in old_roots if old_roots[it] in made)]
-        released += holdings.abandoned_roots()
+        released = [store_usage.folder(root) / "setup", *store_usage.abandoned_roots()]
         released += [link for link in locked.roots_folder().glob("*") if str(link.readlink()) in spare]
-        dead = liveness.unused(spare, needed, [*released, holdings.folder(root) / "last-build"])
+        dead = liveness.unused(spare, needed, [*released, store_usage.folder(root) / "last-build"])
         files = _cached_files(known, current, plan)
         labels = dict.fromkeys(dead, _EARLIER) | made
         sizes = dict(zip(labels, map(int, store_paths.query("size", labels)), strict=True))
@@ -71,7 +64,7 @@ def collect(root: Path, plan: Plan, *, dry_run: bool) -> dict[str, Share]:
         if not dry_run:
             # What is deleted stays on record until the next run, so an interrupted one can be repeated.
             packages = sorted({*known.packages, *current.packages})
-            holdings.save(root, Holdings(made | current.made, current.last, packages))
+            store_usage.save(root, StoreUsage(made | current.made, current.last, packages))
             for link in released:
                 link.unlink(missing_ok=True)
             _delete(dead, needed)

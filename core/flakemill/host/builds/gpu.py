@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Set
+from collections.abc import Sequence
 from pathlib import Path
 
 from flakemill._files import atomic_write, cache_folder
@@ -13,6 +13,7 @@ from flakemill.builder.gpu import devices
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.nix import stores
+from flakemill.host.nix.realise import Task
 from flakemill.host.project.plan import Plan
 
 INSTALL_HOOK = (
@@ -119,15 +120,10 @@ def _no_builder(option: str, gpu: str) -> BuildError:
     )
 
 
-def build_flags(plan: Plan, unbuilt: Set[str], builders: str | None = None) -> list[str]:
+def build_flags(plan: Plan, waiting: Sequence[Task], builders: str | None = None) -> list[str]:
     """Flags for nix-store. Fails, before anything is built, if a step's GPU is nowhere to be had."""
-    nodes = plan["nodes"]
-    wanted = {node["option"]: gpu for node in nodes.values() if node["step"] and (gpu := node["step"]["gpu"])}
-    if not wanted:
-        return []
-    needed = {gpu for gpu in set(wanted.values()) if any(name.startswith(f"gpu+{gpu}-") for name in unbuilt)}
-    lacking = needed - {"any", *offered_features(builders)}
-    for option, gpu in wanted.items():
-        if gpu in lacking:
-            raise _no_builder(option, gpu)
+    needed = {task.gpu: task.owner for task in waiting if task.gpu}
+    for gpu, owner in needed.items():
+        if gpu != "any" and gpu not in offered_features(builders):
+            raise _no_builder(plan.nodes[owner].option, gpu)
     return hook_flags() if needed else []

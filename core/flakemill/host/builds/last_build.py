@@ -8,15 +8,18 @@ import json
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from flakemill._files import cache_folder, sha256_of, write_json
 from flakemill._sequences import reached
 from flakemill.builder.workspace import entries
 from flakemill.host import nix, output
-from flakemill.host.project.plan import Node, Plan, step_of
+from flakemill.host.project.plan import Node, Plan
 
 State = dict[str, Any]
 Snapshot = dict[str, State]
@@ -32,19 +35,24 @@ def project_state(root: Path) -> Path:
 
 def snapshot(plan: Plan) -> Snapshot:
     """What decides each node's store path, in a form that outlives the garbage collector."""
-    return {owner: _state(node, plan) for owner, node in plan["nodes"].items()}
+    return {owner: _state(node, plan) for owner, node in plan.nodes.items()}
 
 
 def _state(node: Node, plan: Plan) -> State:
-    frozen = node.get("frozen")
-    return {key: node[key] for key in ("path", "needs", "src", "step", "configuration", "versions")} | {
-        "toolchain": plan["toolchain"]["name"],
-        "core": plan["toolchain"]["core"],
-        "localSource": node["localSource"],
-        "scripts": _hashes(node["scripts"]) if node["scripts"] else {},
-        "modules": [_hashes(folder) for folder in node.get("modules", [])],
-        "frozen": frozen["content"] if frozen else None,
-        "recipe": step_of(node)["path"],
+    return {
+        "path": node.path,
+        "needs": node.needs,
+        "src": node.src,
+        "step": msgspec.to_builtins(node.step),
+        "configuration": node.configuration,
+        "versions": plan.tools[node.tools].versions,
+        "toolchain": plan.toolchain.name,
+        "core": plan.toolchain.core,
+        "localSource": node.local_source,
+        "scripts": _hashes(node.scripts) if node.scripts else {},
+        "modules": [_hashes(folder) for folder in node.modules],
+        "frozen": node.frozen.content if node.frozen else None,
+        "recipe": node.thawed.path,
     }
 
 
@@ -74,15 +82,7 @@ def _with_inputs(keys: Iterable[str], states: dict[str, State]) -> list[str]:
     return reached(keys, lambda key: states[key]["inputs"])
 
 
-def _first_release_note(root: Path, owner: str) -> Path:
-    return project_state(root) / "builds" / f"{owner}.json"
-
-
-def _recalled(root: Path, note: dict[str, Any], owner: str) -> dict[str, Any]:
-    if owner not in note["last"]:
-        file = _first_release_note(root, owner)
-        record: dict[str, Any] = json.loads(file.read_bytes())
-        return record | {"time": file.stat().st_mtime}
+def _recalled(note: dict[str, Any], owner: str) -> dict[str, Any]:
     last = note["last"][owner]
     states = [note["states"][key] for key in _with_inputs([last["state"]], note["states"])]
     nodes = {state["owner"]: state | note["tools"][state["tools"]] for state in reversed(states)}
@@ -93,11 +93,8 @@ def recall_each(root: Path, owners: Iterable[str]) -> dict[str, dict[str, Any]]:
     """For those that were built: `nodes` (a snapshot of it and its inputs), `cores` and `time`."""
     note, records = _read(root), {}
     for owner in owners:
-        try:
-            if owner in (record := _recalled(root, note, owner))["nodes"]:
-                records[owner] = record
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
+        with suppress(KeyError, TypeError):  # never built, or the note is damaged
+            records[owner] = _recalled(note, owner)
     return records
 
 
@@ -115,7 +112,7 @@ def remember(root: Path, plan: Plan, cores: int | None) -> None:
 
 
 def _update(note: dict[str, Any], plan: Plan, cores: int | None) -> bool:
-    keys = {owner: f"{owner} {node['path']}" for owner, node in plan["nodes"].items()}
+    keys = {owner: f"{owner} {node.path}" for owner, node in plan.nodes.items()}
     is_changed = False
     for owner, state in snapshot(plan).items():
         tools = {name: state.pop(name) for name in _TOOLS}
@@ -141,5 +138,3 @@ def _save(root: Path, plan: Plan, cores: int | None) -> None:
         states = {key: note["states"][key] for key in kept}
         tools = {state["tools"]: note["tools"][state["tools"]] for state in states.values()}
         write_json(path, {"last": note["last"], "states": states, "tools": tools})
-    for owner in plan["nodes"]:
-        _first_release_note(root, owner).unlink(missing_ok=True)

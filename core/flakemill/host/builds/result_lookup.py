@@ -13,7 +13,7 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.builds import last_build
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Source, is_stale, only_target, step_of
+from flakemill.host.project.plan import Source
 from flakemill.results import manifest
 
 _NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
@@ -43,7 +43,7 @@ def _is_name(argument: str, folder: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
     try:
-        declared = flake.listing(flake.find_root(folder))["nodes"]
+        declared = flake.listing(flake.find_root(folder)).nodes
     except (MissingFileError, BuildError):
         return False
     return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))
@@ -70,22 +70,22 @@ def _built(
     name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
 ) -> Located:
     plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
-    owner = only_target(plan, name)
-    paths = {other: node["path"] for other, node in plan["nodes"].items()}
+    owner = plan.only_target(name)
+    paths = {other: node.path for other, node in plan.nodes.items()}
     absent = nix.missing(paths.values())
     build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
-    source = plan["nodes"][owner]["src"]
-    for other, node in plan["nodes"].items():
-        if is_stale(node):
+    source = plan.nodes[owner].src
+    for other, node in plan.nodes.items():
+        if node.is_stale:
             output.warning(
                 f"{other} is frozen, and its inputs have changed since. See `flakemill why {name}`."
             )
-        elif node.get("frozen") and other == owner:
+        elif node.frozen and other == owner:
             output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
     if paths[owner] in absent:
         # With --src or --toolchain, one particular result is meant.
         record = None if sources or toolchain else last_build.recall(root, owner)
-        paths = {other: node["path"] for other, node in record["nodes"].items()} if record else paths
+        paths = {other: state["path"] for other, state in record["nodes"].items()} if record else paths
         absent, source = nix.missing(paths.values()), None
         if (last := paths[owner]) in absent:
             raise MissingFileError(f"{owner} is not built. Run `{build}` first.")
@@ -93,8 +93,8 @@ def _built(
             f"{owner} is not built as the flake now declares it, so this is the result last built: {last}"
         )
     inputs = [nix.real_path(path) for other, path in paths.items() if other != owner and path not in absent]
-    steps = {it["path"]: step_of(it)["derivation"] for it in plan["nodes"].values() if not is_stale(it)}
-    frozen = {"stale": is_stale(plan["nodes"][owner])} if plan["nodes"][owner].get("frozen") else None
+    steps = {it.path: it.thawed.derivation for it in plan.nodes.values() if not it.is_stale}
+    frozen = {"stale": plan.nodes[owner].is_stale} if plan.nodes[owner].frozen else None
     return Located(nix.real_path(paths[owner]), owner, source, inputs, steps, frozen)
 
 

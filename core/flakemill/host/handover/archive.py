@@ -18,12 +18,12 @@ from flakemill.builder.narhash import nar_hash
 from flakemill.errors import BuildError
 from flakemill.formats.compression import compression_of
 from flakemill.host import nix
-from flakemill.host.builds import holdings, stages
+from flakemill.host.builds import this_machine
 from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
 from flakemill.host.nix import rebuild_inputs, store_paths
 from flakemill.host.project import flake
-from flakemill.host.project.plan import Plan, step_of
+from flakemill.host.project.plan import Plan
 from flakemill.host.toolchain import locked
 from flakemill.results import manifest
 
@@ -61,7 +61,7 @@ class Index(TypedDict):
 
 def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int, int], None]) -> None:
     """Archive the plan's one target, which is built. `announce` gets its likely size, and that unpacked."""
-    (owner,) = plan["targets"]
+    (owner,) = plan.targets
     if os.path.lexists(target) and not (target.is_file() and compression_of(target) == "zstd"):
         raise BuildError(f"{target} exists and is no archive. Name a new file, such as data.tar.zst.")
     described = flake.metadata(root)
@@ -75,7 +75,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
     paths = sorted(set(store_paths.query("requisites", paths)))
     announce(*_sizes([project, *map(nix.real_path, paths)]))
 
-    toolchain, folder = plan["toolchain"]["name"], described["locked"].get("dir", ".")
+    toolchain, folder = plan.toolchain.name, described["locked"].get("dir", ".")
     attribute = f"locked.{owner}" if toolchain == "locked" else owner
     query = "" if folder == "." else f"?dir={quote(folder)}"
     with scratch_beside(target) as scratch:
@@ -83,7 +83,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
         _copy_project(project, top / PROJECT)
         _complete_lock(top / PROJECT / folder / "flake.lock", described["locks"])
         _copy_store(paths, top / STORE)
-        (top / EXPECTED).write_bytes(_checksums(nix.real_path(plan["nodes"][owner]["path"])))
+        (top / EXPECTED).write_bytes(_checksums(nix.real_path(plan.nodes[owner].path)))
         (top / "README.txt").write_text(
             _INSTRUCTIONS.format(
                 owner=owner,
@@ -113,15 +113,15 @@ def seal_of(top: Path) -> bytes:
 
 def _downloads(plan: Plan) -> list[str]:
     """Put in the store all that the result was made from, which may be gone while the result is there."""
-    nodes = list(plan["nodes"].values())
+    nodes = list(plan.nodes.values())
     # A frozen result goes along as it is, and so does all that it takes to run its step again.
-    leaves = rebuild_inputs.leaves(each["derivation"] for node in nodes for each in (node, step_of(node)))
+    leaves = rebuild_inputs.leaves(it.derivation for node in nodes for it in (node.work, node.thawed))
     packages = []
-    for toolchain in holdings.toolchains(plan):  # whole, as `nix develop` takes more than a step
+    for toolchain in plan.toolchain_downloads():  # whole, as `nix develop` takes more than a step
         locked.ensure_downloads(toolchain)
         packages += [item["path"] for item in (toolchain["conda"], *toolchain["wheels"])]
     if nix.missing(leaves):
-        stages.provide_inputs(nodes)
+        this_machine.provide_inputs(plan, nodes)
         rebuild_inputs.realise(leaves[path] for path in sorted(nix.missing(leaves)))
     return [*leaves, *packages]
 

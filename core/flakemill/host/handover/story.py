@@ -22,19 +22,19 @@ class Story(NamedTuple):
 
 
 def story_of(root: Path, plan: Plan, replaced: list[str]) -> Story:
-    (owner,) = plan["targets"]
-    nodes = plan["nodes"]
+    (owner,) = plan.targets
+    nodes = plan.nodes
     sources = {
-        other.removeprefix("datasets."): {"pin": _manifest(other, node)["source"], **node.get("about", {})}
+        other.removeprefix("datasets."): {"pin": _manifest(other, node)["source"], **node.about}
         for other, node in sorted(nodes.items())
-        if node["src"] and node["src"]["form"] != "from"
+        if node.src and node.src["form"] != "from"
     }
     return Story(
         owner.removeprefix("datasets."),
         _manifest(owner, nodes[owner]),
-        nodes[owner].get("about", {}),
+        nodes[owner].about,
         sources,
-        plan["toolchain"]["name"],
+        plan.toolchain.name,
         *git_files.head(root),
         replaced,
     )
@@ -42,12 +42,12 @@ def story_of(root: Path, plan: Plan, replaced: list[str]) -> Story:
 
 def _manifest(owner: str, node: Node) -> Manifest:
     """A dataset without a step has none, and one that a binary cache spared us has none here."""
-    folder = nix.real_path(node["path"])
-    if node["step"] and (folder / NAME).exists():
+    folder = nix.real_path(node.path)
+    if node.step and (folder / NAME).exists():
         return read_manifest(folder)
     # A folder or a bucket is named as this machine finds it, which is nobody else's business.
-    pin = {key: value for key, value in (node["src"] or {}).items() if key not in ("path", "location")}
-    if pin.get("form") == "local" and not node["step"] and folder.exists():
+    pin = {key: value for key, value in (node.src or {}).items() if key not in ("path", "location")}
+    if pin.get("form") == "local" and not node.step and folder.exists():
         pin["hash"] = nar_hash(folder, follow_links=True)
     return {
         "name": owner,

@@ -122,21 +122,22 @@ def _same(a: Path, b: Path) -> bool:
 
 def _step(before: State, after: State, project: str) -> Iterator[str]:
     old, new = before["step"], after["step"]
-    if old is None or new is None:
-        if old != new:
-            option = "dedup" if (old or new).get("isDedup") else "prepare"
-            yield f"`{option}` was {'added' if new else 'removed'}"
-        return
-    if old.get("isDedup") != new.get("isDedup"):
-        yield "`dedup` replaced `prepare`" if new.get("isDedup") else "`prepare` replaced `dedup`"
+    was, now = (step and (step.get("operation") or "prepare") for step in (old, new))
+    if was != now:
+        yield (
+            f"`{now}` replaced `{was}`"
+            if was and now
+            else f"`{was or now}` was {'added' if now else 'removed'}"
+        )
+    if was != now or not now:
         return
     folder = _folder(new["directoryPath"] or old["directoryPath"] or ".", project)
     yield from _changed_files(before["scripts"], after["scripts"], folder)
-    paths = [step.get("pythonPath", []) for step in (old, new)]
-    modules = [state.get("modules", []) for state in (before, after)]
+    paths = [step["pythonPath"] for step in (old, new)]
+    modules = [state["modules"] for state in (before, after)]
     if paths[0] == paths[1]:
-        for path, earlier, now in zip(paths[1], *modules, strict=True):
-            yield from _changed_files(earlier, now, _folder(path, project))
+        for path, earlier, later in zip(paths[1], *modules, strict=True):
+            yield from _changed_files(earlier, later, _folder(path, project))
     elif modules[0] != modules[1]:
         shown = [_shown([str(Path(_folder(path, project))) for path in each]) for each in paths]
         yield f"`pythonPath` went from {shown[0]} to {shown[1]}"
@@ -148,7 +149,7 @@ def _step(before: State, after: State, project: str) -> Iterator[str]:
         if old[option] != new[option]:
             label = "GPU" if option == "gpu" else option
             yield f"`{label}` went from {_shown(old[option])} to {_shown(new[option])}"
-    yield from _changed_values(old["env"], new["env"], "dedup." if new.get("isDedup") else "env.")
+    yield from _changed_values(old["env"], new["env"], f"{new['operation'] or 'env'}.")
     yield from _changed_values(before["configuration"] or {}, after["configuration"] or {}, "the setting ")
 
 
@@ -168,6 +169,6 @@ def _tools(before: State, after: State) -> Iterator[str]:
 
 
 def _freeze(before: State, after: State) -> Iterator[str]:
-    old, new = before.get("frozen"), after["frozen"]
+    old, new = before["frozen"], after["frozen"]
     if old != new:
         yield "the frozen content changed" if old and new else "a freeze began" if new else "a freeze ended"

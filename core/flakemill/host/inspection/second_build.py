@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 from flakemill.errors import BuildError, FlakemillError
 from flakemill.host import nix
 from flakemill.host.builds import gpu
-from flakemill.host.builds.stages import Settings
+from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import folder_check
 from flakemill.host.inspection.differences import compare
 from flakemill.host.nix import store_paths
-from flakemill.host.nix.realise import Job, Log, attempt, realise
+from flakemill.host.nix.realise import Log, Task, attempt, realise
 from flakemill.host.project.plan import Plan, Step
 
 _MISMATCH = 104  # Nix's exit status
@@ -37,7 +37,7 @@ def _altered_files(folder: Path) -> list[str]:
 
 def obstacle(step: Step) -> str | None:
     """Why this machine cannot run the step again, if it cannot."""
-    wanted = step["gpu"]
+    wanted = step.gpu
     if wanted not in (None, "any") and wanted not in gpu.offered_features(builders=""):
         return f'it needs the system feature "{wanted}", which this machine lacks'
     return None
@@ -53,33 +53,33 @@ def _remove(folder: Path) -> None:
             folder.parent.rmdir()
 
 
-def rebuild(plan: Plan, jobs: Mapping[str, Job], cores: int, *, verbose: bool) -> dict[str, Any] | None:
-    """Run every job again, here. Nix stops at the first whose result differs, and this says how it does."""
+def rebuild(plan: Plan, tasks: Sequence[Task], cores: int, *, verbose: bool) -> dict[str, Any] | None:
+    """Run every task again, here. Nix stops at the first whose result differs, and this says how it does."""
     # Nix checks nothing under `max-jobs = 0`, and must not hand the work to another machine.
     here = Settings(cores, str(max(1, nix.settings()["max-jobs"])), builders="")
     flags = here.flags(plan)
-    if any((step := plan["nodes"][job.owner]["step"]) and step["gpu"] for job in jobs.values()):
+    if any(task.gpu for task in tasks):
         flags += gpu.hook_flags()
+    known = {task.derivation: task for task in tasks}
     # A result from a binary cache may have come without a shard that holds no files.
-    absent = nix.missing(job.path for job in jobs.values())
-    if absent:
-        realise([drv for drv, job in jobs.items() if job.path in absent], jobs, flags, verbose=verbose)
-    log = attempt(list(jobs), Log(jobs, verbose, set()), [*flags, "--check", "--keep-failed"])
+    absent = nix.missing(path for task in tasks for path in task.outputs)
+    realise([task.derivation for task in plan.tasks_making(absent)], known, flags, verbose=verbose)
+    log = attempt(list(known), Log(known, verbose, set()), [*flags, "--check", "--keep-failed"])
 
-    inputs = [nix.real_path(node["path"]) for node in plan["nodes"].values()]
+    inputs = [nix.real_path(node.path) for node in plan.nodes.values()]
     named = set(log.named_in("\n".join(log.nix_errors))) if log.status == _MISMATCH else set()
-    differing = [
-        job for drv, job in jobs.items() if drv in named and nix.real_path(f"{job.path}.check").exists()
-    ]
-    copies = [nix.real_path(f"{job.path}.check") for job in differing]
+    shards = {path: shard for task in tasks for path, shard in zip(task.outputs, task.shards, strict=False)}
+    failed = [path for task in tasks if task.derivation in named for path in task.outputs]
+    differing = [path for path in failed if nix.real_path(f"{path}.check").exists()]
+    copies = [nix.real_path(f"{path}.check") for path in differing]
     try:
         if differing:
-            comparison = compare(nix.real_path(differing[0].path), copies[0], inputs=(inputs, inputs))
-            return {"shard": differing[0].shard, "path": differing[0].path, "comparison": comparison}
+            comparison = compare(nix.real_path(differing[0]), copies[0], inputs=(inputs, inputs))
+            return {"shard": shards.get(differing[0]), "path": differing[0], "comparison": comparison}
         if log.status != 0:
             raise log.error()
-        if skipped := jobs.keys() - log.started.values():
-            raise BuildError(f"Nix did not build {jobs[min(skipped)]} again, so it is not verified.")
+        if skipped := known.keys() - log.started.values():
+            raise BuildError(f"Nix did not build {known[min(skipped)].label} again, so it is not verified.")
         return None
     finally:
         for folder in [*copies, *log.kept_folders]:

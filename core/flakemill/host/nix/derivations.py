@@ -12,6 +12,7 @@ _START = re.compile(r'\ADerive\(\[(.*?)\],\[(.*?)\],\[([^]]*)\],"')
 _PATH = re.compile(r'"(/[^"]+)"')
 _ATTRIBUTES = re.compile(r'\("__json",("(?:[^"\\]++|\\.)*+")\)')
 _STDENV = re.compile(r'\("stdenv",|\\"stdenv\\":')
+_RUNS_A_MODULE = r"\"module\":\"flakemill."
 # Whatever runs in a toolchain has the first, and the locked toolchain's downloads the second.
 _MARKS = ("FLAKEMILL_CYTHON_VERSION", "builtin:Part of the locked toolchain")
 
@@ -24,6 +25,7 @@ class Derivation:
     is_ours: bool  # and not, say, a package of nixpkgs
     is_fixed: bool  # its output is known by a hash, as a download is
     is_package: bool  # of nixpkgs, where each has a `stdenv`
+    is_recipe: bool  # it fetches or makes data, and is no part of a toolchain
 
 
 @cache
@@ -33,7 +35,7 @@ def read(path: str) -> Derivation:
     outputs, inputs, sources = map(_PATH.findall, parts)
     is_ours = store_paths.name_of(path).startswith("flakemill-") or any(mark in text for mark in _MARKS)
     is_fixed, is_package = not parts[0].endswith(',"")'), bool(_STDENV.search(text))
-    return Derivation(outputs, inputs, sources, is_ours, is_fixed, is_package)
+    return Derivation(outputs, inputs, sources, is_ours, is_fixed, is_package, _RUNS_A_MODULE in text)
 
 
 def outputs_taken(path: str, other: str) -> list[str]:

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from flakemill.builder.log import PREFIX
 from flakemill.errors import BuildError
 from flakemill.host import output
-from flakemill.host.nix import orphans, programs, store_paths
+from flakemill.host.nix import derivations, orphans, programs, store_paths
 
 # Numbers in Nix's internal-json log format.
 _BUILD, _SUBSTITUTE, _LOG_LINE = 105, 108, 101
@@ -21,26 +23,23 @@ _ERROR, _WARNING = 0, 1
 _FAILURE = PREFIX + "error: "
 
 
-@dataclass(frozen=True)
-class Job:
-    """One of the user's own derivations."""
+class Task(Struct):
+    """A derivation that prepare/tasks.nix lists. Downloads and source folders are not among them."""
 
-    owner: str
-    path: str
-    shard: str | None = None
-    stage: str | None = None
-
-    def __str__(self) -> str:
-        if self.stage:
-            return f"{self.owner}, {self.stage}"
-        return f"{self.owner}, shard {self.shard}" if self.shard else self.owner
+    derivation: str
+    outputs: list[str]
+    label: str
+    owner: str = ""
+    needs: list[str] = []  # the derivations of the tasks whose outputs it reads
+    shards: list[str] = []  # the ids of the result's shards that it makes, one for each output
+    gpu: str | None = None
 
 
 @dataclass
 class Log:
     """Turns Nix's events into lines for the user, and remembers what happened."""
 
-    jobs: Mapping[str, Job]
+    tasks: Mapping[str, Task]
     verbose: bool
     done: set[str]
     status: int = 0
@@ -52,13 +51,12 @@ class Log:
     last_speaker: str | None = None
 
     def __post_init__(self) -> None:
-        self._shards = Counter(job.owner for job in self.jobs.values() if job.shard)
-        self._finished = Counter(
-            job.owner for drv, job in self.jobs.items() if job.shard and drv in self.done
-        )
+        self._shards = Counter(task.owner for task in self.tasks.values() for _ in task.shards)
+        done = (task for task in self.tasks.values() if task.derivation in self.done)
+        self._finished = Counter(task.owner for task in done for _ in task.shards)
 
     def label(self, path: str) -> str:
-        return str(self.jobs.get(path) or store_paths.name_of(path))
+        return self.tasks[path].label if path in self.tasks else store_paths.name_of(path)
 
     def take(self, event: dict[str, Any]) -> None:
         kind = (event["action"], event.get("type"))
@@ -76,28 +74,27 @@ class Log:
     def _start(self, activity: int, path: str, machine: str) -> None:
         self.started[activity] = path
         # Laying out files as a source folder is not news.
-        if self.verbose or self.label(path) not in ("source", "flakemill-fetch"):
+        if self.verbose or path in self.tasks or not derivations.read(path).is_ours:
             output.note(f"building {self.label(path)}" + (f" on {machine}" if machine else ""))
             self.last_speaker = path
 
     def _stop(self, path: str) -> None:
-        job = self.jobs.get(path)
+        task = self.tasks.get(path)
         # Nix also stops the builds that it cancels, after the error that caused it.
-        if job is None or job.shard is None or path in self.failures or self.nix_errors or path in self.done:
+        if not task or not task.shards or path in self.failures or self.nix_errors or path in self.done:
             return
         self.done.add(path)
-        self._finished[job.owner] += 1
-        output.note(f"{job.owner}: {self._finished[job.owner]}/{self._shards[job.owner]} shards done")
+        self._finished[task.owner] += len(task.shards)
+        output.note(f"{task.owner}: {self._finished[task.owner]}/{self._shards[task.owner]} shards done")
 
     def _log_line(self, path: str, line: str) -> None:
         if line.startswith(_FAILURE):
-            job = self.jobs.get(path)
-            self.failures[path] = line.removeprefix(_FAILURE) + (
-                f" (shard {job.shard})" if job and job.shard else ""
-            )
+            shards = self.tasks[path].shards if path in self.tasks else []
+            where = f" (shard {shards[0]})" if len(shards) == 1 else ""
+            self.failures[path] = line.removeprefix(_FAILURE) + where
         elif path in self.failures:
             self.failures[path] += f"\n{line}"
-        elif path in self.jobs or self.verbose:
+        elif path in self.tasks or self.verbose:
             if path != self.last_speaker:
                 output.note(f"{self.label(path)}:")
                 self.last_speaker = path
@@ -134,24 +131,24 @@ class Log:
 
 
 def realise(
-    derivations: Sequence[str],
-    jobs: Mapping[str, Job],
+    wanted: Sequence[str],
+    tasks: Mapping[str, Task],
     flags: Sequence[str] = (),
     *,
     done: Iterable[str] = (),
     verbose: bool = False,
 ) -> None:
-    """Build `derivations`. The output of `jobs` is shown; `done` are those of them that need no build."""
-    log = attempt(derivations, Log(jobs, verbose, set(done)), flags)
+    """Build the derivations `wanted`. The output of `tasks` is shown, and those `done` need no build."""
+    log = attempt(wanted, Log(tasks, verbose, set(done)), flags)
     if log.status != 0:
         raise log.error()
 
 
-def attempt(derivations: Sequence[str], log: Log, flags: Sequence[str]) -> Log:
+def attempt(wanted: Sequence[str], log: Log, flags: Sequence[str]) -> Log:
     # Debian's Nix comes with the sandbox off. A daemon ignores this unless it trusts the user.
     sandbox = ["--option", "sandbox", "true"] if sys.platform == "linux" else []
     arguments = ["--realise", "--no-gc-warning", "--log-format", "internal-json", *sandbox, *flags]
-    for batch in programs.batches(derivations):
+    for batch in programs.batches(wanted):
         log.status = _follow(programs.command("nix-store", *arguments, *batch), log) or log.status
         if log.status != 0 and "--keep-going" not in flags:
             break
@@ -180,8 +177,6 @@ def _follow(command: list[str], log: Log) -> int:
     return process.returncode
 
 
-def build_offline(*derivations: str) -> None:
+def build_offline(*wanted: str) -> None:
     """For derivations whose inputs are all here, so that no binary cache is worth waiting for."""
-    programs.run(
-        "nix-store", "--realise", "--max-jobs", "auto", "--option", "substitute", "false", *derivations
-    )
+    programs.run("nix-store", "--realise", "--max-jobs", "auto", "--option", "substitute", "false", *wanted)

@@ -114,7 +114,6 @@ def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> No
         attempt(offered, Log({}, verbose, set()), ["--keep-going", *flags])  # what fails is built later
 
 
-@cache
 def unbuilt(*derivations: str) -> frozenset[str]:
     """The derivations that are left to build for these."""
     listed = _dry_run(derivations, ["--option", "substitute", "false"])

@@ -8,20 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
+
 from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
-from flakemill.host import nix, output
+from flakemill.host import library, nix, output
 from flakemill.host.nix import evaluation
 from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, local_inputs, unseen_files
 from flakemill.host.project.plan import Listing, Plan
 
-_PROTOCOL = 2
-# How to ask what `it.QUESTION request` would not answer, or not under every protocol.
-_SPELLINGS = {
-    "plan": "it.plan (builtins.intersectAttrs (builtins.functionArgs it.plan) request)",
-    "toolchain": "(it.list request).toolchain",  # which evaluates no dataset
-}
+_OLDEST_PROTOCOL, _PROTOCOL = 2, 3
 _NIXPKGS_UNREACHABLE = re.compile(r"unable to download '[^']*nixpkgs", re.IGNORECASE)
 
 
@@ -62,16 +59,29 @@ def _reference(root: Path, revision: str | None) -> tuple[Path, str]:
     return top, (f"git+file://{quote(str(top))}" if is_nameable else "git+file:.") + (given and f"?{given}")
 
 
+def _call(question: str) -> str:
+    """The Nix expression that answers it, given the flake's `it` and the `request`."""
+    if question == "toolchain":
+        return "(it.list request).toolchain"  # which evaluates no dataset
+    if question == "plan":
+        upgrade = (library.folder() / "prepare/plan-from-protocol-2.nix").read_text()
+        return f"(if it.protocol == 2 then {upgrade} else plan: plan) (it.plan request)"
+    return f"it.{question} request"
+
+
 def ask(
     root: Path, question: str, request: object = None, *, impure: bool = False, revision: str | None = None
 ) -> Any:
     argument = f"builtins.fromJSON {nix_string(json.dumps(request, ensure_ascii=False))}"
-    call = _SPELLINGS.get(question, f"it.{question} request")
-    function = f"it: let request = {argument}; in if it.protocol <= {_PROTOCOL} then {call} else null"
+    call = _call(question)
+    is_known = f"{_OLDEST_PROTOCOL} <= it.protocol && it.protocol <= {_PROTOCOL}"
+    function = f"it: let request = {argument}; in [ it.protocol (if {is_known} then {call} else null) ]"
     cwd, reference = _reference(root, revision)
     try:
         attribute = f"{reference}#_flakemill"
-        answer = evaluation.evaluate(attribute, function, cwd=cwd, impure=impure, write_lock=not revision)
+        protocol, answer = evaluation.evaluate(
+            attribute, function, cwd=cwd, impure=impure, write_lock=not revision
+        )
     except nix.NixError as error:
         if "does not provide attribute" in str(error):
             raise BuildError(
@@ -83,7 +93,12 @@ def ask(
             frozen_file.read(root)  # which says what is wrong with that file, if anything is
             unseen_files.explain_evaluation(root, error.summary())
         raise
-    if answer is None:
+    if protocol < _OLDEST_PROTOCOL:
+        raise BuildError(
+            "This flake pins a flakemill that is too old for this command line. Run `nix flake update`, "
+            "or build with plain `nix build`."
+        )
+    if protocol > _PROTOCOL:
         raise BuildError(
             "This flake pins a flakemill that is newer than this command line. "
             "Upgrade the command line, or build with plain `nix build`."
@@ -98,8 +113,7 @@ def metadata(root: Path) -> dict[str, Any]:
 
 
 def listing(root: Path) -> Listing:
-    answer: Listing = ask(root, "list")
-    return answer
+    return msgspec.convert(ask(root, "list"), Listing)
 
 
 def plan(
@@ -126,12 +140,13 @@ def plan(
 
     def planned(toolchain: str | None) -> Plan:
         question = request | {"toolchain": toolchain}
-        evaluate = partial(ask, root, "plan", question, impure=bool(sources), revision=revision)
-        is_pure = not sources and revision is None
-        answer = (
-            large_plans.answer(root, question, evaluate, partial(metadata, root)) if is_pure else evaluate()
-        )
-        return _checked(_completed(answer), sources)
+
+        def evaluate() -> Plan:
+            return _converted(ask(root, "plan", question, impure=bool(sources), revision=revision))
+
+        if sources or revision:
+            return _using(evaluate(), sources or {})
+        return large_plans.answer(root, question, evaluate, partial(metadata, root))
 
     try:
         return planned(toolchain)
@@ -149,20 +164,19 @@ def plan(
     return planned("locked")
 
 
-def _completed(answer: Any) -> Plan:
-    """Protocol 1 repeats the toolchain in each node. Protocol 2 gives a key to `tools`, and exact floats."""
-    for node in answer["nodes"].values():
-        if "tools" in node:
-            node |= answer["tools"][node["tools"]] | {"configuration": with_floats(node["configuration"])}
-    plan: Plan = answer | {"targets": list(dict.fromkeys(answer["targets"]))}
+def _converted(answer: object) -> Plan:
+    plan = msgspec.convert(answer, Plan)
+    plan.targets = list(dict.fromkeys(plan.targets))
+    for node in plan.nodes.values():
+        node.configuration = with_floats(node.configuration)
     return plan
 
 
-def _checked(plan: Plan, sources: Mapping[str, Path] | None) -> Plan:
-    for name in sources or ():
-        if f"datasets.{name}" not in plan["nodes"]:
+def _using(plan: Plan, sources: Mapping[str, Path]) -> Plan:
+    for name in sources:
+        if f"datasets.{name}" not in plan.nodes:
             raise BuildError(
-                f"--src: {', '.join(plan['targets'])} does not use `{name}`. "
-                f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in plan['nodes'])}."
+                f"--src: {', '.join(plan.targets)} does not use `{name}`. "
+                f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in plan.nodes)}."
             )
     return plan

@@ -1,7 +1,9 @@
 """flakemill.frozen.json, which pins datasets by their content. See docs/reference/formats.md."""
 
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any
+
+import msgspec
 
 from flakemill._files import read_versioned, write_json
 from flakemill.errors import FormatError
@@ -11,7 +13,7 @@ NAME = "flakemill.frozen.json"
 VERSION = 1
 
 
-class Part(TypedDict):
+class FrozenPart(msgspec.Struct):
     """A result that has no shards, or one shard."""
 
     recipe: str
@@ -19,31 +21,23 @@ class Part(TypedDict):
     manifest: dict[str, Any]
 
 
-class Record(TypedDict):
+class FrozenDataset(msgspec.Struct, omit_defaults=True):
     system: str
     toolchain: str
     recipe: str
     manifest: dict[str, Any]  # with shards, what most of theirs have in common
-    hash: NotRequired[str]
-    origin: NotRequired[dict[str, Any]]
-    shards: NotRequired[dict[str, Part]]
+    hash: str = ""
+    origin: dict[str, Any] | None = None
+    shards: dict[str, FrozenPart] = {}
+    order: list[str] | None = None  # of the shards, which without it is that of their ids
+
+    def parts(self) -> dict[str, FrozenPart]:
+        """Each shard with its whole manifest. A result without shards is the one part, with the id ""."""
+        parts = self.shards or {"": FrozenPart(self.recipe, self.hash, {})}
+        return {key: FrozenPart(it.recipe, it.hash, self.manifest | it.manifest) for key, it in parts.items()}
 
 
-def _has(value: object, **types: type) -> bool:
-    return isinstance(value, dict) and all(isinstance(value.get(key), kind) for key, kind in types.items())
-
-
-def _is_record(value: Any) -> bool:
-    if not _has(value, system=str, toolchain=str):
-        return False
-    if "shards" not in value:
-        return _has(value, recipe=str, hash=str, manifest=dict)
-    return _has(value, recipe=str, manifest=dict, origin=dict, shards=dict) and all(
-        _has(part, recipe=str, hash=str, manifest=dict) for part in value["shards"].values()
-    )
-
-
-def read(root: Path) -> dict[str, Record]:
+def read(root: Path) -> dict[str, FrozenDataset]:
     """The frozen datasets of the project at `root`, by name."""
     path = root / NAME
     advice = "Restore it with Git. After a merge conflict, take either side and freeze again."
@@ -51,12 +45,18 @@ def read(root: Path) -> dict[str, Record]:
         content = read_versioned(path, VERSION, advice)
     except FileNotFoundError:
         return {}
-    if not _has(content, version=int, datasets=dict) or content["version"] != VERSION:
+    if content.get("version") != VERSION or not isinstance(content.get("datasets"), dict):
         raise FormatError(f"{path} is not a list of frozen datasets. {advice}")
-    for name, record in content["datasets"].items():
-        if not _is_record(record):
+    found = {}
+    for name, entry in content["datasets"].items():
+        try:
+            found[name] = it = msgspec.convert(entry, FrozenDataset)
+            is_whole = bool(it.origin if it.shards else it.hash)
+        except msgspec.ValidationError:
+            is_whole = False
+        if not is_whole:
             raise FormatError(f"{path}: the entry of `{name}` is damaged. {advice}")
-    return dict(content["datasets"])
+    return found
 
 
 def require_tracked(root: Path) -> None:
@@ -66,19 +66,9 @@ def require_tracked(root: Path) -> None:
         unseen_files.require_tracked(top, root / NAME)
 
 
-def write(root: Path, name: str, record: Record | None) -> None:
+def write(root: Path, name: str, entry: FrozenDataset | None) -> None:
     """Set or remove one dataset's entry."""
-    records = {key: value for key, value in (read(root) | {name: record}).items() if value}
-    content = {"version": VERSION, "datasets": records}
+    entries = {key: value for key, value in (read(root) | {name: entry}).items() if value}
+    content = {"version": VERSION, "datasets": msgspec.to_builtins(entries)}
     write_json(root / NAME, content, indent=2, sort_keys=True, ensure_ascii=False)
     git_files.track(root / NAME)
-
-
-def parts_of(record: Record) -> dict[str, Part]:
-    """Each shard with its whole manifest. A result that has no shards is the one part, with the id ""."""
-    if "shards" not in record:
-        return {"": Part(recipe=record["recipe"], hash=record["hash"], manifest=record["manifest"])}
-    return {
-        shard: {**part, "manifest": record["manifest"] | part["manifest"]}
-        for shard, part in record["shards"].items()
-    }

@@ -1,100 +1,142 @@
-"""The shape of what prepare/plan.nix answers."""
+"""What prepare/plan.nix answers. An owner is a name such as "datasets.snli" or "trainings.model.small"."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from flakemill.errors import InvalidValueError
+from flakemill.host.nix.realise import Task
 
 # A checked `src`. It has `form`, and that form's options (prepare/options/src.nix).
 Source = dict[str, Any]
 
 
-class Step(TypedDict):
+class Step(Struct, rename="camel", kw_only=True):
     """The options of a dataset's `prepare`, or of a training. Paths are relative to the repository."""
 
-    directoryPath: str | None
-    pythonPath: NotRequired[list[str]]
+    directory_path: str | None
+    python_path: list[str]
     commands: str
     drop: list[str]
     env: dict[str, str]
     gpu: str | None
-    copyDatasets: list[str]
-    pythonPackages: list[str]
+    copy_datasets: list[str]
+    python_packages: list[str]
     shards: int | Literal["files"] | None
-    isDedup: NotRequired[bool]  # the step stands for `dedup`, whose options are in `env`
+    operation: str | None = None  # the option that stands in place of `prepare`, with its settings in `env`
 
 
-class Declaration(TypedDict):
+class Declaration(Struct, rename="camel", kw_only=True):
     """All that can be said of a dataset or a training without a toolchain."""
 
     option: str  # where its step is written in the flake
     needs: list[str]  # the owners of what it reads
     src: Source | None
     step: Step | None
-    configuration: dict[str, object] | None
-    about: NotRequired[dict[str, str | None]]  # a dataset's `license` and `description`
+    configuration: dict[str, Any] | None
+    about: dict[str, str | None]  # a dataset's `license` and `description`
 
 
-class Listing(TypedDict):
+class Listing(Struct):
     toolchain: str
     nodes: dict[str, Declaration]
 
 
-class Buildable(TypedDict):
-    derivation: str
+class Work(Struct, kw_only=True):
+    """A result, and the tasks that make it."""
+
     path: str
+    shards: dict[str, str] | None  # each one's store path
+    order: list[str] | None = None  # their ids, as they are read
+    tasks: list[Task]  # the result's own is the last
+
+    @property
+    def derivation(self) -> str:
+        return self.tasks[-1].derivation
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """The shards. A result that has none is the one part, with the id ""."""
+        return self.shards or {"": self.path}
 
 
-class Derivations(Buildable):
-    shards: dict[str, Buildable] | None
-    stages: NotRequired[dict[str, Buildable]]  # what its shards need first, each under a description
-
-
-class Frozen(TypedDict):
-    step: Derivations  # what the node would be if it were not frozen
+class Frozen(Struct):
+    work: Work  # what the node would be if it were not frozen
     content: str  # changes exactly when the frozen bytes do
     stale: bool  # the step's inputs have changed since
-    current: list[str]  # the shards whose inputs have not; "" stands for a result without shards
+    current: list[str]  # the parts whose inputs have not
 
 
-class Node(Declaration, Derivations):
-    frozen: NotRequired[Frozen | None]
-    origin: NotRequired[Buildable | None]  # tells where a sharded node's data came from, and needs no shard
+class Node(Declaration, kw_only=True):
+    work: Work
+    frozen: Frozen | None
+    origin: Task | None  # tells where a sharded node's data came from, and needs no shard
     scripts: str | None  # directoryPath, in the store
-    modules: NotRequired[list[str]]  # pythonPath, in the store
-    versions: dict[str, str]
+    modules: list[str]  # pythonPath, in the store
+    tools: str  # a key of the plan's `tools`
     downloads: list[dict[str, Any]]  # as flakemill.fetch describes them
-    toolchainDownloads: Any  # flakemill.host.toolchain.locked.Downloads, or None
-    localSource: str | dict[str, str] | None  # its copy in the store, or that of each file
+    local_source: str | dict[str, str] | None  # its copy in the store, or that of each file
+
+    @property
+    def path(self) -> str:
+        return self.work.path
+
+    @property
+    def thawed(self) -> Work:
+        """What it would be if it were not frozen."""
+        return self.frozen.work if self.frozen else self.work
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it is frozen, and its inputs have changed since."""
+        return bool(self.frozen and self.frozen.stale)
+
+    @property
+    def tasks(self) -> list[Task]:
+        behind = self.frozen.work.tasks if self.frozen else []
+        return [*behind, *self.work.tasks, *filter(None, [self.origin])]
 
 
-class Toolchain(TypedDict):
+class Tools(Struct, rename="camel"):
+    """The toolchain with one list of Python packages."""
+
+    versions: dict[str, str]
+    toolchain_downloads: Any  # flakemill.host.toolchain.locked.Downloads, or None
+
+
+class Toolchain(Struct):
     name: str
-    system: NotRequired[str]
+    system: str
     declared: str
     core: str
+    tasks: list[Task] = []  # those that compile the core
 
 
-class Plan(TypedDict):
-    """What a build would take. An owner is a name such as "datasets.snli" or "trainings.model.small"."""
+class Plan(Struct):
+    """What a build would take."""
 
     targets: list[str]
     nodes: dict[str, Node]  # the targets and all that they need, by owner
+    tools: dict[str, Tools]
     toolchain: Toolchain
-    flake: NotRequired[str | None]  # Nix's copy of the repository
+    flake: str | None  # Nix's copy of the repository
 
+    def tasks(self) -> dict[str, Task]:
+        """Those of all nodes, by derivation."""
+        return {task.derivation: task for node in self.nodes.values() for task in node.tasks}
 
-def step_of(node: Node) -> Derivations:
-    """What the node would be if it were not frozen."""
-    return frozen["step"] if (frozen := node.get("frozen")) else node
+    def tasks_making(self, paths: Iterable[str]) -> list[Task]:
+        wanted = set(paths)
+        return [task for task in self.tasks().values() if not wanted.isdisjoint(task.outputs)]
 
+    def toolchain_downloads(self, nodes: Iterable[Node] | None = None) -> list[Any]:
+        """The locked toolchains of these nodes, by default of all."""
+        keys = self.tools if nodes is None else dict.fromkeys(node.tools for node in nodes)
+        return [downloads for key in keys if (downloads := self.tools[key].toolchain_downloads)]
 
-def is_stale(node: Node) -> bool:
-    """Whether it is frozen, and its inputs have changed since."""
-    return bool((frozen := node.get("frozen")) and frozen["stale"])
-
-
-def only_target(plan: Plan, name: str) -> str:
-    """The owner that `name` stands for, for a command that takes one result."""
-    if len(plan["targets"]) != 1:
-        raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(plan['targets'])}.")
-    return plan["targets"][0]
+    def only_target(self, name: str) -> str:
+        """The owner that `name` stands for, for a command that takes one result."""
+        if len(self.targets) != 1:
+            raise InvalidValueError(f"{name} has several results. Name one of: {', '.join(self.targets)}.")
+        return self.targets[0]

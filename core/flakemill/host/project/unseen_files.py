@@ -216,11 +216,11 @@ def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> li
 def _read_by(nodes: Mapping[str, Declaration]) -> Iterator[tuple[str, str, str | None]]:
     """The repository's paths that the nodes read, each with its option and, for code, the commands."""
     for owner, node in nodes.items():
-        step, src = node["step"], node["src"]
-        if step and step["directoryPath"]:
-            yield f"{node['option']}.directoryPath: ", step["directoryPath"], step["commands"]
-        for folder in step.get("pythonPath", []) if step else []:
-            yield f"{node['option']}.pythonPath: ", folder, ""
+        step, src = node.step, node.src
+        if step and step.directory_path:
+            yield f"{node.option}.directoryPath: ", step.directory_path, step.commands
+        for folder in step.python_path if step else []:
+            yield f"{node.option}.pythonPath: ", folder, ""
         if src and src["form"] == "local":
             yield f"{owner}.src: ", src["path"], None
 

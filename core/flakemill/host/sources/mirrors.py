@@ -19,7 +19,7 @@ _EXAMPLE = '[mirrors]\n"s3://bucket/crawl" = "/mnt/crawl"'
 
 def assign(plan: Plan, arguments: Sequence[str]) -> None:
     """Apply `--mirror NAME=LOCATION` to the plan's downloads."""
-    pinned = {owner.removeprefix("datasets."): node["downloads"] for owner, node in plan["nodes"].items()}
+    pinned = {owner.removeprefix("datasets."): node.downloads for owner, node in plan.nodes.items()}
     mirrors: dict[str, str] = {}
     for argument in arguments:
         name, _, location = argument.removeprefix(".#").removeprefix("datasets.").partition("=")

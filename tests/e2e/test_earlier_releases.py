@@ -1,4 +1,4 @@
-"""Today's command line on a flake that pins the first release, which speaks plan protocol 1."""
+"""Today's command line on flakes that pin an earlier release."""
 
 import json
 import subprocess
@@ -7,7 +7,7 @@ import pytest
 
 from support.project import CHECKOUT, Project, git
 
-FIRST_RELEASE = "5991ab3"
+FIRST_RELEASE, SECOND_RELEASE = "5991ab3", "eefea39"
 FLAKE = """
   datasets.words = {
     src = ./data;
@@ -22,27 +22,21 @@ FLAKE = """
 """
 
 
-@pytest.fixture(scope="module")
-def first_release(tmp_path_factory):
-    known = subprocess.run(["git", "cat-file", "-e", FIRST_RELEASE], cwd=CHECKOUT, capture_output=True)
+def pinning(release, folder):
+    known = subprocess.run(["git", "cat-file", "-e", release], cwd=CHECKOUT, capture_output=True)
     if known.returncode != 0:
-        pytest.skip(f"this copy's Git history lacks commit {FIRST_RELEASE}")
-    clone = tmp_path_factory.mktemp("first-release")
-    git(clone, "clone", "-q", "--no-checkout", CHECKOUT, ".")
-    git(clone, "checkout", "-q", "-B", "main", FIRST_RELEASE)
-    return clone
-
-
-@pytest.fixture
-def project(tmp_path, first_release):
-    project = Project(tmp_path / "project", first_release)
+        pytest.skip(f"this copy's Git history lacks commit {release}")
+    git(folder, "clone", "-q", "--no-checkout", CHECKOUT, "clone")
+    git(folder / "clone", "checkout", "-q", "-B", "main", release)
+    project = Project(folder / "project", folder / "clone")
     project.write("data/a.txt", "one\n")
     project.write("data/b.txt", "two\n")
     project.declare(FLAKE % "end")
     return project
 
 
-def test_it_is_built_listed_shown_and_explained(project):
+def test_the_second_is_built_listed_shown_explained_and_frozen(tmp_path):
+    project = pinning(SECOND_RELEASE, tmp_path)
     result = project.build("joined")
     assert (result / "joined.txt").read_text() == "one\ntwo\nend\n"
     assert result == project.path_of("datasets.joined")
@@ -53,7 +47,9 @@ def test_it_is_built_listed_shown_and_explained(project):
     assert "joined.txt" in project.flakemill("show", "joined").stdout
     project.declare(FLAKE % "other")
     assert 'env.END went from "end" to "other"' in project.flakemill("why", "joined").stdout
+    project.flakemill("freeze", "words")
+    assert (project.build("joined") / "joined.txt").read_text() == "one\ntwo\nother\n"
 
 
-def test_a_command_that_needs_a_newer_one_says_so(project):
-    assert "pins a flakemill that cannot freeze" in project.flakemill("freeze", "words", ok=False).stderr
+def test_the_first_gets_its_upgrade_step(tmp_path):
+    assert "nix flake update" in pinning(FIRST_RELEASE, tmp_path).flakemill("build", "words", ok=False).stderr

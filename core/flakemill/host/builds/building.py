@@ -1,0 +1,70 @@
+"""From names to results in the store, and to links that lead there."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from flakemill.errors import BuildError
+from flakemill.host import nix, output
+from flakemill.host.builds import empty_results, last_build, store_usage
+from flakemill.host.builds.this_machine import Settings, run_tasks
+from flakemill.host.nix import installation
+from flakemill.host.project import flake, unseen_files
+from flakemill.host.project.plan import Plan
+from flakemill.host.sources import mirrors
+
+_OWN_FLAKE = "prepare/own-outputs.nix"
+_warn_once = cache(output.warning)
+
+
+def planned(
+    root: Path,
+    names: Sequence[str],
+    toolchain: str | None,
+    mirror: Sequence[str] | None,
+    *,
+    sources: Mapping[str, Path] | None = None,
+    allow_stale: bool = False,
+) -> Plan:
+    """`flake.plan`, ready to be built."""
+    installation.ensure_nix()
+    plan = flake.plan(root, names, toolchain, sources, allow_stale=allow_stale)
+    mirrors.assign(plan, mirror or [])
+    return plan
+
+
+def ask_for_a_toolchain(root: Path, plan: Plan) -> None:
+    if plan.toolchain.declared == "auto" and not (root / _OWN_FLAKE).exists():
+        output.note(
+            f'This flake names no toolchain. Add `toolchain = "{plan.toolchain.name}";` to mkFlake, '
+            "so that everyone gets the same store paths."
+        )
+
+
+def build(root: Path, plan: Plan, settings: Settings) -> None:
+    """Build the plan's targets, and note that for `why`."""
+    make(root, plan, [plan.nodes[owner].path for owner in plan.targets], settings)
+    empty_results.warn(plan, plan.nodes)
+    last_build.remember(root, plan, settings.cores)
+
+
+def make(root: Path, plan: Plan, paths: Sequence[str], settings: Settings) -> None:
+    """Build some of the store paths that the plan's tasks make."""
+    for warning in unseen_files.check(root, plan.nodes, nix.real_path(plan.flake) if plan.flake else None):
+        _warn_once(warning)
+    missing = nix.missing(paths)
+    try:
+        if missing:
+            run_tasks(plan.tasks_making(missing), plan, settings)
+    finally:
+        store_usage.remember(root, plan, has_built=bool(missing))
+
+
+def link_result(link: Path, path: str) -> bool:
+    """Whether the link was made. One into a private store would lead nowhere."""
+    if nix.real_path(path) != Path(path):
+        return False
+    if link.exists() and not link.is_symlink():
+        raise BuildError(f"{link} is in the way of the link to {path}. Move it, or use --out-link.")
+    nix.add_root(link.absolute(), path)
+    return True
