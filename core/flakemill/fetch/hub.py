@@ -41,7 +41,7 @@ class UnknownRevisionError(FetchError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedFile:
     """A file in the listing. A large one has a SHA-256 there, a small one only its Git blob hash."""
 
     path: str
@@ -82,18 +82,18 @@ class Repository:
         return commit
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, ListedFile]:
         """Every file, by path and in order."""
         tree = self._api.list_repo_tree(self.name, repo_type=self.kind, revision=self.commit, recursive=True)
         get_session().event_hooks["response"] = [_keep_to_endpoint]
-        entries: dict[str, Entry] = {}
+        entries: dict[str, ListedFile] = {}
         with self._explained(), named_failures(self._url):
             for file in (item for item in tree if isinstance(item, RepoFile)):
                 if file.path in entries or "\0" in file.path or {"", ".", ".."} & set(file.path.split("/")):
                     raise FetchError(f"the Hub lists {file.path!r} twice, or outside {self.name}.")
                 # A large file's outer hash is that of its pointer, and a gate may mask the inner one.
                 hashes = (_hex(file.lfs.sha256, 64), None) if file.lfs else (None, _hex(file.blob_id, 40))
-                entries[file.path] = Entry(file.path, file.lfs.size if file.lfs else file.size, *hashes)
+                entries[file.path] = ListedFile(file.path, file.lfs.size if file.lfs else file.size, *hashes)
         return dict(sorted(entries.items()))
 
     @property
@@ -101,7 +101,7 @@ class Repository:
         """What to pin. The Hub rewrites the branches that it converts to, and their commits vanish."""
         return self.rev if self.rev.startswith("refs/convert/") else self.commit
 
-    def select(self, include: Sequence[str] | None) -> list[Entry]:
+    def select(self, include: Sequence[str] | None) -> list[ListedFile]:
         """The files that any of the globs matches."""
         note = self._client.progress.note
         paths = select(list(self.entries), include, f"{self.name} at commit {self.commit}", note)
@@ -110,7 +110,7 @@ class Repository:
             note(f"{cut[0]} is in a partial folder: the Hub converted only the first 5 GB of that split.")
         return [self.entries[path] for path in paths]
 
-    def entry(self, path: str) -> Entry:
+    def entry(self, path: str) -> ListedFile:
         if path not in self.entries:
             near = get_close_matches(path, self.entries, n=1)
             fix = f"Did you mean {near[0]}?" if near else "Take it out of `files`, or change `rev`."
@@ -118,11 +118,15 @@ class Repository:
         return self.entries[path]
 
     def download(
-        self, entries: Sequence[Entry], folder: Path, *, arrived: Callable[[Entry], None] = lambda entry: None
+        self,
+        entries: Sequence[ListedFile],
+        folder: Path,
+        *,
+        arrived: Callable[[ListedFile], None] = lambda entry: None,
     ) -> None:
         """Put the files at their own paths under `folder`, each checked against the listing."""
 
-        def fetch(entry: Entry) -> None:
+        def fetch(entry: ListedFile) -> None:
             target = folder / entry.path
             if target.is_file() and entry.describes(target):  # from an earlier run
                 self._client.progress.advance(entry.size)

@@ -13,10 +13,10 @@ from flakemill.loading.tensor import Tensor
 from flakemill.loading.tensor_dataset import Column
 from flakemill.tokens import TokenArray
 
-Rows = NDArray[np.int64]
+Integers = NDArray[np.int64]
 
 
-def column_gatherer(columns: Sequence[Column], padding: Padding) -> Callable[[Rows], tuple[Tensor, ...]]:
+def column_gatherer(columns: Sequence[Column], padding: Padding) -> Callable[[Integers], tuple[Tensor, ...]]:
     """A function from row numbers to a batch. All that can be decided once is decided here."""
     names = [str(number) for number in range(len(columns))]
     padding.refuse_other_fields(names)
@@ -27,7 +27,7 @@ def column_gatherer(columns: Sequence[Column], padding: Padding) -> Callable[[Ro
     return lambda rows: tuple([Tensor(read(rows)) for read in readers])
 
 
-def _reader(column: Column, name: str, padding: Padding) -> Callable[[Rows], NDArray[Any]]:
+def _reader(column: Column, name: str, padding: Padding) -> Callable[[Integers], NDArray[Any]]:
     if isinstance(column, TokenArray):
         pad_id = padding.by_field.get(name, column.pad_id)
         if pad_id is None:
@@ -50,12 +50,14 @@ def _batch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.int64) if dtype.kind == "u" and dtype.itemsize in (2, 4) else dtype.newbyteorder("=")
 
 
-def _lengths(offsets: Rows, max_length: int | None, rows: Rows | slice) -> Rows:
+def _lengths(offsets: Integers, max_length: int | None, rows: Integers | slice) -> Integers:
     lengths = offsets[1:][rows] - offsets[rows if isinstance(rows, np.ndarray) else slice(-1)]
     return lengths if max_length is None else np.minimum(lengths, max_length)
 
 
-def _padded(ids: NDArray[Any], offsets: Rows, max_length: int | None, pad_id: int | None, rows: Rows) -> Rows:
+def _padded(
+    ids: NDArray[Any], offsets: Integers, max_length: int | None, pad_id: int | None, rows: Integers
+) -> Integers:
     lengths = _lengths(offsets, max_length, rows)
     places = np.arange(lengths[lengths.argmax()])
     batch = ids.take(offsets[rows][:, None] + places, mode="clip").astype(np.int64, copy=False)
@@ -64,7 +66,7 @@ def _padded(ids: NDArray[Any], offsets: Rows, max_length: int | None, pad_id: in
     return batch
 
 
-def _require_one_length(lengths: Rows, name: str) -> None:
+def _require_one_length(lengths: Integers, name: str) -> None:
     if len(lengths) and lengths.min() != lengths.max():
         raise InvalidValueError(
             f"{name} has rows of different lengths and no pad_id; pass pad_id= to the DataLoader"

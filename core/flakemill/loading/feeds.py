@@ -13,22 +13,20 @@ import numpy as np
 
 from flakemill._prefetch import mapped_ahead, read_ahead
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.loading.collate import Rows, collate, column_gatherer
+from flakemill.loading.collate import Integers, collate, column_gatherer
 from flakemill.loading.epochs import Epochs
 from flakemill.loading.identity import combined, value_digest
 from flakemill.loading.mapped import MemoryMappedTextDataset
-from flakemill.loading.mixing import warn_of_lone_sources
 from flakemill.loading.packed import PackedDataset
 from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import INDICES_AT_ONCE, DistributedSampler
-from flakemill.loading.stream import StreamingTokenDataset
+from flakemill.loading.stream import Position, StreamingTokenDataset
 from flakemill.loading.tensor import Tensor
 from flakemill.loading.tensor_dataset import TensorDataset
 from flakemill.loading.windows import Arrays, as_items
 from flakemill.tokens import TokenArray
 from flakemill.tokens.indexing import row_numbers
 
-Position = tuple[int, ...]
 BATCHES_AHEAD = 2  # for each worker
 
 
@@ -53,8 +51,6 @@ class IndexedFeed:
             raise InvalidValueError(
                 f"the sampler was made for {sampler._length:,} samples, and the dataset has {len(dataset):,}"
             )
-        if not getattr(sampler, "shuffle", True) and hasattr(sampler, "num_replicas"):  # PyTorch's
-            warn_of_lone_sources(dataset, sampler.num_replicas)
         self.epochs = sampler._epochs if isinstance(sampler, DistributedSampler) else Epochs()
         self._epoch_told = 0
         self._gather = _gatherer(dataset, batching)
@@ -113,7 +109,7 @@ class IndexedFeed:
 
     def _own_rows(
         self, sampler: DistributedSampler, epoch: int, used: int
-    ) -> Iterator[tuple[Rows, Position]]:
+    ) -> Iterator[tuple[Integers, Position]]:
         size = self._batching.size
         step, length = size * sampler.num_replicas, sampler._length
         for block in sampler._blocks(epoch, min(used, length), max(INDICES_AT_ONCE // size, 1) * size):
@@ -121,7 +117,7 @@ class IndexedFeed:
                 used += step
                 yield block[start : start + size], (used if used < length else length,)
 
-    def _other_rows(self, indices: Iterator[Any], used: int) -> Iterator[tuple[Rows, Position]]:
+    def _other_rows(self, indices: Iterator[Any], used: int) -> Iterator[tuple[Integers, Position]]:
         size = self._batching.size
         while (rows := list(islice(indices, size))) and (len(rows) == size or not self._batching.drop_last):
             used += len(rows)
@@ -162,7 +158,7 @@ class StreamFeed:
         return read_ahead(batches, BATCHES_AHEAD * options.workers) if options.workers else batches
 
 
-def _gatherer(dataset: Any, batching: Batching) -> Callable[[Rows], Any]:
+def _gatherer(dataset: Any, batching: Batching) -> Callable[[Integers], Any]:
     """The fastest way to a batch. A subclass with its own `__getitem__` is asked for each item."""
     collate_fn, padding = batching.collate_fn, batching.padding
     if collate_fn is not None:

@@ -3,20 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from flakemill._arguments import whole_number
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import warning_if_empty
-from flakemill.loading.feeds import Batching, IndexedFeed, Position, StreamFeed
+from flakemill.loading.feeds import Batching, IndexedFeed, StreamFeed
 from flakemill.loading.frameworks import converter
 from flakemill.loading.mapped import MemoryMappedTextDataset
 from flakemill.loading.packed import PackedDataset
 from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import DistributedSampler
-from flakemill.loading.stream import StreamingTokenDataset
+from flakemill.loading.stream import Position, StreamingTokenDataset
 
 STATE_VERSION = 1
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class _SavedState(msgspec.Struct):
+    version: Literal[1]
+    epoch: _Count
+    set_epoch: bool
+    position: tuple[_Count, ...]
+    identity: dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -139,18 +150,15 @@ class DataLoader:
         match state:
             case {"version": int(version)} if version > STATE_VERSION:
                 raise FormatError(f"this loader state has version {version}. Upgrade flakemill to read it.")
-            case {
-                "version": 1,
-                "epoch": int(epoch),
-                "set_epoch": bool(chosen),
-                "position": [*position],
-                "identity": {**identity},
-            } if all(type(number) is int and 0 <= number < 2**63 for number in (epoch, *position)):
-                _refuse_other_identity(identity, self._identity)
-                if len(position) == len(self._feed.START):
-                    self._restore(_Cursor(epoch, tuple(position), restored=True), chosen)
-                    return
-        raise FormatError("this is not a state from DataLoader.state_dict(), or it is damaged")
+        damaged = FormatError("this is not a state from DataLoader.state_dict(), or it is damaged")
+        try:
+            saved = msgspec.convert(state, _SavedState)
+        except msgspec.ValidationError as error:
+            raise damaged from error
+        _refuse_other_identity(saved.identity, self._identity)
+        if len(saved.position) != len(self._feed.START):
+            raise damaged
+        self._restore(_Cursor(saved.epoch, saved.position, restored=True), saved.set_epoch)
 
     def _restore(self, cursor: _Cursor, chosen: bool) -> None:
         # The cursor stays in its epoch, so that a caller who sets that one is not given its batches again.

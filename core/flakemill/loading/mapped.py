@@ -12,7 +12,7 @@ from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.identity import combined, files_digest
-from flakemill.loading.mixing import Mixture, mixed_counts, source_of
+from flakemill.loading.mixing import mixed_counts, source_of
 from flakemill.loading.text_cache import tokenized
 from flakemill.loading.texts import Texts
 from flakemill.loading.token_run import TokenRun
@@ -24,7 +24,7 @@ from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
 
 
-class MemoryMappedTextDataset(Mixture):
+class MemoryMappedTextDataset:
     """Windows of `seq_len` ids from documents joined by eos, in any order, with nothing read into memory.
 
     `path` names text, which is tokenized once into the cache folder, or token files, which need no tokenizer.
@@ -82,6 +82,9 @@ class MemoryMappedTextDataset(Mixture):
         if tokenizer is None:
             raise InvalidValueError(f"{path} holds text, not token files, so it needs a tokenizer")
         return [tokenized(texts, tokenizer, self._cache)]
+
+    def __len__(self) -> int:
+        return sum(self._counts)
 
     def __getitem__(self, index: SupportsIndex) -> Item:
         return as_items(self._gather(np.array([row_number(index, len(self))])))[0]

@@ -1,14 +1,11 @@
 """Interleaves sources in given proportions, as a function of the index."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from fractions import Fraction
 from numbers import Real
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-
-ITEMS_CHECKED = 4096  # of each rank
 
 
 def checked_weight(weight: object, name: object) -> Fraction:
@@ -40,32 +37,3 @@ def source_of(index: int, counts: Sequence[int]) -> tuple[int, int]:
             return source, before
         index, places = index - before, places - count
     return len(counts) - 1, index
-
-
-class Mixture:
-    """A dataset whose items come from one or more sources in turn."""
-
-    _counts: list[int]  # of each source's items in an epoch
-
-    def __len__(self) -> int:
-        return sum(self._counts)
-
-
-def warn_of_lone_sources(dataset: object, ranks: int) -> None:
-    """Ranks that take turns at an unshuffled mixture can fall into step with its sources."""
-    if not isinstance(dataset, Mixture):
-        return
-    counts = dataset._counts
-    total = sum(counts)
-    for rank in range(ranks):
-        places = range(rank, total, ranks)[:ITEMS_CHECKED]
-        if (total - max(counts)) * len(places) < 2 * total:  # too few for the rank to expect any others
-            return
-        first = source_of(rank, counts)[0]
-        if all(source_of(place, counts)[0] == first for place in places):
-            warnings.warn(
-                f"without shuffling, rank {rank} of {ranks} gets only source {first} of this mixture, as the "
-                "ranks and the sources both take turns; pass shuffle=True to the sampler",
-                stacklevel=3,
-            )
-            return

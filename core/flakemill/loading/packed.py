@@ -14,7 +14,7 @@ from flakemill._arguments import whole_number
 from flakemill._files import StrPath
 from flakemill.errors import InvalidTypeError, InvalidValueError, MissingFileError
 from flakemill.loading.identity import combined, files_digest, value_digest
-from flakemill.loading.mixing import Mixture, mixed_counts, source_of
+from flakemill.loading.mixing import mixed_counts, source_of
 from flakemill.loading.packing_plan import OVERFLOWS, Plan, planned
 from flakemill.loading.padding import IGNORED_LABEL
 from flakemill.loading.token_run import TokenRun
@@ -34,7 +34,7 @@ class _Source(NamedTuple):
     masks: TokenRun | None
 
 
-class PackedDataset(Mixture):
+class PackedDataset:
     """Rows of `seq_len` ids that hold whole documents, packed by best-fit decreasing.
 
     `tokens` is a `TokenArray` or names token files. A list joins several, and `{path: weight}` mixes their
@@ -88,6 +88,9 @@ class PackedDataset(Mixture):
         """
         counts = [source.plan.counts for source in self._sources]
         return {name: sum(each[name] for each in counts) for name in counts[0]}
+
+    def __len__(self) -> int:
+        return sum(self._counts)
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         return self._joined([row_number(index, len(self))])

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from flakemill._arguments import whole_number
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import Epochs
-from flakemill.loading.mixing import warn_of_lone_sources
 from flakemill.loading.order import Permutation
 from flakemill.loading.ranks import checked_ranks
 
@@ -44,15 +43,10 @@ class DistributedSampler:
         if exact and drop_last:
             raise InvalidValueError("exact=True visits every sample, so drop_last must be False")
         self.num_replicas, self.rank = checked_ranks(num_replicas, rank)
-        self._length, self._shuffle, self._seed = (
-            len(dataset),
-            bool(shuffle),
-            whole_number(seed, "seed", least=0),
-        )
+        self._length, self._shuffle = len(dataset), bool(shuffle)
+        self._seed = whole_number(seed, "seed", least=0)
         self._drop_last, self._exact = drop_last, exact
         self._epochs = Epochs()
-        if not shuffle:
-            warn_of_lone_sources(dataset, self.num_replicas)
 
     @property
     def epoch(self) -> int:

@@ -24,8 +24,8 @@ from flakemill.tokens.encoding import Encoder, checked_tokenizer, eos_to_append,
 # Documents are shuffled within a block, so saved states depend on these two limits.
 BLOCK_CHARACTERS, BLOCK_DOCUMENTS = 1 << 20, 1 << 13
 
-Mark = tuple[int, int]  # where a block starts: a file's place in the epoch's order, and the line before it
-Position = tuple[int, ...]  # a mark, and the tokens used since
+BlockStart = tuple[int, int]  # a file's place in the epoch's order, and the line before it
+Position = tuple[int, ...]  # a block's start, and the tokens used since
 
 
 class StreamingTokenDataset:
@@ -132,14 +132,14 @@ class StreamingTokenDataset:
 
     def _blocks(
         self, epoch: int, first: int, after: int, *, threads: int
-    ) -> Iterator[tuple[Mark, NDArray[Any]]]:
+    ) -> Iterator[tuple[BlockStart, NDArray[Any]]]:
         for mark, texts in self._text_blocks(epoch, first, after):
             if self._shuffle:
                 texts = [texts[index] for index in shuffled_range(len(texts), self._seed, epoch, *mark)]
             encoded = self._tokenizer.encode_batch(texts, allow_special=False, threads=threads)
             yield mark, with_eos(encoded, self._eos)[0]
 
-    def _text_blocks(self, epoch: int, first: int, after: int) -> Iterator[tuple[Mark, list[str]]]:
+    def _text_blocks(self, epoch: int, first: int, after: int) -> Iterator[tuple[BlockStart, list[str]]]:
         files = len(self._texts.files)
         order = shuffled_range(files, self._seed, epoch) if self._shuffle else range(files)
         mark, texts, characters = (first, after), [], 0
@@ -170,7 +170,7 @@ class StreamingTokenDataset:
 class _Tokens:
     """Blocks of tokens as one sequence, read from a position on."""
 
-    def __init__(self, blocks: Iterator[tuple[Mark, NDArray[Any]]], position: Position) -> None:
+    def __init__(self, blocks: Iterator[tuple[BlockStart, NDArray[Any]]], position: Position) -> None:
         self._blocks = blocks
         self._unused: NDArray[Any] = np.empty(0, np.uint16)
         # Both count from the first block's start, as does the number beside each mark.

@@ -180,10 +180,10 @@ def test_bad_arguments(options, message):
         DataLoader(**{"dataset": NUMBERS, **options})
 
 
-def test_numpy_alone_is_enough(tmp_path):
+def test_no_heavy_library_is_needed(tmp_path):
     script = """
 import sys
-for absent in "torch pyarrow datasets tokenizers jinja2 msgspec".split():
+for absent in "torch pyarrow datasets tokenizers jinja2".split():
     sys.modules[absent] = None
 import flakemill as fm
 open("a.jsonl", "w").write('{"text": "some text"}')

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import pickle
 import shutil
 import struct
@@ -18,6 +19,7 @@ from flakemill.tokens.mapping import live_maps
 from support.loading import json_lines, names_in, plain, write_ids, write_shards
 
 TOK = BPETokenizer()
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(autouse=True)
@@ -146,3 +148,17 @@ def test_json_lines_under_another_name_are_not_read_as_text():
     Path("wide").write_text("abc\n", "utf-16")
     for name in ("corpus.data", "wide"):
         assert TOK.decode(MemoryMappedTextDataset(name, TOK, 3)[0]) == "abc"
+
+
+def test_datasets_that_an_earlier_release_pickled_open():
+    for file in FIXTURES.glob("tokens-v1.*"):
+        shutil.copy(file, ".")
+    Path("a.jsonl").write_text('{"text": "abcdefgh"}\n')
+    os.utime("a.jsonl", (1, 1))
+    assert plain(pickle.loads((FIXTURES / "datasets-v1.pkl").read_bytes())) == plain(
+        [
+            MemoryMappedTextDataset("tokens-v1", seq_len=2, targets=True),
+            PackedDataset("tokens-v1", 4),
+            StreamingTokenDataset("a.jsonl", TOK, 4),
+        ]
+    )

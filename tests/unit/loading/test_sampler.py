@@ -7,10 +7,9 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from flakemill import DistributedSampler, MemoryMappedTextDataset, get_rank, get_world_size
+from flakemill import DistributedSampler, get_rank, get_world_size
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.order import LONGEST_SORTED, Permutation, shuffled_range
-from support.loading import write_ids
 
 
 def shares(length, ranks, **options):
@@ -112,19 +111,3 @@ def test_a_bad_variable_is_named(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "two")
     with pytest.raises(InvalidValueError, match="WORLD_SIZE"):
         get_world_size()
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(
-    ("weights", "in_step", "not_in_step"), [((1, 1), 2, 3), ((3, 1), 2, 5), ((1, 1, 1), 6, 2)]
-)
-def test_ranks_that_fall_into_step_with_a_mixture_warn(tmp_path, weights, in_step, not_in_step):
-    paths = {write_ids(tmp_path / str(n), [n] * 60 * weight): weight for n, weight in enumerate(weights)}
-    mixture = MemoryMappedTextDataset(paths, seq_len=1)
-    with pytest.warns(UserWarning, match="only source"):
-        DistributedSampler(mixture, in_step, 0, shuffle=False)
-    for sampler in (
-        DistributedSampler(mixture, not_in_step, 0, False),
-        DistributedSampler(mixture, in_step, 0),
-    ):
-        assert len({mixture[index][0] for index in sampler}) == len(weights)

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from flakemill._files import cache_folder
 from flakemill.fetch import pinned
-from flakemill.fetch.hub import Entry, Repository
+from flakemill.fetch.hub import ListedFile, Repository
 from flakemill.fetch.pinned import Download
 from flakemill.fetch.transfer import Client, without_secrets
 from flakemill.host import nix
@@ -118,7 +118,7 @@ def _add_files(repository: Repository, group: Sequence[Download]) -> None:
         hashes = listing["files"] if listing else {path: file["hash"] for path, file in files.items()}
         pinned.check_files(repository, hashes, folder, whole=listing is not None)
 
-        def add(entry: Entry) -> None:
+        def add(entry: ListedFile) -> None:
             _move_to_store(folder / entry.path, files[entry.path], folder.parent)
 
         repository.download([repository.entry(path) for path in files], folder, arrived=add)

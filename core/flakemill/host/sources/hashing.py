@@ -1,12 +1,12 @@
 """Hashing a location's files, and remembering the hashes so that the next pin reads only what changed."""
 
 import hashlib
-import json
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from rich.filesize import decimal
 
 from flakemill._files import cache_folder, write_json
@@ -37,7 +37,7 @@ def hash_files(location: Location, files: Mapping[str, Listed]) -> dict[str, str
             now = location.describe(path, {}).version if location.is_local else None
             if length != files[path].size or (now and files[path].version and now != files[path].version):
                 raise FetchError(f"{location}/{path} changed while it was read. Pin it again.")
-            known[path] = [files[path].version or "", sri(digest.hexdigest())]
+            known[path] = files[path].version or "", sri(digest.hexdigest())
 
         client.progress.expect(size)
         try:
@@ -56,15 +56,15 @@ def _file(location: Location) -> Path:
     return cache_folder() / "hashes" / f"{hashlib.sha256(os.fsencode(location.text)).hexdigest()[:32]}.json"
 
 
-def _recall(location: Location) -> dict[str, list[str]]:
+def _recall(location: Location) -> dict[str, tuple[str, str]]:
     """The version and the hash of each file, as last seen."""
     try:
-        return dict(json.loads(_file(location).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        return msgspec.json.decode(_file(location).read_bytes(), type=dict[str, tuple[str, str]])
+    except (OSError, msgspec.DecodeError):
         return {}
 
 
-def _remember(location: Location, known: Mapping[str, list[str]]) -> None:
+def _remember(location: Location, known: Mapping[str, tuple[str, str]]) -> None:
     with suppress(OSError):  # it only saves time
         _file(location).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_json(_file(location), known)
