@@ -8,9 +8,8 @@ from pathlib import Path
 
 from flakemill.errors import FormatError
 from flakemill.formats.csv_layout import NUMBER, Layout, decoded, find_layout, is_sentence
-from flakemill.formats.names import Options, Selection, warn
+from flakemill.formats.names import Options, Record, Selection, warn
 from flakemill.formats.text import TextFile
-from flakemill.records.stream import Record
 
 # The csv module holds an open field at four bytes a character, in a buffer that doubles.
 _LONGEST_OPEN_ROW = 63 << 20

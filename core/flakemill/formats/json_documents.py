@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.errors import FormatError
-from flakemill.formats.names import Options, Selection, warn
+from flakemill.formats.names import Options, Record, Selection, warn
 from flakemill.formats.text import LONGEST_RECORD, TextFile
-from flakemill.records.stream import Record
 
 # Not strict: a raw tab inside a string has only one meaning.
 DECODER = json.JSONDecoder(strict=False)

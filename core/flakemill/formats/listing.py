@@ -1,56 +1,74 @@
 """Finding the data files that a path, folder or glob names, and dividing them among readers."""
 
-import glob
 import os
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from flakemill._files import StrPath
-from flakemill._sequences import listed
-from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
-from flakemill.formats.folder_doubts import doubts
-from flakemill.formats.names import FORMATS, RULES, format_of, plain_name, warn
-from flakemill.formats.partitions import DataFile, whole_source, with_partitions
-from flakemill.formats.splits import choose_split, warn_of_splits
-from flakemill.formats.table_logs import current_files
+from flakemill.errors import FlakemillError, InvalidTypeError, MissingFileError
+from flakemill.formats import folder_checks
+from flakemill.formats.descriptions import (
+    is_shards_part,
+    nearest_card,
+    nearest_contents,
+    whole_source,
+    within,
+)
+from flakemill.formats.names import (
+    FORMATS,
+    data_names,
+    format_of,
+    may_hold_records,
+    without_companions,
+    without_descriptions,
+)
+from flakemill.formats.partitions import DataFile, partition_values
+from flakemill.formats.splits import USUAL_SPLITS, series_of
+from flakemill.formats.table_logs import read_logs
+from flakemill.formats.tables import ALL, Table, choose_tables, find_tables, in_order, of_split
+from flakemill.formats.walking import files_below
 
 T = TypeVar("T")
 
-_HIDDEN, _COMPANION, _DOUBTFUL = (
-    re.compile("|".join(RULES[kind]), re.DOTALL) for kind in ("hidden", "companions", "doubtful")
-)
-_PROSE = re.compile(r"\.(md|markdown|rst)")
-_OTHER_KINDS = re.compile(r"\.(py|ipynb|sh|nix|lock|toml|ya?ml|cff|jinja|model|pkl|npy|npz|safetensors)")
-_BY_PRODUCTS = (".bin", ".idx", ".pyc", ".crc")
-_WILDCARD = re.compile(r"[*?[]")
-
 
 def find_data(
-    path: StrPath | Iterable[StrPath], *, format: str | None = None, split: str | None = None
+    path: StrPath | Iterable[StrPath],
+    *,
+    format: str | None = None,
+    split: str | None = None,
+    config: str | None = None,
 ) -> list[DataFile]:
     """The files to read, in order. With a `format`, a file needs no known suffix to count as data."""
-    files, searched = [], dict[str, list[DataFile]]()
-    for name in _names(path):
-        if Path(name).is_file():
-            files.append(DataFile(Path(name), Path(name).parent))
-        elif found := _search(name, format):
-            if split is None:
-                warn_of_splits(name, found)
-            files += searched.setdefault(name, found)
-    files = files if split is None else choose_split(files, split)
-    chosen = {file.path for file in files}
-    for name, found in searched.items():
-        for doubt in doubts(found[0].root, [file.path for file in found if file.path in chosen]):
-            warn(f"{name}: {doubt}")
+    names = _names(path)
+    named = {name: Path(name) for name in names if Path(name).is_file()}
+    wanted = _of_named(named, split) if named and split is not None else named
+    files = []
+    for name in names:
+        if name not in named:
+            files += _search(name, format, split, config)
+        elif name in wanted:
+            files.append(DataFile(named[name], named[name].parent))
     return files
 
 
 def data_files(path: StrPath | Iterable[StrPath]) -> list[Path]:
     return [file.path for file in find_data(path)]
+
+
+def tables_in(folder: Path) -> list[Table]:
+    """What `folder` holds, unchecked. Empty if that cannot be told."""
+    with suppress(FlakemillError):
+        root, names = files_below(str(folder))
+        prefix, contents = nearest_contents(root)
+        if contents.tables is not None:
+            return within(contents.tables, prefix, names)
+        # A script may read what we cannot, such as an image, and its output still has that file's split.
+        return _by_the_rule(root, data_names(names) or without_companions(names))
+    return []
 
 
 def _names(path: StrPath | Iterable[StrPath]) -> list[str]:
@@ -65,107 +83,108 @@ def _names(path: StrPath | Iterable[StrPath]) -> list[str]:
     raise MissingFileError("The list of paths is empty.")
 
 
-def _search(name: str, format: str | None) -> list[DataFile]:
-    root, matches = _matches(name)
-    # Links are followed, but a file goes by the name of its link.
-    found = {file for match in matches for file in _walk(match, ()) if not _is_companion(file)}
-    files, text_columns = current_files(sorted(found, key=lambda file: file.parts))
-    data = [file for file in files if _is_data(file, name, format)]
-    others = sorted(set(files) - set(data))
-    if not data:
-        advice = f" To read {others[0].name}, name it, and pass format= if its suffix is not one of those."
-        problem = f"{name} has no data files ({', '.join(FORMATS)}).{advice if others else ''}"
-        if not whole_source(root).get("hasData"):
-            raise MissingFileError(problem)
-        warn(f"This shard is empty, as {problem}")
-        return []
-    _warn_of_omissions(name, data, others, format)
-    return with_partitions(data, root, text_columns)
+def _of_named(files: dict[str, Path], split: str) -> set[str]:
+    """Those of these files that belong to `split`, by what they are in their own folders."""
+    by_folder: dict[Path, dict[str, str]] = {}
+    for name, file in files.items():
+        by_folder.setdefault(file.parent, {})[file.name] = name
+    tables = []
+    for folder, names in by_folder.items():
+        prefix, contents = nearest_contents(folder)
+        found = within(contents.tables or [], prefix, set(names))
+        if {name for table in found for name in table.files} != set(names):
+            found = _by_the_rule(folder, names)
+        tables += [Table(tuple(names[name] for name in table.files), table.split) for table in found]
+    first = next(iter(files))
+    chosen = _choose(tables, Path(first), first if len(files) == 1 else "The list of files", split, None)
+    return {name for table in chosen for name in table.files}
 
 
-def _matches(name: str) -> tuple[Path, list[Path]]:
-    """The folder that `name` lies in or is, and the files and folders that it stands for."""
-    path = Path(name)
-    if path.is_dir():
-        return path, [path]
-    if path.exists():
-        raise FormatError(f"{name} is not a regular file. Save it to one first.")
-    if not _WILDCARD.search(name):
-        raise MissingFileError(f"{name} does not exist.")
-    matches = [Path(match) for match in glob.glob(name, recursive=True)]  # noqa: PTH207 (absolute patterns)
-    if not matches:
-        raise MissingFileError(f"No file matches {name}.")
-    fixed = list(takewhile(lambda part: not _WILDCARD.search(part), path.parts))
-    return (
-        Path(*fixed),
-        [
-            match
-            for match in matches  # glob gives a name with a dot before it only to a pattern that asks for one
-            if not any(part[0] != "." and _is_hidden(part) for part in match.parts[len(fixed) :])
-        ],
-    )
+def _search(pattern: str, format: str | None, split: str | None, config: str | None) -> list[DataFile]:
+    root, found = files_below(pattern)
+    is_folder, whole = root == Path(pattern), whole_source(root)
+    logs = read_logs(root, found)
+    current = found - logs.outdated
+    candidates = in_order(without_companions(current))
+    data = _data_among(candidates, pattern, format, whole.suffixes)
+
+    prefix, contents = nearest_contents(root)
+    if is_folder and not prefix:
+        folder_checks.require_as_listed(root, contents, found)
+    tables = within(contents.tables or [], prefix, current)
+    listed = {name for table in tables for name in table.files}
+    is_listed = bool(listed) and ((is_folder and not format) or listed.issuperset(data))
+    tables = tables if is_listed else _by_the_rule(root, data)
+    if not tables and not whole.suffixes:
+        advice = [
+            f" To read {it}, name it, and pass format= if its suffix is none of those." for it in candidates
+        ]
+        raise MissingFileError(f"{pattern} has no data files ({', '.join(FORMATS)}).{''.join(advice[:1])}")
+    table_of = {
+        name: table for table in _choose(tables, root, pattern, split, config) for name in table.files
+    }
+    names = _in_shards_order(table_of, prefix, contents.shards)
+
+    if format != "files":
+        is_settled = is_listed or any(table.config for table in tables)
+        left_out = [] if is_settled else in_order(set(candidates).difference(data))
+        if split not in (None, ALL) and (whole.has_splits or any(table.split for table in tables)):
+            left_out = [
+                name for it in of_split(find_tables(left_out, None, True), str(split)) for name in it.files
+            ]
+        folder_checks.check_files(pattern, root, names, left_out)
+        if is_folder and not is_shards_part(root):
+            folder_checks.require_whole_sets(names, root)
+        if is_folder and not is_settled:
+            folder_checks.refuse_doubtful(pattern, names)
+
+    partitions = partition_values({*data, *names}, whole.text_columns) | logs.partitions
+    return [
+        DataFile(root / name, root, partitions[name], table.split, table.config, logs.schemas.get(name))
+        for name, table in zip(names, map(table_of.__getitem__, names), strict=True)
+    ]
 
 
-def _walk(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if path.is_dir():
-        real = path.resolve()
-        if real in above:
-            return
-        for child in sorted(path.iterdir()):
-            if not _is_hidden(child.name):
-                yield from _walk(child, (*above, real))
-            elif child.name == "_temporary" and any(map(format_of, child.rglob("*"))):
-                warn(f"Left out {child}. The job that was writing there may not have finished.")
-    elif path.is_file():
-        yield path
-    elif format_of(path) and not path.exists():
-        raise MissingFileError(f"{path} is a link to a file that does not exist.")
+def _data_among(names: list[str], pattern: str, format: str | None, suffixes: list[str]) -> list[str]:
+    if format == "files":
+        return names
+
+    def is_data(name: str) -> bool:
+        is_asked_for = pattern.endswith(f"*{Path(name).suffix}") and "." in name  # as for a corpus of code
+        return bool(format_of(name) or (format and (is_asked_for or may_hold_records(name, format))))
+
+    return without_descriptions(list(filter(is_data, names)), suffixes)
 
 
-def _is_hidden(name: str) -> bool:
-    return bool(_HIDDEN.fullmatch(name.lower()))
+def _by_the_rule(root: Path, names: Collection[str]) -> list[Table]:
+    has_splits = whole_source(root).has_splits
+    prefix, card = nearest_card(root)
+    declared = find_tables([prefix + name for name in names], card, has_splits) if card else []
+    if any(table.config for table in declared):
+        return within(declared, prefix, set(names))
+    tables = find_tables(names, None, has_splits)
+    if len(tables) != 1 or tables[0].split:
+        return tables
+    if has_splits:  # other shards have train.jsonl, say, and this one's holdout.jsonl is no part of that
+        return [replace(tables[0], split=series_of(tables[0].files[0]) or "other")]
+    own = root.absolute().name.lower()
+    return [replace(tables[0], split=own)] if own in USUAL_SPLITS else tables
 
 
-def _is_companion(file: Path) -> bool:
-    beside = RULES["companionsBeside"].get(file.name)
-    return bool(_COMPANION.fullmatch(str(plain_name(file))) or (beside and file.with_name(beside).exists()))
+def _choose(
+    tables: list[Table], root: Path, where: str, split: str | None, config: str | None
+) -> list[Table]:
+    try:
+        return choose_tables(tables, where, split, config)
+    except MissingFileError:
+        if is_shards_part(root) and any(table.split or table.config for table in tables):
+            return []
+        raise
 
 
-def _is_data(file: Path, pattern: str, format: str | None) -> bool:
-    name = plain_name(file)
-    if _DOUBTFUL.fullmatch(str(name)):
-        return False
-    if format_of(file) or not format:
-        return bool(format_of(file))
-    if pattern.endswith(f"*{file.suffix}"):  # as for a corpus of code
-        return True
-    if _PROSE.fullmatch(name.suffix):
-        return format == "text"
-    return not (_OTHER_KINDS.fullmatch(name.suffix) or name.suffix in _BY_PRODUCTS)
-
-
-def _warn_of_omissions(name: str, data: list[Path], others: list[Path], format: str | None) -> None:
-    """Name whatever could have been meant as data."""
-    read = {plain_name(file).suffix for file in data}
-    left = Counter(name.suffix for name in set(map(plain_name, others)))
-    doubtful, unknown = [], []
-    for file in others:
-        suffix = plain_name(file).suffix
-        is_lone_aside = left[suffix] == 1 and (_PROSE.fullmatch(suffix) or _OTHER_KINDS.fullmatch(suffix))
-        if _DOUBTFUL.fullmatch(str(plain_name(file))):
-            doubtful += [file.name] * (suffix in read)
-        elif suffix not in _BY_PRODUCTS and (format or not is_lone_aside):
-            unknown.append(file.name)
-    if doubtful:
-        warn(
-            f"{name}: left out {listed(doubtful, 8)}, as such names usually describe data rather than "
-            "hold it. To read a file whatever its name, pass its own path."
-        )
-    if unknown:
-        warn(
-            f"{name}: left out {len(unknown)} file(s) of no known format: {listed(unknown, 8)}. "
-            f'To read them, pass format= and a glob such as "**/*{Path(unknown[0]).suffix}".'
-        )
+def _in_shards_order(names: Iterable[str], prefix: str, shards: list[str]) -> list[str]:
+    places = {("shards", shard): place for place, shard in enumerate(shards)}
+    return sorted(in_order(names), key=lambda name: places.get(tuple((prefix + name).split("/")[:2]), -1))
 
 
 def share(files: Sequence[T], reader: int, readers: int) -> list[tuple[T, tuple[int, int]]]:

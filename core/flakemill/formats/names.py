@@ -1,8 +1,9 @@
-"""Which format a file's name promises, and the options that every reader takes."""
+"""Which files are data and in which format, by their names, and the options that every reader takes."""
 
 import json
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,20 @@ from flakemill.formats.compression import COMPRESSIONS as COMPRESSIONS
 
 RULES = json.loads(Path(__file__).with_name("data_files.json").read_bytes())
 FORMATS: dict[str, str] = RULES["formats"]
+HIDDEN, _COMPANION, _DESCRIPTION, DOUBTFUL = (
+    re.compile("|".join(RULES[kind]), re.DOTALL)
+    for kind in ("hidden", "companions", "descriptions", "doubtful")
+)
+CODE = ("py", "pyx", "ipynb", "sh", "nix", "js", "css", "r")
+PROSE = ("md", "markdown", "rst")
+# What else lies beside data. Any other file may hold records.
+_NO_RECORDS = re.compile(
+    r"lock|toml|ya?ml|cfg|ini|cff|bib|tex|jinja|log|html?|pdf|docx?|pptx?|bak|orig|crc|md5|sha\d*|sig|asc"
+    r"|bin|idx|ids|pyc|model|tiktoken|pkl|pickle|np[yz]|pth?|onnx|ftz|safetensors"
+    r"|png|jpe?g|gif|webp|svg|bmp|tiff?|wav|flac|mp[34]|ogg|opus|m4a|webm|mkv|avi|mov"
+)
+
+Record = dict[str, Any]
 
 
 def plain_name(path: StrPath) -> Path:
@@ -23,6 +38,41 @@ def plain_name(path: StrPath) -> Path:
 
 def format_of(path: StrPath) -> str | None:
     return FORMATS.get(plain_name(path).suffix)
+
+
+def may_hold_records(name: str, format: str | None) -> bool:
+    """Of a file whose suffix names no format, when `format` is asked for."""
+    suffix = plain_name(name).suffix[1:]
+    return format == "text" if suffix in PROSE else not (suffix in CODE or _NO_RECORDS.fullmatch(suffix))
+
+
+def without_companions(names: Collection[str]) -> list[str]:
+    """Leaves out what is never data, such as READMEs, licences and a tokenizer's files."""
+
+    def is_companion(name: str) -> bool:
+        file = name.rpartition("/")[2]
+        owner = RULES["companionsBeside"].get(file)
+        is_beside_owner = owner and name.removesuffix(file) + owner in names
+        return bool(is_beside_owner or _COMPANION.fullmatch(str(plain_name(file))))
+
+    return [name for name in names if not is_companion(name)]
+
+
+def data_names(names: Iterable[str], suffixes: Collection[str] = ()) -> list[str]:
+    """The relative names that hold records. `suffixes` are those of data that is not among the names."""
+    visible = dict.fromkeys(name for name in names if not any(map(HIDDEN.fullmatch, name.lower().split("/"))))
+    return without_descriptions(list(filter(format_of, without_companions(visible))), suffixes)
+
+
+def without_descriptions(names: Collection[str], suffixes: Collection[str] = ()) -> list[str]:
+    """A file such as stats.json describes data of another kind, and is a part of data of its own kind."""
+    plain = {name: plain_name(name) for name in names}
+    kinds = {
+        it.suffix
+        for it in plain.values()
+        if not (_DESCRIPTION.fullmatch(it.name) or DOUBTFUL.fullmatch(it.name))
+    }.union(suffixes)
+    return [name for name in names if not kinds or plain[name].suffix in kinds]
 
 
 @dataclass(frozen=True)

@@ -1,84 +1,62 @@
-"""Which split a file belongs to, by the conventions of the Hub and of `datasets`."""
+"""Which split a file's name tells, by the conventions of the Hub and of `datasets`.
 
-import os
+prepare/steps/source-files.nix works out `tell_splits` too, for shards that see one file each.
+"""
+
 import re
+from collections.abc import Sequence
 
-from flakemill.errors import InvalidValueError, MissingFileError
-from flakemill.formats.names import plain_name, warn
-from flakemill.formats.partitions import DataFile, whole_source
+from flakemill.formats.names import RULES, format_of
 
-USUAL_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
-}
-_WORD = re.compile(rf"(?<![^\W\d_])({'|'.join(USUAL_SPLITS)})(?=(?:set|data)?(?![^\W\d_]))")
-_PIECES = ("data", "part", "shard", "chunk")  # which stand where a split would
-_PUSHED = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}\b.*")
+USUAL_SPLITS: dict[str, str] = RULES["splitWords"]
+PUSHED = re.compile(RULES["pushed"])  # as `push_to_hub` names its files
+_PIECES = re.compile(RULES["pieces"])  # words that stand where a split would
+_WORD = re.compile(rf"(?<![a-z])({'|'.join(USUAL_SPLITS)})(?:set|data)?(?![a-z])")
+_CAPITALISED = re.compile("|".join(word.title() for word in USUAL_SPLITS))  # as in reviewsTest.csv
+_EXACT = re.compile(rf"(?:split=)?({'|'.join(USUAL_SPLITS)})[^a-z]*")
+_NUMBERS = re.compile(r"[0-9a-f-]{16,}|-of-|\d+")
 
 
-def warn_of_splits(name: str, files: list[DataFile]) -> None:
-    splits = [split for split in map(split_of, files) if split]
-    names = sorted(set(splits))
-    # Among many documents, a few will have "test" or "training" in their names by chance.
-    if len(names) > 1 and 2 * len(splits) >= len(files):
-        warn(
-            f"{name} holds the splits {', '.join(names)}, which were read as one. Name the files of one, "
-            'or give read_records its name, as in split="train". split="all" reads them all.'
-        )
-
-
-def choose_split(files: list[DataFile], split: str) -> list[DataFile]:
-    if not isinstance(split, str) or not split:
-        raise InvalidValueError(f'split must be a name, such as "train", not {split!r}.')
-    if split == "all" or not files:
-        return files
-    wanted, root = split.lower(), files[0].root
-    splits = {file.path: split_of(file) or _exact(file.root.absolute().name) for file in files}
-    chosen = [file for file in files if _is_in(file, splits[file.path], wanted)]
-    names = sorted({name for name in splits.values() if name})
-    if not chosen and wanted == "train" and len(names) < 2 and not any(map(_WORD.search, names)):
-        if "shard" in os.environ:  # other shards may hold the real one
-            warn(f'No name in {root} tells a split, so all of it was read as "train".')
-        return files
-    if not chosen:
-        found = f"Its splits are {', '.join(names)}." if names else "No name in it tells a split."
-        if not whole_source(root).get("hasData"):
-            raise MissingFileError(f"{root} has no split {split!r}. {found}")
-        warn(f"This shard is empty, as it has no file of the split {split!r}. {found}")
-    elif len(joined := {name for file in chosen if (name := splits[file.path])}) > 1:
-        warn(f"{root}: read {' and '.join(sorted(joined))} as the split {split!r}. To read one, name that.")
-    elif unnamed := sorted({path for path, name in splits.items() if not name} - {f.path for f in chosen}):
-        warn(f"{root}: left out {len(unnamed)} file(s) whose names tell no split, such as {unnamed[0]}.")
-    return chosen
-
-
-def _is_in(file: DataFile, split: str | None, wanted: str) -> bool:
-    if wanted not in USUAL_SPLITS:
-        return wanted in (split, plain_name(file.path).stem, *_folders(file))
-    # A repository that was pushed to the Hub can have both "dev" and "validation", so its names are exact.
-    is_exact = file.path.name.lower().startswith(f"{split}-") and _PUSHED.match(file.path.name)
-    return wanted == split or (not is_exact and wanted == USUAL_SPLITS.get(split or ""))
-
-
-def split_of(file: DataFile) -> str | None:
+def split_of(name: str) -> str | None:
     """As it is written. The surest signs come first, and inner folders before outer ones."""
-    name, folders = file.path.name.lower(), _folders(file)
-    pushed = match[1] if (match := _PUSHED.fullmatch(name)) else None
-    if pushed == "data" and name.endswith(".arrow") and folders:  # DatasetDict.save_to_disk
+    if not isinstance(name, str):
+        name = name.path.relative_to(name.root).as_posix()
+    file, *folders = name.lower().split("/")[::-1]
+    pushed = match[1] if (match := PUSHED.fullmatch(file)) else None
+    if pushed == "data" and file.endswith(".arrow") and folders:  # DatasetDict.save_to_disk
         return folders[0]
+    if pushed and _PIECES.fullmatch(pushed):
+        pushed = None
     if pushed and _WORD.search(pushed):
         return pushed
-    parted = re.sub("(?<=[a-z])(?=[A-Z])", " ", file.path.name).lower()  # as in reviewsTest.csv
-    words = (word[0] for part in (parted, *folders) if (word := _WORD.search(part)))
-    return next(filter(None, map(_exact, folders)), None) or next(
-        words, None if pushed in _PIECES else pushed
-    )
+    if exact := next(filter(None, map(_EXACT.fullmatch, folders)), None):
+        return exact[1]
+    for part in _CAPITALISED.sub(r" \g<0>", name).lower().split("/")[::-1]:
+        if words := _WORD.findall(part):
+            # A name such as train_test is not for training.
+            return str(min(words, key=lambda word: USUAL_SPLITS[word] == "train"))
+    return pushed
 
 
-def _folders(file: DataFile) -> list[str]:
-    return [part.lower().removeprefix("split=") for part in file.path.relative_to(file.root).parts[-2::-1]]
+def tell_splits(names: Sequence[str]) -> bool:
+    splits = {name: split for name in names if (split := split_of(name))}
+    named = [name for name, split in splits.items() if _WORD.search(split)]
+    if len({split for split in splits.values() if not _WORD.search(split)}) > 1:
+        return True  # one alone, as in corpus-00000-of-00002.parquet, only names the data
+    # Among many documents, a few have "test" or "training" in their titles by chance.
+    return 2 * len(named) >= len(names) or not all(map(_may_be_title, named))
 
 
-def _exact(folder: str) -> str | None:
-    return folder.lower() if folder.lower() in USUAL_SPLITS else None
+def _may_be_title(name: str) -> bool:
+    *folders, file = name.lower().split("/")
+    is_exact = any(map(_EXACT.fullmatch, [*folders, file.partition(".")[0]])) or PUSHED.fullmatch(file)
+    return format_of(file) in ("text", None) and not is_exact
+
+
+def series_of(name: str) -> str:
+    """What is left of a path without its shard, split, partitions, numbers and suffixes, such as "clean"."""
+    *folders, file = re.sub("^shards/[^/]+/", "", name).split("/")
+    path = "/".join([*(folder for folder in folders if "=" not in folder), file.partition(".")[0]])
+    plain = _WORD.sub(" ", _NUMBERS.sub(" ", _CAPITALISED.sub(r" \g<0>", path).lower()))
+    words = re.findall(r"[^\W_]+", plain)
+    return "_".join(word for word in words if not _PIECES.fullmatch(word) and word != split_of(name))

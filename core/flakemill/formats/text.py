@@ -9,9 +9,7 @@ from pathlib import Path
 
 from flakemill.errors import FormatError
 from flakemill.formats.compression import read_chunks
-from flakemill.formats.names import Options, Selection, plain_name, warn
-from flakemill.records.loops import filled
-from flakemill.records.stream import Record
+from flakemill.formats.names import Options, Record, Selection, plain_name, warn
 
 LONGEST_RECORD = 1 << 29
 _SAMPLE = 1 << 16
@@ -175,7 +173,14 @@ def _is_utf8(data: bytes, least: int = 1) -> bool:
 
 def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, bytes]]:
     """The selected lines with their numbers. Blank ones are not records."""
-    return filled(file.lines(), selection.part, selection.parts, selection.after)
+    to_skip, parts, after = selection.part, selection.parts, selection.after
+    for number, line in enumerate(file.lines(), 1):
+        if line[0] == 0xEF:  # `cat` leaves the marks of the files that it joins
+            line = line.removeprefix(codecs.BOM_UTF8)
+        if line and (line[0] > 32 or not line.isspace()):
+            if not to_skip and number > after:
+                yield number, line
+            to_skip = (to_skip or parts) - 1
 
 
 def read_text(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
