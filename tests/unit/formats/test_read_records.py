@@ -394,9 +394,7 @@ def test_refusals(read, name, content, options, message):
 
 
 def test_a_folder_holds_more_than_data(save, tmp_path):
-    companions = (
-        "README.md README.txt LICENSE .flakemill.json .git/a.txt tokenizer.json vocab.json merges.txt"
-    )
+    companions = "README.md README.txt LICENSE .notes.json .git/a.txt tokenizer.json vocab.json merges.txt"
     for name in [*companions.split(), "train.meta.json", "train.bin", "clean.py", "__MACOSX/a.txt"]:
         save(f"data/{name}", "not data")
     save("data/shards/b/license_plates.csv", "text\n3\n")
@@ -420,8 +418,8 @@ def test_names_that_only_resemble_a_companions(save, tmp_path):
 def test_no_file_is_left_out_silently(save, tmp_path):
     save("a[1].txt", "1")
     save("part-0001", "2")
-    with pytest.warns(UserWarning, match="part-0001"):
-        assert len(list(read_records(tmp_path))) == 1
+    with pytest.raises(FormatError, match="part-0001"):
+        read_records(tmp_path)
     assert len(list(read_records(tmp_path, format="text"))) == 2
     assert len(list(read_records([tmp_path / "a[1].txt", tmp_path / "*.txt"]))) == 2
     for name, message in ("*.csv", "No file matches"), ("a.csv", "does not exist"), ("part*", "format="):
@@ -457,8 +455,9 @@ def test_a_file_divides_and_resumes(save, name):
 
 def test_the_hubs_snli_folder(shared_data):
     path = shared_data / "snli"
-    with pytest.warns(UserWarning, match="splits test, train, validation"):
-        first = list(read_records(path, shard=(0, 3)))
+    with pytest.raises(FlakemillError, match="splits test, train, validation"):
+        read_records(path)
+    first = list(read_records(path, split="all", shard=(0, 3)))
     assert first == pq.read_table(next(path.glob("*/test-*"))).to_pylist()
 
 
