@@ -1,6 +1,7 @@
 """The public interface: what is exported, what the manual lists, and what an import costs."""
 
 import re
+import runpy
 import subprocess
 import sys
 from importlib import import_module
@@ -12,9 +13,11 @@ from flakemill.cli.main import COMMANDS
 from support.project import CHECKOUT
 
 
-def test_the_manual_lists_exactly_the_public_names():
-    rows = re.findall(r"(?m)^\| (`.*?`) \|", (CHECKOUT / "docs/reference/python.md").read_text())
-    assert sorted(re.findall(r"`(\w+)`", " ".join(rows))) == sorted(flakemill.__all__)
+def test_the_python_reference_is_current_and_has_every_public_name():
+    page = (CHECKOUT / "docs/reference/python.md").read_text()
+    generator = runpy.run_path(str(CHECKOUT / "tools/python_reference.py"))
+    assert page == generator["page"](), "run `python -m tools.python_reference`"
+    assert sorted(["FlakemillError", *re.findall(r"(?m)^### `(\w+)`", page)]) == flakemill.__all__
 
 
 def test_the_public_names_load_no_heavy_library():
