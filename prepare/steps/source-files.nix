@@ -32,7 +32,7 @@ let
   suffixOf = table: oneOf (map fromGlob (attrNames table));
   readable = ".*${suffixOf rules.formats}";
   compressed = suffixOf compressions;
-  matchName = pattern: path: match "${pattern}${compressed}?" (lowerCase (baseNameOf path));
+  matchName = pattern: path: match "${pattern}${compressed}*" (lowerCase (baseNameOf path));
   isNamed = pattern: path: matchName pattern path != null;
   suffix = path: head (matchName readable path);
 

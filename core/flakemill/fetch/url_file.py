@@ -97,7 +97,7 @@ class _PartialFile:
             )
         if self._encoding in ("gzip", "zstd") and not is_gzip_file:
             with target.open("wb") as file:
-                file.writelines(read_chunks(self.path))
+                file.writelines(read_chunks(self.path, once=True))
             self.path.unlink()
         else:
             self.path.replace(target)

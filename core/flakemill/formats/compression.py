@@ -1,6 +1,6 @@
 """Compressed files. A reader goes by a file's first bytes, a writer by its name.
 
-Unpacking a source uses this module too, so it imports no other part of `records`.
+Unpacking a source uses this module too, so it imports no other part of `formats`.
 """
 
 import bz2
@@ -10,8 +10,8 @@ import json
 import lzma
 import re
 import zlib
-from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Generator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +20,7 @@ from flakemill.errors import FormatError
 # By suffix. prepare/steps/source-files.nix reads the file too.
 COMPRESSIONS: dict[str, str] = json.loads(Path(__file__).with_name("compressions.json").read_bytes())
 CHUNK = 1 << 18
+_MOST_LAYERS = 4
 _MAGIC = {
     "gzip": rb"\x1f\x8b\x08",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -30,21 +31,32 @@ _MAGIC = {
 
 def compression_of(path: Path) -> str | None:
     with path.open("rb") as file:
-        head = file.read(10)
+        return _compression(file.read(10))
+
+
+def _compression(head: bytes) -> str | None:
     return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
 
 
-def read_chunks(path: Path) -> Generator[bytes, None, None]:
-    """The file's content, decompressed. Every chunk but the last has CHUNK bytes."""
-    compression = compression_of(path)
-    openers: dict[str | None, Any] = {None: open, "gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open}
+def read_chunks(path: Path, *, once: bool = False) -> Generator[bytes, None, None]:
+    """The file's content, decompressed. Every chunk but the last has CHUNK bytes.
+
+    A server may compress a compressed file again, so every layer is taken off, or with `once` the outer one.
+    """
+    openers: dict[str, Any] = {"gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open, "zstd": _open_zstd}
+    compression = None
     try:
-        if compression == "zstd":
-            yield from _zstd_chunks(path)
-        else:
-            with openers[compression](path, "rb") as file:
-                while chunk := file.read(CHUNK):
-                    yield chunk
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            for _ in range(_MOST_LAYERS):
+                if (once and compression) or not (inner := _compression(file.peek(10))):
+                    break
+                compression = inner
+                file = stack.enter_context(openers[inner](file))
+            else:
+                raise FormatError(f"{path} is compressed {_MOST_LAYERS} times or more. Unpack it.")
+            while chunk := file.read(CHUNK):
+                yield chunk
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         if getattr(error, "errno", None):
             raise
@@ -74,28 +86,27 @@ class _Chunks(io.RawIOBase):
         super().close()
 
 
-def _zstd_chunks(path: Path) -> Iterator[bytes]:
+def _open_zstd(file: BinaryIO) -> BinaryIO:
+    return io.BufferedReader(_Chunks(_zstd_chunks(file)))
+
+
+def _zstd_chunks(file: BinaryIO) -> Generator[bytes, None, None]:
     import zstandard
 
     # Frame by frame, because the library's stream reader takes a truncated file for a whole one.
     # The window is that of `zstd --long=31`, in which some large public corpora come.
     decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-    frame, output = decompressor.decompressobj(), bytearray()
-    with path.open("rb") as file:
-        while data := (frame.eof and frame.unused_data) or file.read(1 << 11):  # which can grow to 64 MiB
-            if frame.eof:
-                frame = decompressor.decompressobj()
-            try:
-                output += frame.decompress(data)
-            except zstandard.ZstdError as error:
-                raise OSError(str(error)) from None
-            while len(output) >= CHUNK:
-                yield bytes(output[:CHUNK])
-                del output[:CHUNK]
+    frame = decompressor.decompressobj()
+    while data := (frame.eof and frame.unused_data) or file.read(1 << 11):  # which can grow to 64 MiB
+        if frame.eof:
+            frame = decompressor.decompressobj()
+        try:
+            if output := frame.decompress(data):
+                yield output
+        except zstandard.ZstdError as error:
+            raise OSError(str(error)) from None
     if not frame.eof:
         raise EOFError("it ends in the middle of a frame")
-    if output:
-        yield bytes(output)
 
 
 def compressing(file: BinaryIO, name: Path) -> AbstractContextManager[Any]:

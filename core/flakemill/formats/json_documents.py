@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.errors import FormatError
-from flakemill.formats.names import Options, Record, Selection, warn
-from flakemill.formats.text import LONGEST_RECORD, TextFile
+from flakemill.formats.names import Options, Record, Selection
+from flakemill.formats.text import BAD_BYTE, LONGEST_RECORD, TextFile
 
 # Not strict: a raw tab inside a string has only one meaning.
 DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
 _Item = tuple[Any, re.Match[str] | None]  # a value, and its first bad byte
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -73,7 +72,7 @@ def read_document(file: TextFile, options: Options, selection: Selection) -> Ite
             reject_kind(options, f"{file.path}, item {index + 1}", value, index + 1)
 
 
-def _doubt_one_record(path: Path, value: Any) -> None:
+def _require_one_record(path: Path, value: Any) -> None:
     """A file that is one object usually wraps its records, or holds them by column."""
     if type(value) is not dict:
         return
@@ -87,9 +86,7 @@ def _doubt_one_record(path: Path, value: Any) -> None:
         advice = "If each of its values is a record, save them as an array."
     else:
         return
-    warn(
-        f'{path} is one JSON object, and was read as one record. {advice} records_at="" confirms one record.'
-    )
+    raise FormatError(f'{path} is one JSON object. {advice} If it is one record, pass records_at="".')
 
 
 def _arrays_of_objects(value: Record, depth: int) -> dict[str, int]:
@@ -97,7 +94,8 @@ def _arrays_of_objects(value: Record, depth: int) -> dict[str, int]:
     found = {}
     for key, member in value.items():
         if type(member) is list and member and type(member[0]) is dict:
-            found[key] = len(member)
+            if not member[0].keys() & {"role", "from"}:  # the turns of one chat
+                found[key] = len(member)
         elif type(member) is dict and depth > 1:
             found |= {f"{key}.{inner}": size for inner, size in _arrays_of_objects(member, depth - 1).items()}
     return found
@@ -118,9 +116,9 @@ class _Scanner:
                 yield from self._under(records_at, records_at)
                 continue
             item = self._value()
+            if not (index or is_array or records_at == "" or item[1] or self._peek()):
+                _require_one_record(self._path, item[0])
             yield item
-            if not (index or is_array or records_at == "" or self._peek()):
-                _doubt_one_record(self._path, item[0])
         if self._peek():
             raise FormatError(f"{self.place(self._at)}: not valid JSON (more follows the array of records).")
 
@@ -185,7 +183,7 @@ class _Scanner:
             else:
                 if end < len(self._text) - 2 or not self._read_more():  # a number may go on
                     start, self._at = self._at, end
-                    return value, _BAD_BYTE.search(self._text, start, end)
+                    return value, BAD_BYTE.search(self._text, start, end)
 
     def _read_more(self) -> bool:
         """Double what is waiting, so that a long value is parsed only a few times."""

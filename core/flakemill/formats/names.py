@@ -31,9 +31,11 @@ Record = dict[str, Any]
 
 
 def plain_name(path: StrPath) -> Path:
-    """The file's name in lower case, without a compression suffix."""
+    """The file's name in lower case, without the suffixes of compression."""
     name = Path(Path(path).name.lower())
-    return Path(name.stem) if name.suffix in COMPRESSIONS else name
+    while name.suffix in COMPRESSIONS:
+        name = Path(name.stem)
+    return name
 
 
 def format_of(path: StrPath) -> str | None:
@@ -83,6 +85,8 @@ class Options:
     delimiter: str | None = None
     skipped: Callable[[str, int], None] | None = None  # takes a bad record's reason and position
     records_at: str | None = None
+    quotes: bool | None = None
+    sheet: str | int | None = None
 
     def reject(self, place: str, reason: str, detail: str, position: int) -> None:
         if self.skipped is None:

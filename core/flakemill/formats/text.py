@@ -4,21 +4,20 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.formats.compression import read_chunks
-from flakemill.formats.names import Options, Record, Selection, plain_name, warn
+from flakemill.formats.compression import open_decompressed, read_chunks
+from flakemill.formats.names import Options, Record, Selection, format_of
 
 LONGEST_RECORD = 1 << 29
-_SAMPLE = 1 << 16
-_SMALLEST_SAMPLE = 16
+BAD_BYTE = re.compile("[\udc80-\udcff]")  # after decoding with "surrogateescape"
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)[\s>]", re.IGNORECASE)
 _NOT_TEXT = {
-    b"PK\x03\x04": "a ZIP archive or a spreadsheet. Unpack it, or export it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Office document. Export it as CSV or text",
+    b"PK\x03\x04": 'a ZIP archive or a workbook. Unpack it, or pass format="excel"',
+    b"\xd0\xcf\x11\xe0": 'an Office document. If it is a workbook, pass format="excel"',
     b"PAR1\x15": 'a Parquet file. Rename it, or pass format="parquet"',
     b"ARROW1\0": 'an Arrow file. Rename it, or pass format="arrow"',
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer. Fetch the data with `git lfs pull`",
@@ -33,8 +32,7 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
         self._encoding = encoding
-        self._is_guess = False
-        self._may_be_web_page = not plain_name(path).suffix.endswith(("htm", "html"))
+        self.guess: str | None = None  # chardet's, once it has been asked
 
     def chunks(self) -> Iterator[bytes]:
         chunks: Iterator[bytes] = read_chunks(self.path)
@@ -44,12 +42,13 @@ class TextFile:
                 raise FormatError(f"{self.path} is {what}.")
         if head[257:263] in (b"ustar\0", b"ustar "):
             raise FormatError(f"{self.path} is a tar archive. Unpack it.")
-        if self._may_be_web_page and _WEB_PAGE.match(head):
-            self._may_be_web_page = False  # once is enough
-            warn(
-                f"{self.path} holds a web page. A download may have saved a login or error page in its place."
+        if format_of(self.path) and _WEB_PAGE.match(head):
+            raise FormatError(
+                f"{self.path} holds a web page, so a download may have saved a login or error page in its "
+                'place. Fetch it again. To read a page, name it .html and pass format="text".'
             )
-        self._encoding = _declared_encoding(head, self._encoding)
+        marked = (name for name in _MARKED if head.startswith("\ufeff".encode(name)))
+        self._encoding = next(marked, self._encoding)
         chunks = self._in_utf8(chain([head], chunks))
         previous = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         for chunk in filter(None, chunks):
@@ -72,11 +71,13 @@ class TextFile:
         )
 
     def _in_utf8(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        if self._encoding and codecs.lookup(self._encoding).name in ("utf-16", "utf-32"):
+            self._encoding = self._detect()  # with no mark, the name leaves the order of the bytes open
         if self._encoding is None:
             # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
             for chunk in chunks:
-                if not chunk.isascii():
-                    self._encoding = "utf-8" if _is_utf8(chunk) else self._guess_encoding()
+                if not chunk.isascii() or b"\0" in chunk:
+                    self._encoding = "utf-8" if _is_utf8(chunk) else self._detect()
                     chunks = chain([chunk], chunks)
                     break
                 yield chunk
@@ -84,41 +85,20 @@ class TextFile:
         if name in ("utf-8", "utf-8-sig"):
             yield from chunks
             return
-        decoder = codecs.getincrementaldecoder(name)("flakemill.mark")
-        for chunk in chunks:
-            if self._is_guess and _is_utf8(chunk, least=_SMALLEST_SAMPLE):
-                raise FormatError(
-                    f"{self.path} is partly {name} and partly UTF-8. Convert it, or pass encoding=."
-                )
-            yield decoder.decode(chunk).encode(errors="surrogateescape")
-        yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
+        for text in codecs.iterdecode(chunks, name, "flakemill.mark"):
+            yield text.encode(errors="surrogateescape")
 
-    def _guess_encoding(self) -> str:
-        lines, size = {}, 0
-        for number, line in enumerate(chain.from_iterable(self._batches(read_chunks(self.path))), 1):
-            if not line.isascii():
-                lines[number] = line.strip() + b"\n"
-                if (size := size + len(line)) > _SAMPLE:
-                    break
-        sample = b"".join(lines.values())
-        if _is_utf8(sample) or 10 * sum(map(_is_utf8, lines.values())) >= len(lines):
-            return "utf-8"  # with damaged lines
-        name = _detect(sample) if size >= _SMALLEST_SAMPLE else None
-        if name and "\n".encode(name) == b"\n":  # the other lines are ASCII, and must stay so
-            word = next(filterfalse(str.isascii, sample.decode(name, "replace").split()), "")
-            warn(
-                f"{self.path} is not UTF-8, and was read as {name}, which gives words such as {word[:40]!r}. "
-                f'If that is right, pass encoding="{name}" to confirm it.'
+    def _detect(self) -> str:
+        import chardet
+
+        with open_decompressed(self.path) as file:
+            start = file.read(chardet.DEFAULT_MAX_BYTES)  # all that it looks at
+        self.guess = chardet.detect(start, prefer_superset=True, compat_names=False)["encoding"]
+        if self.guess is None:
+            raise FormatError(
+                f'{self.path} is not text, or its encoding is not clear. Name it, as in encoding="utf-16-le".'
             )
-            self._is_guess = True
-            return name
-        if len(lines) == 1:
-            return "utf-8"
-        raise FormatError(
-            f"{self.path}, line {min(lines)}: this is not UTF-8, and the file's encoding is not clear. "
-            'Name it, as in encoding="cp1252". If it is UTF-8 with damaged lines, pass encoding="utf-8" '
-            'and on_error="skip".'
-        )
+        return self.guess
 
     def _batches(self, chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
         unfinished: list[bytes] = []
@@ -141,34 +121,11 @@ class TextFile:
             yield [b"".join(unfinished)]
 
 
-def _detect(sample: bytes) -> str | None:
-    import chardet
-
-    return chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
-
-
-def _declared_encoding(head: bytes, given: str | None) -> str | None:
-    """What a byte-order mark, the caller, or the zero bytes of UTF-16 and UTF-32 say."""
-    if marked := next((name for name in _MARKED if head.startswith("\ufeff".encode(name))), None):
-        return marked
-    lacks_order = given and codecs.lookup(given).name in ("utf-16", "utf-32")
-    if b"\0" in head and (lacks_order or not (given or _has_stray_zeros(head))):
-        name = _detect(head * (1 + _SMALLEST_SAMPLE // len(head)))  # chardet wants a few characters
-        if name in _MARKED[1:]:
-            return name
-    return f"{codecs.lookup(given).name}-le" if given and lacks_order else given
-
-
-def _has_stray_zeros(head: bytes) -> bool:
-    """chardet can take a short UTF-8 text with one zero byte for Chinese in UTF-16."""
-    is_valid = len(head.decode(errors="ignore").encode()) > len(head) - 4  # it may end inside a character
-    return is_valid and 4 * head.count(0) < len(head) and not re.search(rb"[\x01-\x08\x0e-\x19]", head)
-
-
-def _is_utf8(data: bytes, least: int = 1) -> bool:
-    """Whether UTF-8 gives at least `least` characters beyond ASCII, and no fewer than it has bad bytes."""
+def _is_utf8(data: bytes) -> bool:
+    """A damaged byte must not make all the other lines garbage. UTF-16 has a zero in every line end."""
     text = data.decode(errors="ignore")
-    return len(text) - len(text.encode("ascii", "ignore")) >= max(least, len(data) - len(text.encode()))
+    others, bad = len(text) - len(text.encode("ascii", "ignore")), len(data) - len(text.encode())
+    return others >= bad and data.count(0) < max(2, data.count(b"\n"))
 
 
 def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, bytes]]:

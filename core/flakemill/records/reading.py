@@ -45,21 +45,27 @@ def read_records(
     on_error: Literal["raise", "skip"] = "raise",
     shard: tuple[int, int] | None = None,
     split: str | None = None,
+    config: str | None = None,
     records_at: str | None = None,
+    quotes: bool | None = None,
 ) -> Stream[Record]:
     """Stream dicts from a file, a folder or a glob, in sorted order, or from a list of those.
 
     `format`, `encoding` and `delimiter` are found from each file unless given. `columns` names the columns
     of a table with no header. `on_error="skip"` counts bad records and goes on. `shard=(i, n)` reads part
-    `i` of `n`; the parts together hold every record once. `split` reads one split of a folder, and
-    `records_at` is the key under which a JSON file keeps its records.
+    `i` of `n`; the parts together hold every record once. A folder with several splits or configurations
+    needs `split` or `config`, each a name or "all". `records_at` is the key under which a JSON file keeps its
+    records. `quotes` says whether quotation marks in a CSV or TSV file enclose fields, or are plain text.
     """
     if on_error not in ("raise", "skip"):
         raise InvalidValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
     if records_at is not None and not isinstance(records_at, str):
         raise InvalidValueError(f'records_at must be a key, such as "data", not {records_at!r}.')
-    options = replace(_checked_options(format, encoding, columns, delimiter), records_at=records_at)
-    files = find_data(path, format=format, split=split)
+    if quotes not in (None, True, False):
+        raise InvalidValueError(f"quotes must be True or False, not {quotes!r}.")
+    options = _checked_options(format, encoding, columns, delimiter)
+    options = replace(options, records_at=records_at, quotes=quotes)
+    files = find_data(path, format=format, split=split, config=config)
     formats = {_format_for(file.path, options) for file in files}
     index, count = _checked_shard(shard)
     _refuse_second_split([file.path for file in files], index, count)

@@ -119,6 +119,7 @@ def test_every_format_plain_and_compressed(read, name):
     for suffix, compress in COMPRESSORS.items():
         two_members = compress(FILES[name][:half]) + compress(FILES[name][half:])
         assert read(f"{name}.{suffix}", two_members) == expected(name), suffix
+        assert read(f"{name}.{suffix}.gz", gzip.compress(two_members)) == expected(name), suffix
         assert read(f"{name}.{suffix}", b"") == []
 
 
@@ -197,15 +198,13 @@ def test_whatever_the_csv_module_writes(tmp_path_factory, cells, kind):
         "Details;;Values\n",
     ],
 )
-def test_a_title_is_skipped_and_reported(read, title):
-    with pytest.warns(UserWarning, match=f"skipped the title '{title[:5]}"):
-        assert read("a.csv", title + table(delimiter=";")) == ROWS
+def test_a_title_is_skipped(read, title):
+    assert read("a.csv", title + table(delimiter=";")) == ROWS
 
 
 @pytest.mark.parametrize("title", ["Reviews of May\n\n", "Reviews of May\n", "# one\n# two\n"])
 def test_a_title_above_one_column(read, title):
-    with pytest.warns(UserWarning, match="skipped the title"):
-        assert read("a.csv", title + "text\nGood.\n") == [{"text": "Good."}]
+    assert read("a.csv", title + "text\nGood.\n") == [{"text": "Good."}]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +222,12 @@ def test_a_title_above_one_column(read, title):
         ("a.csv", 'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
         ("a.csv", 'a,b\n5" disk,"x\r\n\r\ny"\n', [{"a": '5" disk', "b": "x\r\n\r\ny"}]),
         ("a.csv", "a,b\n", []),
+        ("a.csv", "a,a\n1,2\n", [{"a": "1", "a_2": "2"}]),
+        ("a.csv", "a,b\nx,1\n\ufeffa,b\ny,2\n", [{"a": "x", "b": "1"}, {"a": "y", "b": "2"}]),
+        ("a.csv", "land,2019,2020\nPeru,1,2\n", [{"land": "Peru", "2019": "1", "2020": "2"}]),
+        ("a.csv", "0,1\nx,y\n", [{"0": "x", "1": "y"}]),
+        ("a.csv", "a,b\nTotal,1\ny,2\n", [{"a": "Total", "b": "1"}, {"a": "y", "b": "2"}]),
+        ("a.json", '{"messages": [{"role": "user"}]}', [{"messages": [{"role": "user"}]}]),
         (
             "a.tsv",
             'a\tb\n"Go\t1\nnow" he said\t2\n',
@@ -244,19 +249,35 @@ def test_files_that_invite_a_misreading(read, name, content, records):
 
 
 @pytest.mark.parametrize(
-    ("content", "warning", "last"),
+    "content",
     [
-        ("a,a\n1,2\n", "names two columns", {"a": "1", "a_2": "2"}),
-        ("Sums\n1,2\n3,4\n5,6\n", "read as one column", {"Sums": "5,6"}),
-        ("x,1\ny,2\n", "pass columns=", {"x": "y", "1": "2"}),
-        ("a,b\n,kg\nx,1\ny,2\n", "line 2 looks like a row of units", {"a": "y", "b": "2"}),
-        ("a,b\nx,1\nTotal,1\n", "looks like a total", {"a": "Total", "b": "1"}),
-        ("a,b\nx,1\na,b\ny,2\n", "header is repeated", {"a": "y", "b": "2"}),
+        "x,1\ny,2\n",
+        "3,The mill opens on Sunday.\n1,The wheel turns in spring.\n",
+        "pos,fine\nneg,coarse\npos,good\n",
+        "img/01.png,cat\nimg/02.png,dog\n",
+        "who built the old mill?,a baker\nwhen did the wheel last turn?,in spring\n",
+        "Review\nfine,flour\ngood,bread\nbad,rolls\n",
+        "Sums\n1,2\n3,4\n5,6\n",
     ],
 )
-def test_doubtful_tables_are_reported(read, content, warning, last):
-    with pytest.warns(UserWarning, match=warning):
-        assert read("a.csv", content)[-1] == last
+def test_a_first_row_that_may_be_a_record_is_refused(read, content):
+    with pytest.raises(FormatError, match="columns="):
+        read("a.csv", content, on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("content", "line"), [("a,b\n,kg\nx,1\ny,2\n", 2), ("a,b\nx,1\ny,2\nTotal,3\n", 4), ("a\nx\na\ny\n", 3)]
+)
+def test_a_row_that_may_be_no_record_is_settled_by_an_option(read, content, line):
+    with pytest.raises(FormatError, match=f"line {line}: this row looks like"):
+        read("a.csv", content)
+    assert [row["a"] for row in read("a.csv", content, on_error="skip")] == ["x", "y"]
+    assert len(read("a.csv", content, columns=content.split()[0].split(","))) == 3
+
+
+def test_joined_files_with_their_columns_in_another_order_are_refused(read):
+    with pytest.raises(FormatError, match=r"line 3: .*another order"):
+        read("a.csv", "text,label\nfine,pos\nlabel,text\nneg,coarse\n", on_error="skip")
 
 
 def test_columns_name_a_file_with_no_header(read):
@@ -314,39 +335,38 @@ def test_an_array_gives_the_same_values_as_lines(read):
         ),
     ],
 )
-def test_a_clear_legacy_encoding_is_read_with_a_warning(read, encoding, text):
-    content = ("x" * 999 + "\n") * 300 + text  # it shows only after the first chunk
-    with pytest.warns(UserWarning, match=f'encoding="{encoding}"'):
-        assert read("a.txt", content.encode(encoding))[-1] == {"text": text}
+def test_a_clear_legacy_encoding_is_read(read, encoding, text):
+    content = text
+    assert read("a.txt", content.encode(encoding))[-1] == {"text": text}
     assert read("a.txt", content.encode(encoding), encoding=encoding)[-1] == {"text": text}
 
 
 @pytest.mark.parametrize("order", ["le", "be"])
 def test_utf16_is_named_without_its_byte_order(read, order):
-    assert read("a.txt", "abc".encode(f"utf-16-{order}"), encoding="utf-16") == [{"text": "abc"}]
+    assert read("a.txt", "abc def\n".encode(f"utf-16-{order}"), encoding="utf-16") == [{"text": "abc def"}]
 
 
-def test_an_unclear_encoding_is_refused_even_when_skipping(read):
-    with pytest.raises(FormatError, match=r"line 1: .*encoding="):
-        read("a.txt", "да\nнет\n".encode("koi8_r"), on_error="skip")
+def test_what_is_not_text_is_refused_even_when_skipping(read):
+    with pytest.raises(FormatError, match=r"is not text.*encoding="):
+        read("a.txt", bytes(range(256)) * 9, on_error="skip")
 
 
-def test_a_guess_does_not_garble_utf8_further_down(read):
-    line = "très café".ljust(999) + "\n"
-    content = line.encode("cp1252") * 300 + line.encode() * 600
-    with pytest.warns(UserWarning, match="cp1252"), pytest.raises(FormatError, match="partly UTF-8"):
-        read("a.txt", content)
+@pytest.mark.parametrize("name", ["José", "Peña", "Zoë"])
+def test_one_accented_name_in_an_english_file(read, name):
+    lines = [f"The parcel for order {n} came on time, and the flour was fine." for n in range(30)]
+    for copies in 1, 300:  # in the second, it shows only after the first chunk
+        text = "\n".join([*lines * copies, f"{name} wrote this review."])
+        assert read("a.txt", text.encode("cp1252"))[-1] == {"text": f"{name} wrote this review."}
 
 
 @pytest.mark.parametrize(
     ("name", "content", "line", "reason"),
     [
         ("a.jsonl", b'{"a":"\xc3\xa9"}\n{"a":"caf\xe9"}\n{"a":"y"}\n', 2, "bad encoding"),
-        ("a.jsonl", b'{"a":"x"}\n\xff\xfe\n{"a":"y"}\n', 2, "bad encoding"),
-        ("a.jsonl", b'{"a":"x"}\n\xff\xfe' + b"?" * 30 + b'\n{"a":"y"}\n', 2, "bad encoding"),
+        ("a.jsonl", b'{"a":"x"}\n\xff\xfe\n{"a":"y"}\n', 2, "bad JSON"),
         ("a.json", b'[{"a":"\xc3\xa9"},\n{"a":"\xe9"},\n{"a":"y"}]', 2, "bad encoding"),
         ("a.csv", b"a,b\nx,\xe9\n\xc3\xa9,1\ny,2\n", 2, "bad encoding"),
-        ("a.txt", b"x\r\n\r\ncaf\xe9\r\ny", 3, "bad encoding"),
+        ("a.txt", b"\xc3\xa9\r\n\r\ncaf\xe9\r\ny", 3, "bad encoding"),
         ("a.txt", codecs.BOM_UTF16_LE + b"x\0\n\0\0\xd8\n\0y\0", 2, "bad encoding"),
         ("a.jsonl", '{"a":"x"}\n\n{"a":\n{"a":"y"}\n', 3, "bad JSON"),
         ("a.jsonl", '{"a":"x"}\n{"a":"y"}\n' + "[" * 200_000, 3, "bad JSON"),
@@ -373,7 +393,7 @@ def test_a_bad_record_is_named_or_counted(save, name, content, line, reason):
     [
         ("a.csv", 'a,b\n1,"open\n2,x\n3,y\n', {"on_error": "skip"}, "line 2: a quoted field"),
         ("a.csv", "a;b|c\n1;2|3\n", {}, "delimiter="),
-        ("a.csv", b"PK\x03\x04rest", {}, "spreadsheet"),
+        ("a.csv", b"PK\x03\x04rest", {}, "workbook"),
         ("a.json", '[{"a": 1},\n{"a": 2}', {}, "line 2: not valid JSON"),
         ("a.json", "[1]", {}, "item 1: a record must be"),
         ("a.parquet", FILES["a.parquet"][:-9], {}, "damaged"),
@@ -487,8 +507,9 @@ def test_records_under_a_key(read, monkeypatch, value, key, indent):
     text = json.dumps(value, indent=indent)
     assert read("a.json", text, records_at=key) == ROWS
     assert read("pages.jsonl", f"{text}\n{text}\n", records_at=key) == ROWS * 2
-    with pytest.warns(UserWarning, match=f'the 3 in .*records_at="{key}"'):
-        assert read("a.json", text) == read("a.json", text, records_at="") == [value]
+    with pytest.raises(FormatError, match=f'the 3 in .*records_at="{key}"'):
+        read("a.json", text)
+    assert read("a.json", text, records_at="") == [value]
     with pytest.raises(FormatError, match=f"records_at='rows' names no array.*'{next(iter(value))}'"):
         read("a.json", text, records_at="rows")
     with pytest.raises(FormatError, match="not valid JSON"):
@@ -504,9 +525,9 @@ def test_records_under_a_key(read, monkeypatch, value, key, indent):
         {"columns": ["text"], "index": [0, 1], "data": [["ebb"], ["flow"]]},
     ],
 )
-def test_a_table_in_one_object_is_reported(read, value):
-    with pytest.warns(UserWarning, match="read as one record"):
-        assert read("a.json", json.dumps(value)) == [value]
+def test_a_table_in_one_object_is_refused(read, value):
+    with pytest.raises(FormatError, match="is one JSON object"):
+        read("a.json", json.dumps(value))
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
@@ -520,9 +541,13 @@ def test_a_quote_left_open_is_an_error(read, content, on_error):
     "rows",
     ['1,"open,a\n2,lost,b\n3,a disk of 5",c\n', '1,x,"open\n2,y,lost\n3,z,5"\n', '1,"open,a\n2,x,b"\n'],
 )
-def test_rows_between_two_stray_quotes_are_reported(read, rows):
-    with pytest.warns(UserWarning, match=r"lines 3 to \d were read as one row"):
-        read("a.csv", "id,text,label\n0,first,a\n" + rows + "4,last,d\n", on_error="skip")
+def test_rows_between_two_stray_quotes_are_refused(read, rows):
+    content = "id,text,label\n0,first,a\n" + rows + "4,last,d\n"
+    for name, text in ("a.csv", content), ("a.tsv", content.replace(",", "\t")):
+        with pytest.raises(FormatError, match=r"lines 3 to \d: .*quotes=False"):
+            read(name, text, on_error="skip")
+        assert len(read(name, text, quotes=False)) == 2 + rows.count("\n")
+        assert len(read(name, text, quotes=True, on_error="skip")) <= 3
 
 
 def test_an_open_quote_is_given_up_at_the_limit(read, monkeypatch):
@@ -536,6 +561,6 @@ def test_an_open_quote_is_given_up_at_the_limit(read, monkeypatch):
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 def test_a_web_page_in_place_of_data_is_named(read, name):
     page = "<!DOCTYPE html>\n<p>Sign in</p>\n"
-    with pytest.warns(UserWarning, match="web page"):
+    with pytest.raises(FormatError, match="web page"):
         read(name, page)
     assert len(read("a.html", page, format="text")) == 2

@@ -1,0 +1,110 @@
+"""Records from rows of cells, as CSV files and sheets have them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from flakemill.errors import FormatError
+from flakemill.formats.headers import NUMBER, SampleRow, column_names, require_header, units_line
+from flakemill.formats.names import Options, Record, Selection
+
+_TOTALS = {
+    spell(word) + end
+    for word in ("total", "totals", "grand total", "sum")
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+}
+
+
+class BadRow(NamedTuple):
+    reason: str
+    detail: str
+
+
+Rows = Iterator[tuple[int, list[Any] | BadRow]]  # each after its line, and none that is empty
+
+
+def grid_records(
+    where: str,
+    titles: list[SampleRow],
+    sample: list[SampleRow],
+    rows: Rows,
+    options: Options,
+    selection: Selection,
+) -> Iterator[tuple[int, Record]]:
+    """`rows` and `sample` both start below the titles. `where` is such as "a.csv, line"."""
+    if options.columns and tuple(sample[0].filled) != options.columns:
+        names = dict(enumerate(options.columns))
+    else:
+        line, header = next(rows)
+        if isinstance(header, BadRow):
+            raise FormatError(f"{where} {line}: {header.detail}")
+        names = column_names(sample)
+        rows = _without_headers(rows, where, header, min(names), options)
+        if not options.columns:
+            require_header(
+                where, titles, [row for row in sample if row is sample[0] or row.filled != sample[0].filled]
+            )
+            rows = _without_remarks(rows, units_line(sample), min(names))
+    width, labels = max(names) + 1, list(names.values())
+    for index, (line, cells) in enumerate(rows):
+        if not selection.takes(index, line):
+            continue
+        if isinstance(cells, BadRow):
+            options.reject(f"{where} {line}", *cells, line)
+        elif len(cells) == width == len(names):
+            yield line, dict(zip(labels, cells, strict=True))
+        elif len(cells) >= width and not _filled([cell for at, cell in enumerate(cells) if at not in names]):
+            yield line, {name: cells[at] for at, name in names.items()}
+        else:
+            detail = (
+                f"{len(cells)} field(s), starting with {cells[0]!r:.40}, but the columns are {labels}. "
+                "In CSV, a value that holds the delimiter needs quotes. If the file was misread, pass "
+                "delimiter= or columns=."
+            )
+            options.reject(f"{where} {line}", "wrong number of fields", detail, line)
+
+
+def _filled(cells: list[Any]) -> list[str]:
+    return [text for cell in cells if cell is not None and (text := str(cell).strip())]
+
+
+def _without_headers(rows: Rows, where: str, header: list[Any], first: int, options: Options) -> Rows:
+    """Files that were joined with `cat` have the header again. `first` is the first column with a name."""
+    names, signs = _filled(header), set(header)
+    for line, cells in rows:
+        is_suspect = type(cells) is list and first < len(cells) and cells[first] in signs
+        if not is_suspect or sorted(_filled(list(cells))) != sorted(names):
+            yield line, cells
+        elif _filled(list(cells)) != names:
+            raise FormatError(
+                f"{where} {line}: the header comes again in another order. Divide the file there."
+            )
+        elif len(names) == 1:
+            yield line, cells if options.columns else _remark("the header again")
+
+
+def _without_remarks(rows: Rows, units: int | None, first: int) -> Rows:
+    total = None  # held back, as it is one only in the last row
+    for row in rows:
+        line, cells = row
+        if total:
+            yield total
+            total = None
+        if line == units:
+            yield line, _remark("units")
+        elif type(cells) is list and first < len(cells) and cells[first] in _TOTALS and _are_sums(cells):
+            total = row
+        else:
+            yield row
+    if total:
+        yield total[0], _remark("a total")
+
+
+def _are_sums(cells: list[Any]) -> bool:
+    values = _filled(cells)[1:]
+    return len(cells) > 1 and all(map(NUMBER.fullmatch, values))
+
+
+def _remark(what: str) -> BadRow:
+    advice = "If it is a record, confirm the header by passing its names as columns=[...]."
+    return BadRow("not a record", f"this row looks like {what}. {advice}")
