@@ -134,6 +134,12 @@ def test_a_machine_without_the_frozen_result_gets_its_bytes_or_an_error(project,
     assert "now gives other bytes, in rows.txt" in project.flakemill("build", "wrong", ok=False).stderr
     assert "with other bytes" in project.flakemill("freeze", "wrong").stdout
 
+    # The frozen copy is in the store this time, and must not stand in for the step.
+    project.write("scripts/clean.sh", "echo newest > rows.txt\n")
+    project.flakemill("freeze", "wrong", "--keep")
+    assert "with other bytes" in project.flakemill("freeze", "wrong").stdout
+    assert (project.build("wrong") / "rows.txt").read_text() == "newest\n"
+
 
 def test_a_trial_on_other_data_runs_the_step(project, nonce, tmp_path):
     set_up(project, nonce)

@@ -7,6 +7,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from flakemill.builder.frozen import differing_files, frozen_hash
 from flakemill.errors import BuildError
 from flakemill.host import nix
@@ -143,10 +145,13 @@ def _has_bytes_of(path: str, part: FrozenPart) -> bool:
 def _of_step(
     root: Path, plan: Plan, owner: str, old: FrozenDataset | None, settings: Settings
 ) -> FrozenDataset:
-    """The record of what the step makes now. It runs only for the parts that are not frozen as they are."""
+    """The record of what the step makes now. It runs for each part whose recipe has not run yet."""
     node = plan.nodes[owner]
     made, earlier = node.thawed.parts, old.parts() if old else {}
-    copies = {part: node.work.parts[part] for part in (node.frozen.current if node.frozen else ())}
+    copies = {
+        part: node.work.parts[part]
+        for part in (node.frozen.current if node.frozen and old and old.ran else ())
+    }
     absent = nix.missing(copies.values())
     to_run = {part: path for part, path in made.items() if part not in copies or copies[part] in absent}
     building.make(root, plan, list(to_run.values()), settings)
@@ -168,7 +173,7 @@ def _of_step(
     if origin is None and node.origin:
         building.make(root, plan, node.origin.outputs, settings)
         origin = _manifest_at(node.origin.outputs[0])["origin"]
-    return _record(plan, owner, parts, origin)
+    return msgspec.structs.replace(_record(plan, owner, parts, origin), ran=True)
 
 
 def _kept(plan: Plan, owner: str, old: FrozenDataset) -> FrozenDataset:

@@ -30,6 +30,7 @@ class FrozenDataset(msgspec.Struct, omit_defaults=True):
     origin: dict[str, Any] | None = None
     shards: dict[str, FrozenPart] = {}
     order: list[str] | None = None  # of the shards, which without it is that of their ids
+    ran: bool = False  # whether each `recipe` was seen to give its content, which `--keep` takes on trust
 
     def parts(self) -> dict[str, FrozenPart]:
         """Each shard with its whole manifest. A result without shards is the one part, with the id ""."""
