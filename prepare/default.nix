@@ -29,6 +29,13 @@ let
     else
       root + "/flakemill.lock.json";
   stored = builtins.match ".*(${builtins.storeDir}/[^/]+).*" (position.file or "");
+  # From 2.35, Nix names a store path for the flake and copies nothing there unless it is asked to.
+  copied =
+    path:
+    builtins.path {
+      path = /. + builtins.unsafeDiscardStringContext path;
+      name = "source";
+    };
 
   frozenRecords =
     let
@@ -96,7 +103,7 @@ let
             resolve
             buildWith
             ;
-          flake = if stored == null then null else builtins.unsafeDiscardStringContext (builtins.head stored);
+          flake = if stored == null then null else copied (builtins.head stored);
         };
       };
       devShells =

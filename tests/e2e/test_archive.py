@@ -1,5 +1,6 @@
 """`flakemill archive` and `flakemill restore`."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -114,3 +115,15 @@ def test_a_signed_package_is_taken_whole_and_an_unsigned_one_is_built(project, l
     leaves = rebuild_inputs.leaves([step])
     assert leaves[built] == signed
     assert not any(path.endswith(("-unsigned", "-step", "-programs")) for path in leaves)
+
+
+@pytest.mark.current_nix
+def test_an_input_that_nix_only_read_can_be_put_in_the_store(project, library, tmp_path, monkeypatch):
+    project.declare("")
+    project.nix("flake", "lock")
+    pin = json.loads((project.folder / "flake.lock").read_text())["nodes"]["flakemill"]["locked"]
+    monkeypatch.setenv("NIX_REMOTE", str(tmp_path / "empty"))
+    stored = tmp_path / "empty" / rebuild_inputs.source_path(pin["narHash"]).lstrip("/")
+    assert not stored.exists()
+    rebuild_inputs.store_input(pin)
+    assert (stored / "flake.nix").read_bytes() == (library / "flake.nix").read_bytes()

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import tarfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypedDict
 from urllib.parse import quote
@@ -65,13 +66,14 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
     if os.path.lexists(target) and not (target.is_file() and compression_of(target) == "zstd"):
         raise BuildError(f"{target} exists and is no archive. Name a new file, such as data.tar.zst.")
     described = flake.metadata(root)
-    project = nix.real_path(rebuild_inputs.source_path(described["locked"]["narHash"]))
+    project = nix.real_path(plan.flake or rebuild_inputs.source_path(described["locked"]["narHash"]))
     if link := outward_link(project):
         raise BuildError(
             f"{link} is a link that leads out of the project, which an archive cannot hold. "
             "Take it out of Git (`git rm --cached`), or put the file in its place."
         )
-    paths = [*_downloads(plan), *_inputs(described["locks"]).values()]
+    inputs = _inputs(described["locks"], plan)
+    paths = [*_downloads(plan), *inputs.values()]
     paths = sorted(set(store_paths.query("requisites", paths)))
     announce(*_sizes([project, *map(nix.real_path, paths)]))
 
@@ -81,7 +83,7 @@ def write_archive(root: Path, plan: Plan, target: Path, announce: Callable[[int,
     with scratch_beside(target) as scratch:
         top = scratch / "top"
         _copy_project(project, top / PROJECT)
-        _complete_lock(top / PROJECT / folder / "flake.lock", described["locks"])
+        _complete_lock(top / PROJECT / folder / "flake.lock", described["locks"], inputs)
         _copy_store(paths, top / STORE)
         (top / EXPECTED).write_bytes(_checksums(nix.real_path(plan.nodes[owner].path)))
         (top / "README.txt").write_text(
@@ -126,17 +128,25 @@ def _downloads(plan: Plan) -> list[str]:
     return [*leaves, *packages]
 
 
-def _inputs(lock: dict[str, Any]) -> dict[str, str]:
-    """The flake's inputs, by their name in the lock. One that evaluation did not fetch is not needed."""
-    hashes = {name: node.get("locked", {}).get("narHash") for name, node in lock["nodes"].items()}
-    paths = {name: rebuild_inputs.source_path(digest) for name, digest in hashes.items() if digest}
+def _inputs(lock: dict[str, Any], plan: Plan) -> dict[str, str]:
+    """The store paths of the flake's inputs, by their name in the lock."""
+    pins = {
+        name: node["locked"] for name, node in lock["nodes"].items() if "narHash" in node.get("locked", {})
+    }
+    paths = {name: rebuild_inputs.source_path(pin["narHash"]) for name, pin in pins.items()}
+    for name, path in paths.items():
+        is_unused = plan.toolchain.name == "locked" and pins[name].get("repo") == "nixpkgs"
+        # From 2.35, Nix reads an input where it lies. One that it cannot reach, it has not read.
+        if not is_unused and nix.missing([path]):
+            with suppress(nix.NixError):
+                rebuild_inputs.store_input(pins[name])
     absent = nix.missing(paths.values())
     return {name: path for name, path in paths.items() if path not in absent}
 
 
-def _complete_lock(file: Path, lock: dict[str, Any]) -> None:
+def _complete_lock(file: Path, lock: dict[str, Any], inputs: dict[str, str]) -> None:
     """Nix takes a locked input from the store, but looks for a clone with unsaved changes where it was."""
-    for name, path in _inputs(lock).items():
+    for name, path in inputs.items():
         pin = lock["nodes"][name]["locked"]
         if pin["type"] == "git" and "rev" not in pin:
             kept = {key: pin[key] for key in ("narHash", "dir") if key in pin}

@@ -53,6 +53,16 @@ def source_path(nar_hash: str) -> str:
     ).strip()
 
 
+def store_input(pin: dict[str, object]) -> None:
+    """Copy a flake's input, as its lock describes it, to its `source_path`."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump({key: value for key, value in pin.items() if key != "dir"}, file)
+        file.flush()
+        tree = f"builtins.fetchTree (builtins.fromJSON (builtins.readFile {json.dumps(file.name)}))"
+        copy = f'builtins.path {{ path = ({tree}).outPath; name = "source"; }}'
+        programs.run("nix", "eval", "--impure", "--offline", "--raw", "--expr", copy)
+
+
 def copy_to_cache(paths: Iterable[str], folder: Path) -> None:
     """Write these paths as an uncompressed binary cache."""
     _copy("--to", folder, paths)

@@ -30,7 +30,7 @@ def answer(root: Path, request: object, evaluate: Callable[[], Plan], metadata: 
         if json.loads(kept.readline()) == _fingerprint(metadata()):
             plan = msgspec.json.decode(kept.read(), type=Plan)
             # Evaluating also writes the derivations, which the garbage collector may have taken since.
-            if not nix.missing(plan.tasks()):
+            if not nix.missing([*plan.tasks(), *filter(None, [plan.flake])]):
                 return plan
     plan = evaluate()
     with suppress(OSError, ValueError, nix.NixError):  # it only saves time
