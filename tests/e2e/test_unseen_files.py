@@ -21,15 +21,18 @@ def project(project):
     return project
 
 
-def build(project):
-    """What the build said, and whether it has the files on disk."""
-    done = project.flakemill("build", "d", "--out", project.folder.parent / "copy", "--no-link")
+def refusal(project):
+    """Why the build stopped. One that does not stop must have the files that are on disk."""
+    done = project.flakemill("build", "d", "--out", project.folder.parent / "copy", "--no-link", ok=None)
+    if done.returncode:
+        return done.stderr
     built, seen = (
         {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.txt")}
         for folder in (project.folder.parent / "copy", project.folder / "data")
     )
     project.run("rm", "-rf", project.folder.parent / "copy")
-    return done.stderr, built == seen
+    assert built == seen
+    return ""
 
 
 def add_repository(project, tmp_path, how):
@@ -72,6 +75,7 @@ def ignored_folder(project):
 @pytest.mark.parametrize(
     ("arrange", "cause"),
     [
+        (lambda project: project.write("data/c.txt", "c\n", track=False), "does not track data/c.txt"),
         (ignored, "does not track data/c.txt"),
         (ignored_folder, "does not track data/more"),
         (overlooked("--assume-unchanged"), "overlook your changes to data/a.txt"),
@@ -84,9 +88,7 @@ def ignored_folder(project):
 )
 def test_a_difference_is_named_and_its_fix_works(project, arrange, cause):
     arrange(project)
-    said, is_same = build(project)
-    assert is_same == ("warning" not in said), said
-    if is_same:  # versions of Nix differ in what they ask Git for
+    if not (said := refusal(project)):  # versions of Nix differ in what they ask Git for
         return
     assert cause in said
     attributes = re.search(r"Give it `(.*)` in", said)
@@ -94,14 +96,13 @@ def test_a_difference_is_named_and_its_fix_works(project, arrange, cause):
     if command := re.search(r"[Rr]un: (git .*)", said):
         project.run("sh", "-c", command[1])
     project.commit()
-    said, is_same = build(project)
-    assert is_same and "warning" not in said
+    assert not refusal(project)
 
 
 @pytest.mark.parametrize("how", [("submodule", "add"), ("clone",)])
 def test_a_repository_inside_a_source_is_named(project, tmp_path, how):
     add_repository(project, tmp_path, how)
-    assert "data/more is a Git submodule or repository" in build(project)[0]
+    assert "data/more is a Git submodule or repository" in refusal(project)
     for path in ("./data/more", "./data/more/c.txt"):
         project.declare(f"datasets.d.src = {path};")
         assert "data/more is a Git submodule" in project.flakemill("build", "d", ok=None).stderr
@@ -111,15 +112,30 @@ def test_a_submodule_that_was_never_checked_out_is_named(project, tmp_path):
     add_repository(project, tmp_path, ("submodule", "add"))
     project.commit()
     git(project.folder, "submodule", "deinit", "-q", "data/more")
-    assert "data/more is a Git submodule" in build(project)[0]
+    assert "data/more is a Git submodule" in refusal(project)
     project.declare("datasets.d.src = ./data/more;")
     project.commit()
     assert "data/more is a Git submodule" in project.flakemill("build", "d", ok=None).stderr
 
 
+def test_what_an_editor_leaves_and_a_trials_ignored_output_stop_nothing(project):
+    project.write("scripts/.gitignore", "*.jsonl\n")
+    for name in "scripts/trial.jsonl", "scripts/.a.py.swp", "data/.DS_Store", "data/a.md~":
+        project.write(name, "", track=False)
+    project.declare(
+        """datasets.d = {
+          src = ./data;
+          prepare = { directoryPath = ./scripts; commands = "cp $dataset/* ."; drop = [ "*.txt" ]; };
+        };"""
+    )
+    assert not refusal(project)
+    project.write("scripts/stop-words.txt", "the\n", track=False)
+    assert "directoryPath: Git does not track scripts/stop-words.txt" in refusal(project)
+
+
 def test_a_sparse_checkout_is_named(project):
     git(project.folder, "sparse-checkout", "set", "--no-cone", "/*", "!/data/b.txt")
-    assert "data/b.txt is left out of this sparse checkout" in build(project)[0]
+    assert "data/b.txt is left out of this sparse checkout" in refusal(project)
 
 
 def test_a_source_of_lfs_pointers_is_refused(project):
@@ -138,8 +154,8 @@ def test_an_overlooked_change_to_the_flake_or_a_shared_module_is_named(project):
         "flake.nix", (project.folder / "flake.nix").read_text().replace("touch", "echo >"), track=False
     )
     project.write("shared/more.py", "", track=False)
-    said = project.flakemill("build", "d").stderr
-    is_stale = (project.folder / "result/o").read_text() == ""  # a current Nix sees the change
+    said = project.flakemill("build", "d", ok=False).stderr
+    is_stale = (project.nix_build("datasets.d") / "o").read_text() == ""  # a current Nix sees the change
     assert ("overlook your changes to flake.nix" in said) == is_stale
     assert "pythonPath: Git does not track shared/more.py" in said
 

@@ -1,7 +1,6 @@
 """From names to results in the store, and to links that lead there."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from flakemill.errors import BuildError
@@ -14,7 +13,6 @@ from flakemill.host.project.plan import Plan
 from flakemill.host.sources import mirrors
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
-_warn_once = cache(output.warning)
 
 
 def planned(
@@ -50,8 +48,7 @@ def build(root: Path, plan: Plan, settings: Settings) -> None:
 
 def make(root: Path, plan: Plan, paths: Sequence[str], settings: Settings) -> None:
     """Build some of the store paths that the plan's tasks make."""
-    for warning in unseen_files.check(root, plan.nodes, nix.real_path(plan.flake) if plan.flake else None):
-        _warn_once(warning)
+    unseen_files.check(root, plan.nodes, nix.real_path(plan.flake) if plan.flake else None)
     missing = nix.missing(paths)
     try:
         if missing:

@@ -22,11 +22,13 @@ from flakemill.host.project.plan import Declaration
 _LISTED = 8
 _ABSENT = re.compile(r"(\S+): (?:`(.*)` does not exist|the folder .*/nix/store/[^/]+/(.*) holds no files)")
 _POINTER, _LONGEST_POINTER = b"version https://git-lfs.", 1024
+# What editors and file managers leave behind.
+_LITTER = re.compile(r"\.(DS_Store|cache|ipynb_checkpoints)|Thumbs\.db|\..*\.sw[a-p]|.*~|\.#.*|#.*#")
 _PIN = "keep the data outside Git, and declare it with `flakemill pin FOLDER`"
 _AS_IT_IS = "Give it `{}` in .gitattributes, then run: git add --renormalize {{paths}}"
 
 # Each cause, as its message.
-_UNTRACKED = "Git does not track {names}, so Nix cannot see it. Run: git add -N {paths}"
+_UNTRACKED = "Git does not track {names}, so Nix cannot see it. Move it away, or run: git add -N {paths}"
 _IGNORED = _UNTRACKED.replace("-N", "-N -f")
 _REPOSITORY = (
     "{names} is a Git submodule or repository of its own, so Nix cannot see its files. Track them in this "
@@ -61,7 +63,7 @@ class _Views:
     """A repository as the disk, Git's index and Nix have it. Names are relative to `top`."""
 
     top: Path
-    copy: Path | None  # None if Nix stored none, as with lazy trees
+    copy: Path | None  # None before an evaluation
     index: dict[str, str]  # as git_files.index gives it
 
     @cached_property
@@ -112,10 +114,12 @@ class _Views:
             if state is None:
                 is_ignored = not self._ignored.isdisjoint([name, *map(str, Path(name).parents)])
                 return _IGNORED if is_ignored else _UNTRACKED
-            return _EXPORT if theirs else None
+            if theirs is None:
+                return _LFS if _is_pointer(mine) else None
+            return _EXPORT
         if mine.is_symlink() or theirs.is_symlink():
             is_same = mine.is_symlink() == theirs.is_symlink() and mine.readlink() == theirs.readlink()
-        elif theirs.stat().st_size < _LONGEST_POINTER and theirs.read_bytes().startswith(_POINTER):
+        elif _is_pointer(theirs):
             return _LFS
         else:
             is_same = filecmp.cmp(mine, theirs, shallow=False)
@@ -133,6 +137,12 @@ class _Views:
         else:
             given = shlex.join(paths)
         return where + cause.format(names=listed(paths, _LISTED), paths=given)
+
+
+def _is_pointer(file: Path) -> bool:
+    return (
+        file.is_file() and file.stat().st_size < _LONGEST_POINTER and file.read_bytes().startswith(_POINTER)
+    )
 
 
 def _start_of(file: Path) -> bytes:
@@ -171,11 +181,11 @@ def _leads_into(link: Path, top: Path) -> bool:
     return link.exists() and not link.readlink().is_absolute() and link.resolve().is_relative_to(top)
 
 
-def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> list[str]:
-    """Warnings about what `nodes` read. A step's missing script, or a source of pointers, is an error."""
+def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> None:
+    """Fail unless `copy`, which is what Nix evaluated, has all that `nodes` read just as the disk has it."""
     top = git_files.repository(root)
     if top is None:
-        return []
+        return
     views = _Views(top, copy if copy and copy.is_dir() else None, git_files.index(top))
     sparse: dict[str, list[str]] = defaultdict(list)
     for name, state in views.index.items():
@@ -183,52 +193,39 @@ def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> li
             for folder in (name, *map(str, Path(name).parents)):
                 sparse[folder].append(name)
 
-    warnings = []
-    known: dict[str, dict[str, list[str]]] = {}
-    for where, start, commands in _read_by(nodes):
-        if Path(start).is_absolute():  # as with --src
-            continue
-        if start not in known:
-            known[start] = views.causes(start) | ({_SPARSE: sparse[start]} if start in sparse else {})
-        for cause, names in known[start].items():
-            if commands is None:  # a source. Data is often ignored, and its absence would go unnoticed.
-                names = [name for name in names if cause == _REPOSITORY or Path(name).name[0] != "."]
-                fatal = names if cause == _LFS else []
-            else:
-                is_missing = cause in (_UNTRACKED, _IGNORED)
-                fatal = [
-                    name for name in names if is_missing and _is_run(commands, os.path.relpath(name, start))
-                ]
-                names = [name for name in names if cause != _IGNORED or _is_code(name)]
-            if fatal:
-                raise BuildError(views.message(where, cause, fatal))
-            if names:
-                warnings.append(views.message(where, cause, names))
+    messages = []
+    for (start, is_source), where in _read_by(nodes).items():
+        for cause, names in (views.causes(start) | {_SPARSE: sparse[start]}).items():
+            if names := [name for name in names if _matters(name, cause, is_source)]:
+                messages.append(views.message(where, cause, names))
 
     beside = root.relative_to(top)
     for name in views.index:
         is_read = name.endswith(".nix") or (name.endswith(".json") and Path(name).parent == beside)
         if is_read and (top / name).is_file() and (own := views.cause(name)):
-            warnings.append(views.message("", own, [name]))
-    return list(dict.fromkeys(warnings))
+            messages.append(views.message("", own, [name]))
+    if messages:
+        raise BuildError("\n".join(messages))
 
 
-def _read_by(nodes: Mapping[str, Declaration]) -> Iterator[tuple[str, str, str | None]]:
-    """The repository's paths that the nodes read, each with its option and, for code, the commands."""
+def _read_by(nodes: Mapping[str, Declaration]) -> dict[tuple[str, bool], str]:
+    """The repository's paths that the nodes read, with whether as a source, and an option that names each."""
+    found = {}
     for owner, node in nodes.items():
         step, src = node.step, node.src
         if step and step.directory_path:
-            yield f"{node.option}.directoryPath: ", step.directory_path, step.commands
+            found[step.directory_path, False] = f"{node.option}.directoryPath: "
         for folder in step.python_path if step else []:
-            yield f"{node.option}.pythonPath: ", folder, ""
+            found[folder, False] = f"{node.option}.pythonPath: "
         if src and src["form"] == "local":
-            yield f"{owner}.src: ", src["path"], None
+            found[src["path"], True] = f"{owner}.src: "
+    return {key: where for key, where in found.items() if not Path(key[0]).is_absolute()}  # as with --src
 
 
-def _is_code(name: str) -> bool:
-    # By suffix, since a trial run may have left its outputs lying there.
-    return name.endswith((".py", ".pyx", ".sh"))
-
-
-def _is_run(commands: str, name: str) -> bool:
-    return _is_code(name) and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", commands) is not None
+def _matters(name: str, cause: str, is_source: bool) -> bool:
+    if cause in (_UNTRACKED, _IGNORED) and any(map(_LITTER.fullmatch, Path(name).parts)):
+        return False
+    if cause != _IGNORED:
+        return True
+    # Data is often ignored by a broad pattern. Among scripts, that is how a trial's outputs are set aside.
+    return Path(name).name[0] != "." if is_source else name.endswith((".py", ".pyx", ".sh"))
