@@ -79,7 +79,9 @@ def as_table(prefix: Path) -> Any:
 
 
 def fill(prefix: Path, seq_len: int, pack: Any) -> str:
-    ours, theirs = PackedDataset(prefix, seq_len, "truncate"), pack(as_table(prefix), seq_len)
+    chats = TokenArray.open(prefix)
+    unmasked = TokenArray(chats.ids, chats.offsets)  # as TRL's packer keeps rows with nothing to learn
+    ours, theirs = PackedDataset(unmasked, seq_len, "truncate"), pack(as_table(prefix), seq_len)
     tokens = ours.counts["tokens"]
     if sum(map(sum, theirs["seq_lengths"])) != tokens:
         raise BenchmarkError("the two packed different numbers of tokens")

@@ -15,6 +15,7 @@ from flakemill import (
     DataLoader,
     DistributedSampler,
     MemoryMappedTextDataset,
+    PackedDataset,
     StreamingTokenDataset,
     Tensor,
     TensorDataset,
@@ -60,6 +61,7 @@ def test_batches_convert_without_a_copy(torch, tmp_path):
 def test_both_loaders_give_the_same_batches(data, tmp_path, workers):
     ragged = TokenArray.from_lists([range(row % 5) for row in range(23)], pad_id=-100)
     for dataset in (
+        PackedDataset(TokenArray.from_lists([[1, 2, 3], [4]] * 23), 4, cu_seqlens=True),
         TensorDataset(Tensor.from_numpy(np.arange(46).reshape(23, 2)), ragged, np.arange(23.0)),
         MemoryMappedTextDataset(
             write_ids(tmp_path / "t", range(99), [0, 1, 1] * 33), seq_len=4, targets=True
@@ -107,8 +109,18 @@ def test_workers_split_one_file(data, tmp_path):
     assert sorted(row for batch in batches for row in batch) == sorted(WINDOWS)
 
 
+def test_persistent_workers_shuffle_each_epoch_anew(data, tmp_path):
+    stream = StreamingTokenDataset(write_shards(tmp_path, [TEXTS]), TOK, 9, seed=1)
+    loader = data.DataLoader(stream, batch_size=None, num_workers=1, persistent_workers=True)
+    for epoch in range(3):
+        stream.set_epoch(epoch)
+        assert plain(loader) == plain(stream)
+
+
 def test_a_spawned_worker(data, tmp_path):
-    stream = StreamingTokenDataset(write_shards(tmp_path, [TEXTS]), TOK, 9, num_replicas=2, rank=1)
+    stream = StreamingTokenDataset(
+        write_shards(tmp_path, [TEXTS]), TOK, 9, exact=True, num_replicas=2, rank=1
+    )
     loader = data.DataLoader(stream, batch_size=None, num_workers=1, multiprocessing_context="spawn")
     assert plain(loader) == WINDOWS[1::2]
 
@@ -133,5 +145,6 @@ def test_two_processes_under_torchrun(torch, tmp_path, monkeypatch):
         seen = json.loads((tmp_path / f"{rank}.json").read_text())
         assert seen["from_launcher"] == seen["from_group"] == [rank, 2]
         assert seen["mapped"] == plain(DataLoader(WINDOWS, 2, sampler=DistributedSampler(WINDOWS, 2, rank)))
-        assert seen["stream"] == WINDOWS[rank::2]
+        assert seen["stream"] == [*WINDOWS, WINDOWS[-1]][rank::2]
+        assert seen["accelerate"] == [[[window] for window in [*WINDOWS, WINDOWS[0]][rank::2]]] * 2
         assert seen["steps"] == len(WINDOWS) // 2

@@ -5,8 +5,10 @@ import os
 from itertools import islice
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
+from accelerate import Accelerator, DataLoaderConfiguration
 
 import flakemill as fm
 from support.loading import plain
@@ -22,12 +24,28 @@ def in_lockstep(loader):
     return batches
 
 
+def under_accelerate(stream):
+    """As a Trainer reads a stream: on rank 0 alone, or on every rank."""
+    seen = []
+    for dispatch, workers in (True, 0), (False, 1):
+        options = DataLoaderConfiguration(dispatch_batches=dispatch)
+        accelerator = Accelerator(cpu=True, dataloader_config=options)
+        seen.append(
+            in_lockstep(accelerator.prepare(torch.utils.data.DataLoader(stream, num_workers=workers)))
+        )
+    twice = fm.StreamingTokenDataset("shard_*.jsonl", fm.BPETokenizer(), 9, num_replicas=2)
+    with pytest.raises(fm.FlakemillError, match="leave out num_replicas"):
+        list(accelerator.prepare(torch.utils.data.DataLoader(twice)))
+    return seen
+
+
 def main():
     tok = fm.BPETokenizer()
     seen = {"from_launcher": [fm.get_rank(), fm.get_world_size()]}
     dist.init_process_group("gloo")
-    del os.environ["RANK"], os.environ["WORLD_SIZE"]
+    launched = {name: os.environ.pop(name) for name in ("RANK", "WORLD_SIZE")}
     seen["from_group"] = [fm.get_rank(), fm.get_world_size()]
+    os.environ.update(launched)
 
     mapped = fm.MemoryMappedTextDataset("shard_0.jsonl", tok, 9)
 
@@ -42,9 +60,10 @@ def main():
     seen["mapped"] += in_lockstep(second)
 
     stream = fm.StreamingTokenDataset("shard_*.jsonl", tok, 9)
-    seen["stream"] = plain(torch.utils.data.DataLoader(stream, batch_size=None, num_workers=2))
+    seen["stream"] = in_lockstep(torch.utils.data.DataLoader(stream, batch_size=None, num_workers=2))
     even = fm.StreamingTokenDataset("shard_*.jsonl", tok, 9, drop_last=True)
     seen["steps"] = len(in_lockstep(torch.utils.data.DataLoader(even, batch_size=1, num_workers=2)))
+    seen["accelerate"] = under_accelerate(stream)
     Path(f"{fm.get_rank()}.json").write_text(json.dumps(seen))
     dist.destroy_process_group()
 

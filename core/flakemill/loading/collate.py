@@ -1,6 +1,6 @@
 """Turns rows into padded batches."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.loading.padding import Padding
+from flakemill.loading.padding import Padding, field_names, fields
 from flakemill.loading.tensor import Tensor
 from flakemill.loading.tensor_dataset import Column
 from flakemill.tokens import TokenArray
@@ -30,10 +30,8 @@ def column_gatherer(columns: Sequence[Column], padding: Padding) -> Callable[[In
 def _reader(column: Column, name: str, padding: Padding) -> Callable[[Integers], NDArray[Any]]:
     if isinstance(column, TokenArray):
         pad_id = padding.by_field.get(name, column.pad_id)
-        if pad_id is None:
-            pad_id = padding.of_ids(name, column.ids[:1024])
-        if pad_id is None:
-            _require_one_length(_lengths(column.offsets, padding.max_length, slice(None)), f"column {name}")
+        if pad_id is None and _differ(_lengths(column.offsets, padding.max_length, slice(None))):
+            pad_id = _needed_pad_id(padding, name, f"column {name}")
         return partial(_padded, np.ascontiguousarray(column.ids), column.offsets, padding.max_length, pad_id)
     # `take` is the faster, but would first copy all of an array that has gaps.
     read = (
@@ -66,18 +64,23 @@ def _padded(
     return batch
 
 
-def _require_one_length(lengths: Integers, name: str) -> None:
-    if len(lengths) and lengths.min() != lengths.max():
+def _differ(lengths: Integers) -> bool:
+    return bool(len(lengths) and lengths.min() != lengths.max())
+
+
+def _needed_pad_id(padding: Padding, name: str, label: str) -> int:
+    if (pad_id := padding.by_content(name)) is None:
         raise InvalidValueError(
-            f"{name} has rows of different lengths and no pad_id; pass pad_id= to the DataLoader"
+            f"{label} has rows of different lengths and no pad_id; pass pad_id= to the DataLoader"
         )
+    return pad_id
 
 
 def collate(items: Sequence[Any], padding: Padding) -> Any:
     """A batch from the items of any dataset: tuples and dicts by field, text as lists, numbers as tensors."""
     lengths: dict[str, Tensor] = {}
     if padding.by_field:
-        padding.refuse_other_fields(list(_field_names(items[0], "")))
+        padding.refuse_other_fields(dict(fields(items[0])))
     batch = _collated(items, "", padding, lengths)
     if not padding.return_lengths:
         return batch
@@ -91,35 +94,20 @@ def _stay_unsigned(arrays: Sequence[NDArray[Any]]) -> bool:
     return all(array.dtype == np.uint64 and array.ndim != 1 for array in arrays)
 
 
-def _field_names(item: object, name: str) -> Iterator[str]:
-    if not isinstance(item, Mapping | tuple):
-        yield name
-        return
-    for key, label in _labels(item, name).items():
-        yield from _field_names(item[key], label)
-
-
-def _labels(item: Mapping[Any, Any] | tuple[Any, ...], name: str) -> dict[Any, str]:
-    """The name of each field, by its key or place."""
-    keys = item if isinstance(item, Mapping) else range(len(item))
-    pairs = zip(keys, getattr(item, "_fields", keys), strict=True)
-    return {key: f"{name}.{label}" if name else str(label) for key, label in pairs}
-
-
 def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[str, Tensor]) -> Any:
     first = items[0]
     if isinstance(first, Mapping | tuple):
-        labels = _labels(first, name)
+        labels = field_names(first, name)
         is_keyed = isinstance(first, Mapping)
         if any(item.keys() != labels.keys() if is_keyed else len(item) != len(first) for item in items):
             raise InvalidValueError("the items of a batch must have the same fields")
-        fields = {
+        batch = {
             key: _collated([item[key] for item in items], label, padding, lengths)
             for key, label in labels.items()
         }
         if is_keyed:
-            return fields
-        return type(first)(*fields.values()) if hasattr(first, "_fields") else tuple(fields.values())
+            return batch
+        return type(first)(*batch.values()) if hasattr(first, "_fields") else tuple(batch.values())
     arrays = [np.asarray(item) for item in items]
     if all(array.dtype.kind in "SU" or not array.size for array in arrays) and any(map(np.size, arrays)):
         return list(items)
@@ -129,7 +117,7 @@ def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[s
             raise InvalidTypeError(f"{label} holds {type(item).__name__}, not numbers; pass a collate_fn")
         if array.dtype == np.uint64 and array.max(initial=0) >= 2**63 and not _stay_unsigned(arrays):
             raise InvalidValueError(f"{label} holds {array.max()}, which int64 cannot; pass a collate_fn")
-    pad_id, is_ragged = padding.of_field(name), len({array.shape for array in arrays}) > 1
+    pad_id, is_ragged = padding.by_name(name), len({array.shape for array in arrays}) > 1
     kinds = {array.dtype.kind for array in arrays if array.size}
     if pad_id is None and kinds == {"b"} and (is_ragged or padding.max_length):
         pad_id = 0
@@ -140,17 +128,15 @@ def _collated(items: Sequence[Any], name: str, padding: Padding, lengths: dict[s
     ):
         arrays = [array[: padding.max_length] for array in arrays]
         counts = np.array([len(array) for array in arrays], np.int64)
-        if pad_id is None and counts.min() != counts.max():
-            pad_id = padding.of_ids(name, np.concatenate(arrays[:4]))
-        if pad_id is None:
-            _require_one_length(counts, label)
+        if pad_id is None and _differ(counts):
+            pad_id = _needed_pad_id(padding, name, label)
         if are_ids:
             lengths[name] = Tensor(counts)
         dtype = np.int64 if are_ids else np.result_type(*{array.dtype for array in arrays if array.size})
-        batch = np.full((len(arrays), counts.max()), pad_id or 0, dtype)
-        for row, array in zip(batch, arrays, strict=True):
+        padded = np.full((len(arrays), counts.max()), pad_id or 0, dtype)
+        for row, array in zip(padded, arrays, strict=True):
             row[: len(array)] = array
-        return Tensor(batch)
+        return Tensor(padded)
     if is_ragged:
         raise InvalidValueError(
             f"{label} has items of different shapes, and only flat rows are padded; give it a pad_id by "

@@ -4,7 +4,8 @@ Each yields a batch together with the position after it. The loader keeps the po
 it delivered, so work done ahead never counts.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sized
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -19,6 +20,7 @@ from flakemill.loading.identity import combined, value_digest
 from flakemill.loading.mapped import MemoryMappedTextDataset
 from flakemill.loading.packed import PackedDataset
 from flakemill.loading.padding import Padding
+from flakemill.loading.ranks import get_rank
 from flakemill.loading.sampler import INDICES_AT_ONCE, DistributedSampler
 from flakemill.loading.stream import Position, StreamingTokenDataset
 from flakemill.loading.tensor import Tensor
@@ -40,9 +42,14 @@ class Batching:
 
 
 class IndexedFeed:
-    """A position counts the samples that the job has used or, with another library's sampler, this rank."""
+    """A position counts the samples that the job has used.
+
+    Another library's sampler promises no order. There the count is of this rank's samples, and is followed by
+    the rank, the sampler's number of ranks and a checksum of the indices, which a resumed pass must repeat.
+    """
 
     START: Position = (0,)
+    POSITION_LENGTHS = (1, 4)
 
     def __init__(self, dataset: Any, sampler: Iterable[Any], batching: Batching) -> None:
         self._dataset, self._sampler, self._batching = dataset, sampler, batching
@@ -75,6 +82,15 @@ class IndexedFeed:
         )
         return {"data": combined(len(dataset), value_digest(content))} | order
 
+    def adopt_rows_of(self, saved: Mapping[str, Any]) -> bool:
+        """Whether the dataset has changed its rows to those of an earlier release's state."""
+        dataset, sampler = self._dataset, self._own
+        if not (isinstance(dataset, PackedDataset) and isinstance(sampler, DistributedSampler)):
+            return False
+        if adopted := dataset._adopt_rows_of(saved):
+            sampler._length = len(dataset)
+        return adopted
+
     def notice_epoch(self) -> None:
         """Follow a caller who has used `set_epoch` on another library's sampler."""
         epoch = getattr(self._sampler, "epoch", None)
@@ -89,7 +105,7 @@ class IndexedFeed:
 
     def is_spent(self, epoch: int, position: Position) -> bool:
         """Whether the epoch has no batch left for any rank."""
-        (used,), least = position, self._batching.size if self._batching.drop_last else 1
+        used, least = position[0], self._batching.size if self._batching.drop_last else 1
         if isinstance(self._own, DistributedSampler):
             return len(self._own._positions(min(used, self._own._length), rank=0)) < least
         if isinstance(self._sampler, Sized):
@@ -102,7 +118,7 @@ class IndexedFeed:
         if isinstance(self._own, DistributedSampler):
             jobs = self._own_rows(self._own, epoch, position[0])
         else:
-            jobs = self._other_rows(islice(self._sampler, position[0], None), position[0])
+            jobs = self._other_rows(iter(self._sampler), *position)
         if workers:
             return mapped_ahead(lambda job: (gather(job[0]), job[1]), jobs, workers, BATCHES_AHEAD * workers)
         return ((gather(rows), after) for rows, after in jobs)
@@ -117,15 +133,30 @@ class IndexedFeed:
                 used += step
                 yield block[start : start + size], (used if used < length else length,)
 
-    def _other_rows(self, indices: Iterator[Any], used: int) -> Iterator[tuple[Integers, Position]]:
-        size = self._batching.size
-        while (rows := list(islice(indices, size))) and (len(rows) == size or not self._batching.drop_last):
-            used += len(rows)
-            yield row_numbers(rows, len(self._dataset)), (used,)
+    def _other_rows(
+        self, indices: Iterator[Any], used: int, *saved: int
+    ) -> Iterator[tuple[Integers, Position]]:
+        size, length = self._batching.size, len(self._dataset)
+        rank, ranks = getattr(self._sampler, "rank", get_rank()), getattr(self._sampler, "num_replicas", 1)
+        checksum, skipped = 0, islice(indices, used)
+        while taken := list(islice(skipped, INDICES_AT_ONCE)):
+            checksum = zlib.crc32(row_numbers(taken, length).astype("<i8").data, checksum)
+        # Only the rank that saved the state has seen the same indices.
+        if saved and (saved[1] != ranks or (saved[0] == rank and saved[2] != checksum)):
+            raise InvalidValueError(
+                "the sampler does not repeat the order in which this state was saved, so samples would be "
+                "lost and others repeated. Give it the same seed and number of ranks, or start without the "
+                "state and use shuffle=True or flakemill's DistributedSampler"
+            )
+        while (taken := list(islice(indices, size))) and (len(taken) == size or not self._batching.drop_last):
+            rows = row_numbers(taken, length)
+            used, checksum = used + len(rows), zlib.crc32(rows.astype("<i8").data, checksum)
+            yield rows, (used, rank, ranks, checksum)
 
 
 class StreamFeed:
     START = StreamingTokenDataset._START
+    POSITION_LENGTHS = (3,)
 
     def __init__(self, dataset: StreamingTokenDataset, batching: Batching) -> None:
         self._dataset, self._batching = dataset, batching
@@ -136,6 +167,9 @@ class StreamFeed:
 
     def identity(self) -> dict[str, Any]:
         return self._dataset._identity()
+
+    def adopt_rows_of(self, saved: Mapping[str, Any]) -> bool:
+        return False
 
     def notice_epoch(self) -> None:
         """The stream shares `epochs`, so there is nothing to notice or to tell."""

@@ -43,8 +43,9 @@ class DataLoader:
 
     The order depends only on `seed` and the epoch. Each pass is a new epoch, until `set_epoch` is used.
     Ragged fields are cut to `max_length` and padded: masks with 0, labels with -100, and ids with their own
-    `pad_id`, or else with this one. `pad_id={field: value}` overrules all that. `return_lengths` adds their
-    lengths to the end of the batch. `format` gives PyTorch's tensors or NumPy's arrays. Workers are threads.
+    `pad_id`, or else with this one. `pad_id={field: value}` overrules all that, and a field that could be
+    any of them needs it. `return_lengths` adds their lengths to the end of the batch. `format` gives
+    PyTorch's tensors or NumPy's arrays. Workers are threads.
     """
 
     __module__ = "flakemill"
@@ -65,7 +66,7 @@ class DataLoader:
         return_lengths: bool = False,
         format: Literal["torch", "numpy"] | None = None,
     ) -> None:
-        padding, self._convert = Padding.checked(pad_id, max_length, return_lengths), converter(format)
+        padding, self._convert = Padding(dataset, pad_id, max_length, return_lengths), converter(format)
         if max_length or return_lengths or padding.by_field:
             _refuse_idle_padding(dataset, collate_fn)
         if collate_fn is not None and not callable(collate_fn):
@@ -155,8 +156,10 @@ class DataLoader:
             saved = msgspec.convert(state, _SavedState)
         except msgspec.ValidationError as error:
             raise damaged from error
+        if self._feed.adopt_rows_of(saved.identity):
+            self._identity = self._feed.identity()
         _refuse_other_identity(saved.identity, self._identity)
-        if len(saved.position) != len(self._feed.START):
+        if len(saved.position) not in self._feed.POSITION_LENGTHS:
             raise damaged
         self._restore(_Cursor(saved.epoch, saved.position, restored=True), saved.set_epoch)
 

@@ -1,7 +1,9 @@
 """Whole documents in rows of one length."""
 
+import operator
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
@@ -12,19 +14,22 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
 from flakemill._files import StrPath
-from flakemill.errors import InvalidTypeError, InvalidValueError, MissingFileError
+from flakemill.errors import InvalidTypeError, InvalidValueError, MissingFileError, MissingPackageError
+from flakemill.loading import attention
 from flakemill.loading.identity import combined, files_digest, value_digest
 from flakemill.loading.mixing import mixed_counts, source_of
-from flakemill.loading.packing_plan import OVERFLOWS, Plan, planned
+from flakemill.loading.packing_plan import OVERFLOWS, Plan, planned, unlabelled_rows, without_rows
 from flakemill.loading.padding import IGNORED_LABEL
 from flakemill.loading.token_run import TokenRun
 from flakemill.loading.token_sources import common_tokenizer, each_part, find_prefixes, weighted_paths
+from flakemill.loading.torch_collation import packed_rows
 from flakemill.tokens import TokenArray, files
 from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
 
 Part = Pair | TokenArray
 
+_FIELDS = ("input_ids", "labels", "position_ids")
 _IGNORED = bytearray(np.int64(IGNORED_LABEL).tobytes())
 
 
@@ -39,11 +44,13 @@ class PackedDataset:
 
     `tokens` is a `TokenArray` or names token files. A list joins several, and `{path: weight}` mixes their
     rows. An item is a dict of `input_ids`, `labels` and `position_ids`. `overflow` says what becomes of a
-    document that is longer than a row, and `counts` how often that happened. With `cu_seqlens`, an item or
-    a batch also has `cu_seqlens` and `max_seqlen`, for attention over sequences of varying length.
+    document that is longer than a row, and `counts` how often that happened. A row whose masks leave nothing
+    to learn is left out. A batch also has its documents' boundaries, under the names that FlashAttention has
+    in transformers. With `cu_seqlens`, an item or a batch has them as `cu_seqlens` and `max_seqlen` too.
     """
 
     __module__ = "flakemill"
+    _with_unlabelled_rows: list[_Source] | None = None  # where that differs from `_sources`
 
     def __init__(
         self,
@@ -61,9 +68,11 @@ class PackedDataset:
         sources = [[part for each in each_part(name) for part in _opened(each)] for name, _ in named]
         parts = [part for source in sources for part in source]
         self._tokenizer = common_tokenizer([part for part in parts if isinstance(part, Pair)], None)
-        self._sources = [self._source(each, name) for each, (name, _) in zip(sources, named, strict=True)]
-        self._lengths = [len(source.plan.bounds) - 1 for source in self._sources]
-        self._counts = mixed_counts(self._lengths, [weight for _, weight in named])
+        self._weights = [weight for _, weight in named]
+        whole = [self._source(each, name) for each, (name, _) in zip(sources, named, strict=True)]
+        self._serve([self._labelled(each, name) for each, (name, _) in zip(whole, named, strict=True)])
+        if any(map(operator.is_not, whole, self._sources)):
+            self._with_unlabelled_rows = whole
         self._pad_id = _usual_pad_id(parts) if pad_id is None else whole_number(pad_id, "pad_id", least=0)
         self._cu_seqlens = bool(cu_seqlens)
         self._positions = array("q", range(self._seq_len))
@@ -77,7 +86,22 @@ class PackedDataset:
             lengths[0] if len(parts) == 1 else np.concatenate(lengths), self._seq_len, self._overflow, name
         )
         has_masks = any(mask is not None for mask in masks)
-        return _Source(plan, TokenRun(ids, sizes), TokenRun(masks, sizes) if has_masks else None)
+        return _Source(plan, TokenRun(ids, sizes), TokenRun(masks, sizes, 1) if has_masks else None)
+
+    def _labelled(self, source: _Source, name: object) -> _Source:
+        if not source.masks or not (rows := unlabelled_rows(source.plan, source.masks)):
+            return source
+        if len(rows) == len(source.plan.bounds) - 1:
+            cause = "its masks are all 0"
+            if source.plan.counts["truncated"]:
+                cause = f"seq_len={self._seq_len} cuts off all that its masks mark. Raise seq_len"
+            raise InvalidValueError(f"no row of {name} has anything to learn, as {cause}")
+        return source._replace(plan=without_rows(source.plan, rows, self._seq_len))
+
+    def _serve(self, sources: list[_Source]) -> None:
+        self._sources = sources
+        self._lengths = [len(source.plan.bounds) - 1 for source in sources]
+        self._counts = mixed_counts(self._lengths, self._weights)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -89,11 +113,44 @@ class PackedDataset:
         counts = [source.plan.counts for source in self._sources]
         return {name: sum(each[name] for each in counts) for name in counts[0]}
 
+    def keep_apart(self, model: Any) -> None:
+        """Make a causal model of transformers keep these rows' documents apart, or raise if it cannot.
+
+        From now on the model gets the documents' boundaries, and no mask or cache that would join them,
+        whatever made the batch. Calls without packed rows are as before. A few test documents are then run
+        packed and alone, so call this on every rank, once the model is on its device.
+        """
+        attention.hook_model(model)
+        # Low ids are ordinary tokens, where high ones may stand for an image.
+        attention.check_model(model, int(np.clip(self[0]["input_ids"].max() + 1, 8, 1000)))
+
+    def to_datasets(self) -> Any:
+        """The rows as a `datasets.Dataset` for TRL's `SFTTrainer`, with `seq_lengths`. No token is copied.
+
+        TRL must neither cut nor pack them again, so its `SFTConfig` needs `remove_unused_columns=False` and
+        `dataset_kwargs={"skip_prepare_dataset": True}`. It refuses the dataset without them.
+        """
+        try:
+            import datasets
+        except ModuleNotFoundError:
+            raise MissingPackageError("to_datasets needs a package: pip install datasets") from None
+        return datasets.Dataset.from_dict({"row": np.arange(len(self))}).with_transform(self._for_trl)
+
+    def _for_trl(self, numbers: Mapping[str, list[int]]) -> dict[str, list[Any]]:
+        items = [self[row] for row in numbers["row"]]
+        lengths = [np.diff(attention.edges_of(item["position_ids"][None])).tolist() for item in items]
+        return {name: [item[name].tolist() for item in items] for name in _FIELDS} | {"seq_lengths": lengths}
+
     def __len__(self) -> int:
+        attention.hook_calling_trainer()  # a Trainer asks for the length before it reads any row
         return sum(self._counts)
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
-        return self._joined([row_number(index, len(self))])
+        return self._joined([row_number(index, len(self))])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """How PyTorch's loader asks for a batch."""
+        return packed_rows([self[index] for index in indices])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
@@ -108,13 +165,12 @@ class PackedDataset:
         )
 
     def _gather(self, rows: NDArray[np.int64]) -> dict[str, Any]:
-        batch = self._joined(rows.tolist())
-        return batch | {
-            name: batch[name].reshape(len(rows), -1) for name in ("input_ids", "labels", "position_ids")
-        }
+        batch, edges = self._joined(rows.tolist())
+        batch |= {name: batch[name].reshape(len(rows), -1) for name in _FIELDS}
+        return batch | attention.flash_arguments(edges)
 
-    def _joined(self, rows: Sequence[int]) -> dict[str, Any]:
-        """The fields of these rows, end to end."""
+    def _joined(self, rows: Sequence[int]) -> tuple[dict[str, Any], list[int]]:
+        """The fields of these rows, end to end, and the edges of their segments."""
         segments: list[int] = []
         width, learnt = self._seq_len, bytearray()
         input_ids = np.empty(len(rows) * width, np.int64)
@@ -140,7 +196,7 @@ class PackedDataset:
         fields: dict[str, Any] = {"input_ids": input_ids, "labels": labels, "position_ids": positions}
         if self._cu_seqlens:
             fields |= {"cu_seqlens": np.array(edges, np.int32), "max_seqlen": max(segments)}
-        return fields
+        return fields, edges
 
     def _identity(self) -> dict[str, Any]:
         parts = [part for _, *runs in self._sources for run in runs if run for part in run.parts]
@@ -153,6 +209,16 @@ class PackedDataset:
             "overflow": self._overflow,
             "data": combined("packed", files_digest(paths), value_digest([arrays, plans]), *self._counts),
         }
+
+    def _adopt_rows_of(self, saved: Mapping[str, Any]) -> bool:
+        """Serve the rows with nothing to learn too, if a state of a release that did so counts on them."""
+        if self._with_unlabelled_rows is None:
+            return False
+        earlier = copy(self)
+        earlier._serve(self._with_unlabelled_rows)
+        if is_its := earlier._identity().items() <= saved.items():
+            self._serve(self._with_unlabelled_rows)
+        return is_its
 
 
 def _opened(tokens: object) -> list[Part]:

@@ -1,6 +1,7 @@
 """Which stretches of a run of tokens make up each packed row, from the documents' lengths alone."""
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from flakemill.errors import InvalidValueError
 from flakemill.loading.best_fit import best_fit, counted_from
+from flakemill.loading.token_run import TokenRun
 
 OVERFLOWS = {"error": None, "truncate": "truncated", "split": "split", "drop": "dropped"}
 
@@ -62,6 +64,34 @@ def planned(lengths: NDArray[Any], seq_len: int, overflow: str, name: object) ->
     }
     starts, lengths = starts[order], lengths[order]
     return Plan(_plain(starts), _plain(lengths), _plain(bounds), counts)
+
+
+def unlabelled_rows(plan: Plan, masks: TokenRun) -> list[int]:
+    """The rows with nothing to learn, whose loss would be NaN. `masks` has windows of one flag."""
+    longest = np.asarray(plan.bounds)[:-1]  # each row's first stretch
+    starts, lengths = np.asarray(plan.starts)[longest], np.asarray(plan.lengths)[longest]
+    rows = np.arange(len(longest))
+    # A chat ends with its answer and perhaps a newline, so two looks settle nearly every row.
+    for back in (2, 1):
+        places = np.maximum(lengths[rows] - back, 0)
+        rows = rows[(places == 0) | (masks.windows(starts[rows] + places)[:, 0] == 0)]
+
+    def has_label(start: int, length: int) -> bool:
+        return bool(masks.joined([start], [length])[1:].strip(b"\0"))  # a first token is never predicted
+
+    return [row for row in rows.tolist() if not any(map(has_label, *plan.row(row)))]
+
+
+def without_rows(plan: Plan, rows: list[int], seq_len: int) -> Plan:
+    is_kept = np.ones(len(plan.bounds) - 1, np.bool_)
+    is_kept[rows] = False
+    stretches = np.diff(plan.bounds)
+    starts, lengths = (np.asarray(each)[np.repeat(is_kept, stretches)] for each in plan[:2])
+    lost = plan.counts["tokens"] - int(lengths.sum(dtype=np.int64))
+    counts = Counter(plan.counts)
+    counts.update(tokens=-lost, lost_tokens=lost, padding=lost - len(rows) * seq_len)
+    bounds = np.concatenate([[0], np.cumsum(stretches[is_kept])])
+    return Plan(_plain(starts), _plain(lengths), _plain(bounds), dict(counts))
 
 
 def _plain(numbers: NDArray[Any]) -> "array[int]":

@@ -1,7 +1,6 @@
 """Windows of tokens from text that is read once, in order."""
 
 import sys
-import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -13,10 +12,12 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
 from flakemill._files import StrPath
+from flakemill.errors import InvalidValueError
+from flakemill.loading.callers import calling_frame
 from flakemill.loading.epochs import Epochs, warning_if_empty
 from flakemill.loading.identity import combined, files_digest
 from flakemill.loading.order import shuffled_range
-from flakemill.loading.ranks import checked_ranks, process_group
+from flakemill.loading.ranks import checked_ranks, get_world_size, process_group
 from flakemill.loading.texts import Texts
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
 from flakemill.tokens.encoding import Encoder, checked_tokenizer, eos_to_append, with_eos
@@ -31,13 +32,16 @@ Position = tuple[int, ...]  # a block's start, and the tokens used since
 class StreamingTokenDataset:
     """Windows of `seq_len` ids from the documents of JSON Lines shards, joined by eos, in constant memory.
 
-    The job has one sequence of windows, dealt to its ranks in turn, so each rank reads all the text. Ranks
-    get equal numbers but for the last round, which `drop_last` leaves out. `shuffle`, which giving a `seed`
-    implies, orders the shards, and the documents within about a megabyte, by seed and epoch.
+    The job has one sequence of windows, dealt to its ranks in turn, so each rank reads all the text. All get
+    as many, so that none waits in a collective: the last round repeats its windows until it is full, or
+    `drop_last` leaves it out. With `exact`, for evaluation, each window comes once, and some ranks may get
+    one fewer. Under accelerate, and so under a `Trainer`, the dealing is left to that. `shuffle`, which
+    giving a `seed` implies, orders the shards, and the documents within about a megabyte, by seed and epoch.
     """
 
     __module__ = "flakemill"
     _START: Position = (0, 0, 0)
+    _exact = False  # which stored pickles lack
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class StreamingTokenDataset:
         shuffle: bool | None = None,
         seed: int | None = None,
         drop_last: bool = False,
+        exact: bool = False,
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
@@ -59,7 +64,9 @@ class StreamingTokenDataset:
         self._eos = eos_to_append(tokenizer, "give it one, as documents are joined by it")
         self._shuffle = seed is not None if shuffle is None else bool(shuffle)
         self._seed = 0 if seed is None else whole_number(seed, "seed", least=0)
-        self._drop_last = bool(drop_last)
+        if exact and drop_last:
+            raise InvalidValueError("exact=True gives every window, so drop_last must be False")
+        self._drop_last, self._exact = bool(drop_last), bool(exact)
         checked_ranks(num_replicas, rank)
         self._ranks = num_replicas, rank  # None is looked up at each pass, as the job may not have started
         self._path, self._texts = path, Texts.find(path, field, encoding, "jsonl")
@@ -75,7 +82,18 @@ class StreamingTokenDataset:
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker has no process group to ask for its rank."""
-        return vars(self) | ({"_ranks": checked_ranks(*self._ranks)} if process_group() else {})
+        return vars(self) | ({"_ranks": self._share()} if process_group() else {})
+
+    def _share(self) -> tuple[int, int]:
+        """The number of ranks to deal the windows to, and this one's."""
+        if get_world_size() == 1 or not calling_frame("accelerate.data_loader"):
+            return checked_ranks(*self._ranks)
+        if self._ranks[0] not in (None, 1):
+            raise InvalidValueError(
+                "accelerate divides a stream among the ranks itself, and dividing it twice would lose "
+                "windows; leave out num_replicas and rank"
+            )
+        return 1, 0
 
     def __repr__(self) -> str:
         return f"<StreamingTokenDataset of {len(self._texts.files):,} files, seq_len={self._seq_len}>"
@@ -93,6 +111,8 @@ class StreamingTokenDataset:
             self._batches(self._epochs.number, self._START, 16 * workers),
             "the stream has fewer windows than the job has ranks; lower seq_len",
         )
+        if info:  # `set_epoch` does not reach the copy in a persistent worker
+            self._epochs.number += 1
         return (item for columns, _ in batches for item in as_items(columns)[worker::workers])
 
     def _batches(
@@ -106,29 +126,25 @@ class StreamingTokenDataset:
         as_rank: int | None = None,
     ) -> Iterator[tuple[Arrays, Position]]:
         """This rank's batches, each with the job's position after it, which is the same on every rank."""
-        ranks, rank = checked_ranks(*self._ranks)
+        ranks, rank = self._share()
         rank = rank if as_rank is None else as_rank
         width, step = self._seq_len + self._targets, size * ranks * self._seq_len
         starts = np.arange(rank, size * ranks, ranks) * self._seq_len
         tokens = _Tokens(self._blocks(epoch, *position[:2], threads=threads), position)
         while len(ids := tokens.peek(step + self._targets)) == step + self._targets:
             yield as_columns(sliding_window_view(ids, width)[starts], self._targets), tokens.advance(step)
-        left = (len(ids) - self._targets) // self._seq_len
-        if left <= 0 and position == tokens.advance(0) == self._START:
+        left = max(len(ids) - self._targets, 0) // self._seq_len
+        if not left and position == tokens.advance(0) == self._START:
             raise too_short(self._path, len(ids), width)
         if drop_last:
             return
-        if self._drop_last:
-            left -= left % ranks
-        if rank < left:
-            windows = sliding_window_view(ids, width)[starts[starts < left * self._seq_len]]
+        spare = left % ranks  # the windows of a last round that is not full
+        starts = starts[starts < (left - spare * self._drop_last) * self._seq_len]
+        if 0 < spare <= rank and not (self._drop_last or self._exact):
+            starts = np.append(starts, (left - spare + rank % spare) * self._seq_len)
+        if len(starts):
+            windows = sliding_window_view(ids, width)[starts]
             yield as_columns(windows, self._targets), (len(self._texts.files), 0, 0)
-        elif left > 0 and process_group():
-            warnings.warn(
-                f"the stream has ended on rank {rank}, and lower ranks have one more step; for training, "
-                "where they would wait for this one, pass drop_last=True",
-                stacklevel=2,
-            )
 
     def _blocks(
         self, epoch: int, first: int, after: int, *, threads: int

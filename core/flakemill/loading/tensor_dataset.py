@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from flakemill._pickling import PORTABLE_DTYPES, Versioned, field
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.loading.torch_rows import as_rows
+from flakemill.loading.torch_collation import paddable
 from flakemill.tokens import TokenArray
 from flakemill.tokens.indexing import Selection, is_single, row_number, row_numbers
 
@@ -54,7 +54,7 @@ class TensorDataset(Versioned):
         """How PyTorch's loader asks for a batch."""
         items = [self[index] for index in indices]
         is_plain = type(self).__getitem__ is TensorDataset.__getitem__
-        return as_rows(items, self._columns) if is_plain else items
+        return paddable(items, self._columns) if is_plain else items
 
     def __repr__(self) -> str:
         kinds = ", ".join(

@@ -106,7 +106,8 @@ def test_rank_0_restores_any_number_of_ranks(shards, streamed, before, after):
     def loader(ranks, rank, batch_size):
         if streamed:
             return DataLoader(
-                StreamingTokenDataset(shards, TOK, 3, seed=2, num_replicas=ranks, rank=rank), batch_size
+                StreamingTokenDataset(shards, TOK, 3, seed=2, exact=True, num_replicas=ranks, rank=rank),
+                batch_size,
             )
         rows = np.arange(47)
         return DataLoader(rows, batch_size, sampler=DistributedSampler(rows, ranks, rank, exact=True))
@@ -168,6 +169,24 @@ def test_other_rows_masks_weights_or_seeds_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(identity, "LARGEST_READ_WHOLE", 0)
     with pytest.raises(InvalidValueError, match="other data"):
         restored(DataLoader(np.arange(600)), DataLoader(np.arange(600)[::-1]).state_dict())
+
+
+def test_another_sampler_must_repeat_its_order():
+    class Half(list):
+        def __init__(self, rank, num_replicas=2):
+            super().__init__(range(rank, 12, num_replicas))
+            self.rank, self.num_replicas = rank, num_replicas
+
+    def resumed(before, after, **changes):
+        loader = DataLoader(range(12), 2, sampler=before)
+        next(iter(loader))
+        return plain(restored(DataLoader(range(12), 4, sampler=after), loader.state_dict() | changes))
+
+    assert resumed(Half(0), Half(1)) == [[5, 7, 9, 11]]
+    assert resumed([3, 1, 2], [3, 1, 2]) == resumed([3, 1, 2], [3, 1, 2], position=[2]) == [[2]]
+    for before, after in ([3, 1, 2], [2, 1, 3]), (Half(0), Half(1, 3)):
+        with pytest.raises(InvalidValueError, match="does not repeat the order"):
+            resumed(before, after)
 
 
 def test_a_damaged_state_is_refused():

@@ -90,8 +90,40 @@ def test_overflow_is_chosen_and_counted(overflow, lengths, counts):
 def test_split_pieces_are_the_document_and_keep_their_masks():
     tokens = TokenArray.from_lists([range(1, 8)], masks=[[0, 0, 1, 1, 1, 0, 1]])
     items = plain(PackedDataset(tokens, 3, "split"))
-    assert [item["input_ids"] for item in items] == [[1, 2, 3], [4, 5, 6], [7, 0, 0]]
-    assert [item["labels"] for item in items] == [[-100, -100, 3], [-100, 5, -100], [-100] * 3]
+    assert [item["input_ids"] for item in items] == [[1, 2, 3], [4, 5, 6]]  # 7 has nothing before it
+    assert [item["labels"] for item in items] == [[-100, -100, 3], [-100, 5, -100]]
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0, 0, 1]), max_size=9)), st.sampled_from(["truncate", "split"]))
+def test_exactly_the_rows_with_nothing_to_learn_are_left_out(masks, overflow):
+    masks = [[0, 1], *masks]
+    ids = [
+        [number * 2 + 2 + flag for flag in mask] for number, mask in enumerate(masks)
+    ]  # odd ones are learnt
+    every = PackedDataset(TokenArray.from_lists(ids), 4, overflow)
+    rows = PackedDataset(TokenArray.from_lists(ids, masks=masks), 4, overflow)
+    kept = [row["input_ids"] for row in plain(every) if any(label % 2 for label in row["labels"])]
+    assert [row["input_ids"] for row in plain(rows)] == kept
+    tokens = np.count_nonzero(kept)
+    counts = {"tokens": tokens, "padding": 4 * len(kept) - tokens, "lost_tokens": sum(map(len, ids)) - tokens}
+    assert rows.counts == every.counts | counts
+
+
+def test_nothing_to_learn_at_all_is_an_error():
+    tokens = TokenArray.from_lists([range(9)], masks=[[1] + [0] * 7 + [1]])
+    with pytest.raises(InvalidValueError, match=r"anything to learn.*seq_len=4 cuts off"):
+        PackedDataset(tokens, 4, "truncate")
+
+
+def test_a_state_that_counts_rows_with_nothing_to_learn_resumes_in_them():
+    stored = json.loads(FIXTURE.with_name("truncated-loader-state-v1.json").read_text())
+    ids = [[n + 10] * (n * n % 23 + 1) for n in range(30)]
+    tokens = TokenArray.from_lists(ids, masks=[[0] * (len(each) - 1) + [1] for each in ids])
+    loader = DataLoader(PackedDataset(tokens, 16, "truncate"), 2, shuffle=True, seed=5)
+    assert len(loader) < 8
+    loader.load_state_dict(stored["state"])
+    assert (len(loader), loader.state_dict()) == (8, stored["state"])
+    assert [plain(batch["input_ids"][:, 0]) for batch in loader] == stored["rest"] != []
 
 
 def test_the_rows_do_not_depend_on_the_files(tmp_path):
@@ -129,7 +161,9 @@ def test_a_batch_has_one_run_of_cu_seqlens():
     (batch,) = DataLoader(dataset, 3)
     assert plain(batch["labels"]) == [plain(item["labels"]) for item in dataset]
     assert (plain(batch["cu_seqlens"]), batch["max_seqlen"]) == ([0, 4, 7, 8, 10, 12], 4)
-    assert batch["cu_seqlens"].dtype == np.int32
+    assert batch["cu_seqlens"].dtype == batch["cu_seq_lens_q"].dtype == np.int32
+    for side in "qk":
+        assert plain([batch[f"cu_seq_lens_{side}"], batch[f"max_length_{side}"]]) == [[0, 4, 7, 8, 10, 12], 4]
 
 
 def job(ranks, rank, tokens=None, overflow="split"):

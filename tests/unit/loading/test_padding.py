@@ -60,15 +60,27 @@ def test_pad_id_by_field():
         DataLoader(TensorDataset(column, column), pad_id={2: 0})
 
 
-def test_a_field_with_no_name_that_looks_like_a_mask_or_labels_warns():
-    ids, masks = [[5, 6], [7]], [[0, 1], [1]]
-    for data, words in [
-        (list(zip(ids, masks, strict=True)), "like a mask.*1: 0"),
-        (list(zip(ids, [[-100, 6], [7]], strict=True)), "like labels.*1: -100"),
-        (TensorDataset(*map(TokenArray.from_lists, (ids, masks))), "like a mask"),
+def test_a_field_that_may_be_a_mask_or_labels_never_gets_pad_id():
+    ids, masks, labels = [[5, 6], [7]], [[1, 1], [1]], [[-100, 6], [7]]
+    for data in [
+        list(zip(ids, masks, strict=True)),
+        list(zip(masks, ids, strict=True)),
+        list(zip(ids, ids, strict=True)),
+        rows(input_ids=5, targets=5),
+        rows(tokens=5, ner_tags=3),
+        TensorDataset(*map(TokenArray.from_lists, (ids, masks))),
+        TensorDataset(TokenArray.from_lists(ids, pad_id=9), TokenArray.from_lists(ids)),
     ]:
-        with pytest.warns(UserWarning, match=words):
+        with pytest.raises(InvalidValueError, match=r"may be a mask or labels.*pad_id=\{field: value\}"):
             padding(data, pad_id=9)
+    assert padding(list(zip(ids, masks, strict=True)), pad_id=0) == {0: 0, 1: 0}
+    assert padding(TensorDataset(*map(np.array, ([[5], [6]], [[1], [0]]))), pad_id=9) == {0: 6, 1: 0}
+    # The second batch has no -100 of its own to show what it is.
+    later = list(zip(ids * 2, labels + ids, strict=True))
+    assert [batch[1][1] for batch in plain(DataLoader(later, 2, pad_id=9))] == [[7, -100]] * 2
+    # Two texts of an item may have equal lengths throughout one batch.
+    pairs = [([5, 6], [5, 6]), ([7], [7]), ([5], [5, 6])]
+    assert plain(next(iter(DataLoader(pairs, 2, pad_id=9)))) == [[[5, 6], [7, 9]]] * 2
     tokens = TokenArray.from_lists(ids, masks=masks)
     assert padding(TensorDataset(tokens, tokens.masks), pad_id=9) == {0: 9, 1: 0}
 

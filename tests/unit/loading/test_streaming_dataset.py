@@ -5,6 +5,7 @@ import lzma
 import tracemalloc
 from collections import deque
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -46,12 +47,13 @@ def test_compressed_shards_and_another_field(tmp_path):
         "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
     }
     for suffix, pack in packers.items():
-        (tmp_path / f"a.jsonl.{suffix}").write_bytes(pack(json_lines([suffix], "body")))
+        (tmp_path / f"{suffix}.jsonl.{suffix}").write_bytes(pack(json_lines([suffix], "body")))
     assert plain(StreamingTokenDataset(tmp_path / "*", TOK, 1, field="body")) == windows(
         joined(packers, TOK), 1
     )
 
 
+@pytest.mark.filterwarnings("ignore:this epoch has no batch")
 @pytest.mark.parametrize("ranks", [2, 5, 200])
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_ranks_split_the_stream_with_no_overlap_and_no_gap(shards, ranks, shuffle):
@@ -62,14 +64,21 @@ def test_ranks_split_the_stream_with_no_overlap_and_no_gap(shards, ranks, shuffl
 
     whole = plain(StreamingTokenDataset(shards, TOK, 9, shuffle=shuffle))
     assert len(whole) % ranks
+    last_round = whole[-(len(whole) % ranks) :]
+    filled = whole[: -len(last_round)] + (last_round * ranks)[:ranks]
     for rank in (0, 1, ranks - 1):
-        assert plain(share(rank)) == whole[rank::ranks]
+        assert plain(share(rank, exact=True)) == whole[rank::ranks]
+        assert plain(share(rank)) == filled[rank::ranks]
+        for size in (1, 3, 4):
+            assert plain(DataLoader(share(rank), size)) == plain(
+                DataLoader(np.array(filled[rank::ranks]), size)
+            )
         assert plain(share(rank, drop_last=True)) == whole[rank::ranks][: len(whole) // ranks]
         assert len(list(DataLoader(share(rank), 4, drop_last=True))) == len(whole) // (4 * ranks)
 
 
 def test_the_rank_is_looked_up_when_a_pass_starts(shards, monkeypatch):
-    dataset = StreamingTokenDataset(shards, TOK, 9)
+    dataset = StreamingTokenDataset(shards, TOK, 9, exact=True)
     whole = plain(dataset)
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "3")
