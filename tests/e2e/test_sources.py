@@ -188,15 +188,15 @@ def test_pin_reads_a_path_after_the_revision(project, hub, within, rev, include)
     assert (src["rev"], src.get("include")) == (commits[rev], include)
 
 
-def test_the_converted_branch_is_pinned_by_name_and_a_partial_split_is_named(project, hub):
+def test_the_converted_branch_is_pinned_by_name_and_a_partial_split_only_if_named(project, hub):
     hub.publish("o/n", {"en/partial-train/0000.parquet": b"1"}, ref="refs/convert/parquet")
-    done = project.flakemill("pin", "hf://datasets/o/n@refs/convert/parquet/en", "--files")
-    assert 'rev = "refs/convert/parquet";' in done.stdout
-    assert "only the first 5 GB" in done.stderr
+    pin = "pin", "hf://datasets/o/n@refs/convert/parquet/en", "--files"
+    assert "only the first 5 GB" in project.flakemill(*pin, ok=False).stderr
+    assert 'rev = "refs/convert/parquet";' in project.flakemill(*pin, "--include", "*partial*").stdout
 
 
 def test_a_web_page_is_pinned_only_where_it_may_be_the_data(project, hub):
     page = b"\n<!-- x --><!DOCTYPE html><html></html>"
-    assert "gave a web page" in project.flakemill("pin", hub.serve("a.csv", page), ok=False).stderr
-    assert "warning: " in project.flakemill("pin", hub.serve("uc", page) + "?export=download").stderr
+    for url in hub.serve("a.csv", page), hub.serve("uc", page) + "?export=download":
+        assert "gave a web page" in project.flakemill("pin", url, ok=False).stderr
     assert "warning" not in project.flakemill("pin", hub.serve("a.html", page)).stderr

@@ -1,6 +1,6 @@
 """`include`: choosing a source's files by globs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from flakemill._sequences import first_of
@@ -9,10 +9,11 @@ from flakemill.errors import FetchError
 _FILES_SHOWN = 10
 
 
-def select(
-    paths: list[str], include: Sequence[str] | None, source: str, note: Callable[[str], None]
-) -> list[str]:
-    """The paths that any of the globs matches, in order. There is at least one."""
+def select(paths: list[str], include: Sequence[str] | None, source: str, *, is_pinned: bool) -> list[str]:
+    """The paths that any of the globs matches, in order. There is at least one.
+
+    A glob that matches nothing is a slip that would leave files out, unless a hash pins the files.
+    """
     if not paths:
         raise FetchError(f"{source} has no files.")
     if include is None:
@@ -22,12 +23,11 @@ def select(
         for glob in include
     }
     chosen = set().union(*matches.values())
-    if not chosen:
+    idle = [glob for glob, found in matches.items() if not found]
+    if not chosen or (idle and not is_pinned):
         shown = "".join(f"\n  {path}" for path in first_of(sorted(paths), _FILES_SHOWN))
         raise FetchError(
-            f"`include` ({', '.join(include)}) matches no file of {source}. "
+            f"`include` ({', '.join(idle)}) matches no file of {source}. Correct it or take it out. "
             f"Globs match whole paths, which are:{shown}"
         )
-    for glob in (glob for glob, found in matches.items() if not found):
-        note(f"the glob {glob} in `include` matches no file of {source}.")
     return sorted(chosen)

@@ -101,13 +101,17 @@ class Repository:
         """What to pin. The Hub rewrites the branches that it converts to, and their commits vanish."""
         return self.rev if self.rev.startswith("refs/convert/") else self.commit
 
-    def select(self, include: Sequence[str] | None) -> list[ListedFile]:
+    def select(self, include: Sequence[str] | None, *, is_pinned: bool = False) -> list[ListedFile]:
         """The files that any of the globs matches."""
-        note = self._client.progress.note
-        paths = select(list(self.entries), include, f"{self.name} at commit {self.commit}", note)
+        source = f"{self.name} at commit {self.commit}"
+        paths = select(list(self.entries), include, source, is_pinned=is_pinned)
         cut = [path for path in paths if re.search(r"/partial[-/]", path)]
-        if cut and self.lasting_rev != self.commit:
-            note(f"{cut[0]} is in a partial folder: the Hub converted only the first 5 GB of that split.")
+        is_meant = is_pinned or any("partial" in glob for glob in include or ())
+        if cut and self.lasting_rev != self.commit and not is_meant:
+            raise FetchError(
+                f"{cut[0]} is in a partial folder: the Hub converted only the first 5 GB of that split. Pin "
+                "the repository's own files or, to take that part, name it, as in --include '*partial*'."
+            )
         return [self.entries[path] for path in paths]
 
     def entry(self, path: str) -> ListedFile:

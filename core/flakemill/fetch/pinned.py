@@ -46,9 +46,10 @@ def repository_of(client: Client, download: Download) -> Repository:
 
 
 def fetch_tree(repository: Repository, download: Download, folder: Path) -> None:
-    repository.download(repository.select(download["include"]), folder)
-    pinned, found = sri(download["hash"]), nar_hash(folder)
-    if found != pinned:
+    pinned = sri(download["hash"])
+    repository.download(repository.select(download["include"], is_pinned=bool(pinned)), folder)
+    if (found := nar_hash(folder)) != pinned:
+        repository.select(download["include"])  # a new hash is offered only for what `pin` would take
         src = src_blocks.hub_src(
             repository.kind, repository.name, repository.lasting_rev, download["include"], found
         )

@@ -24,7 +24,7 @@ _WEB_PAGE = re.compile(rb"(?is)(?:\xef\xbb\xbf|\s|<\?xml.*?>|<!--.*?-->)*+<(!doc
 def download_url(client: Client, url: str, target: Path, pinned: str = "") -> str:
     """Download `url`, unless `target` already has the pinned hash. Returns the hash found.
 
-    Parts that may be of two versions of the file count only if they give the pinned hash, or one hash twice.
+    What may be cut, or be of two versions of the file, needs the pinned hash, or one hash twice.
     """
     if pinned and target.is_file() and sri(sha256_of(target)) == pinned:
         return pinned
@@ -41,7 +41,7 @@ def download_url(client: Client, url: str, target: Path, pinned: str = "") -> st
         else:
             with suppress(FormatError):
                 partial.finish(target)
-                if (found := sri(sha256_of(target))) in believed or not partial.spliced:
+                if (found := sri(sha256_of(target))) in believed or not partial.is_doubtful:
                     return found
                 believed.add(found)
         partial.path.unlink(missing_ok=True)
@@ -67,7 +67,7 @@ class _PartialFile:
 
     def __init__(self, url: str, path: Path, client: Client) -> None:
         self.path, self._url, self._client = path, url, client
-        self.spliced = False  # whether it holds bytes of two answers that may not be of one version
+        self.is_doubtful = False  # whether it may be cut, or hold bytes of two versions
         self._version: str | None = None
         self._encoding = ""
         self._announced, self._reported = False, 0
@@ -114,7 +114,7 @@ class _PartialFile:
             length = int(part[1])
         self._encoding = response.headers.get("Content-Encoding", "").lower()
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
-        self.spliced = start > 0 and (self.spliced or version is None or version != self._version)
+        self.is_doubtful = start > 0 and (self.is_doubtful or version is None or version != self._version)
         self._version = version
         if length and not self._announced:
             self._announced = True
@@ -130,7 +130,7 @@ class _PartialFile:
         if length is not None and self.size() < length:  # some servers cap the size of a range
             raise httpx.RemoteProtocolError(f"it sent {self.size():,} of {length:,} bytes")
         if length is None and "Transfer-Encoding" not in response.headers:
-            self._client.progress.note("the server states no length, so a cut download would look whole.")
+            self.is_doubtful = True  # a cut download would look whole
 
 
 def _login(url: str) -> tuple[str, str] | None:

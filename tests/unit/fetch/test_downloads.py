@@ -6,7 +6,9 @@ import logging
 import os
 import random
 import socket
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from huggingface_hub import close_session, constants
@@ -126,12 +128,13 @@ def test_include_fetches_only_what_it_matches(hub, fetch, include, paths):
     assert set(fetch(include=include)) == set(hub.downloads()) == paths
 
 
-def test_include_that_matches_nothing_is_an_error_and_one_idle_glob_a_note(fetch, client):
+def test_a_glob_that_matches_nothing_is_an_error_unless_the_files_are_pinned(fetch, client):
     message = failure(fetch, include=["*.csv"])
     assert "datasets.demo.src: `include` (*.csv) matches no file" in message
     assert "data/train.parquet" in message
-    fetch(include=["*.csv", "empty"])
-    assert "*.csv" in client.progress.notes[0]
+    assert "`include` (*.csv) matches no file" in failure(fetch, include=["*.csv", "empty"])
+    pinned_files = Repository(client, "dataset", "o/n", "main").select(["*.csv", "empty"], is_pinned=True)
+    assert [file.path for file in pinned_files] == ["empty"]
 
 
 @pytest.mark.parametrize(
@@ -284,6 +287,22 @@ def test_one_file_at_a_commit_needs_no_api_request(hub, client, tmp_path):
     pinned.fetch_file(repository, {"path": "data/train.parquet", "hash": hash_of(LARGE)}, tmp_path / "one")
     assert (tmp_path / "one").read_bytes() == LARGE
     assert not [request for request in hub.requests if request.path.startswith("/api/")]
+
+
+def test_a_download_of_no_stated_length_must_come_twice_alike(client, tmp_path, hub):
+    answers = [LARGE[:1000], LARGE, LARGE]
+
+    class Closing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answers.pop(0))
+
+    with HTTPServer(("127.0.0.1", 0), Closing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            found = download_url(client, f"http://127.0.0.1:{server.server_port}/a", tmp_path / "a")
+        finally:
+            server.shutdown()
+    assert (found, answers) == (hash_of(LARGE), [])
 
 
 def test_a_url_that_changes_between_two_attempts_is_not_spliced(hub, client, tmp_path):

@@ -102,7 +102,7 @@ def _copy_tree(location: Location, tree: Download, folder: Path) -> None:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             _copy(location, path, folder / path, client)
 
-        paths = select(list(location.paths()), tree["include"], str(location), client.progress.note)
+        paths = select(list(location.paths()), tree["include"], str(location), is_pinned=True)
         client.in_parallel(fetch, paths)
     if nar_hash(folder) != sri(tree["hash"]):
         raise FetchError(

@@ -12,32 +12,35 @@ from rich.filesize import decimal
 from flakemill._files import cache_folder, write_json
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError
-from flakemill.host.sources.location import Listed, Location
+from flakemill.host.sources.location import FileState, Location
 from flakemill.host.sources.progress import client_for
 
 
-def hash_files(location: Location, files: Mapping[str, Listed]) -> dict[str, str]:
+def hash_files(location: Location, files: Mapping[str, FileState]) -> dict[str, str]:
     """Each file's SHA-256."""
     known = _recall(location)
     new = [
         path for path, file in files.items() if not file.version or known.get(path, [0])[0] != file.version
     ]
-    size = sum(files[path].size for path in new)
+    size = sum(files[path].size or 0 for path in new)
     with client_for(
         f"Hashing {len(new):,} of {len(files):,} files in {location} ({decimal(size)})"
     ) as client:
 
         def hash_file(path: str) -> None:
-            digest, length = hashlib.sha256(), 0
-            with suppress(FileNotFoundError):
+            digest, length, listed = hashlib.sha256(), 0, files[path]
+            changed = FetchError(f"{location}/{path} changed while it was read. Pin it again.")
+            try:
                 for chunk in location.read(path, client):
                     digest.update(chunk)
                     length += len(chunk)
+            except FileNotFoundError:
+                raise changed from None
             # A bucket's objects are replaced whole, but a folder's files can be written meanwhile.
             now = location.describe(path, {}).version if location.is_local else None
-            if length != files[path].size or (now and files[path].version and now != files[path].version):
-                raise FetchError(f"{location}/{path} changed while it was read. Pin it again.")
-            known[path] = files[path].version or "", sri(digest.hexdigest())
+            if listed.size not in (None, length) or (now and listed.version not in (None, now)):
+                raise changed
+            known[path] = listed.version or "", sri(digest.hexdigest())
 
         client.progress.expect(size)
         try:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from flakemill._files import write_json
 from flakemill.builder.narhash import nar_hash
@@ -24,7 +24,6 @@ from flakemill.host.sources.progress import client_for
 
 _LONGEST_INLINE = 20
 _REVISION_AND_PATH = re.compile(r"(refs/(?:convert|pr)/[^/]+|[^/]+)/?(.*)", re.DOTALL)
-_DATA_SUFFIX = re.compile(r"(?i)\.(txt|[ct]sv|(nd)?jsonl?|parquet|arrow|zip|tar|t?gz|zstd?|xz|bz2)$")
 # Nix's strings cannot hold bytes that are not UTF-8, and an object's key need not be a path.
 _UNFIT_PATH = re.compile(r"[\0\ud800-\udfff]|(^|/)\.{0,2}(/|$)")
 
@@ -67,9 +66,7 @@ def pin_url(url: str, unpack: bool) -> Src:
     with client_for(f"Fetching {url}") as client, downloads.workspace("url", url) as file:
         found = download_url(client, url, file)
         if impostor := in_place_of_data(url, file):
-            if unpack or _DATA_SUFFIX.search(urlsplit(url).path):
-                raise FetchError(f'{impostor}\nIf you do want what came, write `hash = "";` and build.')
-            output.warning(impostor)
+            raise FetchError(f'{impostor}\nIf you do want what came, write `hash = "";` and build.')
     return src_blocks.url_src(url, found, unpack)
 
 
@@ -82,7 +79,7 @@ def pin_location(text: str, include: list[str] | None) -> Src:
         found = location.paths()
     else:
         raise FetchError(f"{location} does not exist, or holds no files.")
-    paths = select(list(found), include, str(location), output.warning)
+    paths = select(list(found), include, str(location), is_pinned=False)
     if unfit := next(filter(_UNFIT_PATH.search, paths), None):
         raise FetchError(f"a flake cannot name {unfit!r}. Rename it, or leave it out with --include.")
     hashes = hashing.hash_files(location, {path: location.describe(path, found[path]) for path in paths})
