@@ -56,6 +56,8 @@ let
       (readDir (dirOf root)).${rootName};
   isFolder = rootType == "directory" || (rootType == "symlink" && isLinkedFolder root);
 
+  enclosingTable = import ./enclosing-table.nix root;
+
   found =
     if isFolder then walk (rootType == "symlink") "" root else visit false rootName root rootType;
 
@@ -90,6 +92,8 @@ let
 in
 if !pathExists root then
   fail "${toString root} does not exist. If it is in a Git repository, `git add` it."
+else if isFolder && enclosingTable != null then
+  fail "${toString root} lies in the table ${toString enclosingTable}, whose log says which rows are current. Make all of the table the source."
 else if found == [ ] then
   fail "the folder ${toString root} holds no files. If they are in a Git repository, `git add` them."
 else

@@ -1,7 +1,8 @@
 """Folders in which a log says which files are current. Deleted rows lie in the other files."""
 
+import glob
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,8 +13,8 @@ from flakemill.errors import FormatError, MissingFileError
 from flakemill.formats.names import RULES, Record, format_of
 from flakemill.formats.optional import library
 
-DELTA = "Delta Lake"
-EXPORT_ADVICE = "Export the table to plain Parquet with the program that wrote it."
+_DELTA = "Delta Lake"
+_EXPORT_ADVICE = "Export the table to plain Parquet with the program that wrote it."
 _SIGNS: dict[str, str] = RULES["tableLogs"]
 
 
@@ -30,17 +31,36 @@ class _Saved(msgspec.Struct):
     files: list[dict[str, str]] = msgspec.field(name="_data_files", default=[])
 
 
-def logged_tables(paths: Iterable[str]) -> dict[str, str]:
-    """The kind of each table whose log is among these paths, by its folder ("" or with a final slash)."""
-    return {
+def require_whole_tables(paths: Collection[str], chosen: Collection[str], source: str) -> None:
+    """Refuse to pin some of a table's files. `paths` are all those of the source."""
+    tables = {
         "".join(f"{part}/" for part in path.split("/")[: -1 - sign.count("/")]): kind
         for path in paths
         for kind, sign in reversed(_SIGNS.items())
         if sign.partition("*")[0] in path and PurePosixPath(path).match(sign)
     }
+    for folder, kind in tables.items():
+        inside = {path for path in paths if path.startswith(folder)}
+        if any(map(format_of, inside.intersection(chosen))) and not inside.issubset(chosen):
+            raise _part_of_table(f"{folder} in {source}" if folder else source, kind)
 
 
-def log_kind(folder: Path, *, holds_files: bool = True) -> str | None:
+def require_outside_tables(folder: str, has_match: Callable[[str], bool]) -> None:
+    """Refuse to pin a folder within a table. `has_match` tries a glob on the folder's file system."""
+    for above in PurePosixPath(folder).parents:
+        for kind, sign in _SIGNS.items():
+            if "/" in sign and above.name and has_match(f"{glob.escape(str(above))}/{sign}"):
+                raise _part_of_table(str(above), kind)
+
+
+def _part_of_table(table: str, kind: str) -> FormatError:
+    return FormatError(
+        f"{table} is a table ({kind}) whose log says which rows are current, so a part of it may hold "
+        f"deleted rows. {'Pin all of it, with its log.' if kind == _DELTA else _EXPORT_ADVICE}"
+    )
+
+
+def _log_kind(folder: Path, *, holds_files: bool) -> str | None:
     """A sign that is no subfolder counts only beside the files, which spares listing every folder above."""
     signs = {kind: sign for kind, sign in _SIGNS.items() if holds_files or "/" in sign}
     return next((kind for kind, sign in signs.items() if any(folder.glob(sign))), None)
@@ -58,7 +78,7 @@ def read_logs(root: Path, names: Collection[str]) -> Logs:
             below.setdefault(folder, []).extend(files)
     logs = Logs()
     for folder, inside in below.items():
-        if (kind := log_kind(folder, holds_files=folder in beside)) == DELTA:
+        if (kind := _log_kind(folder, holds_files=folder in beside)) == _DELTA:
             schema, current = _delta_table(folder)
             logs.outdated.update(name for name in inside if paths[name] not in current)
             logs.partitions |= {name: current.get(paths[name], {}) for name in inside}
@@ -66,7 +86,7 @@ def read_logs(root: Path, names: Collection[str]) -> Logs:
         elif kind:
             raise FormatError(
                 f"{folder} is a table ({kind}) whose log says which rows are current, and flakemill does not "
-                f"read that log. {EXPORT_ADVICE}"
+                f"read that log. {_EXPORT_ADVICE}"
             )
         elif folder in beside and (saved := _saved_files(folder)):
             arrow = (name for name in beside[folder] if format_of(name) == "arrow")
@@ -95,7 +115,9 @@ def _delta_table(folder: Path) -> tuple[Any, dict[Path, Record]]:
         dataset = deltalake.DeltaTable(folder).to_pyarrow_dataset()
     except Exception as error:  # its Rust core raises plain ones too
         reason = str(error).partition("\n")[0].partition(" Use ")[0]
-        raise FormatError(f"The Delta Lake table {folder} cannot be read: {reason} {EXPORT_ADVICE}") from None
+        raise FormatError(
+            f"The Delta Lake table {folder} cannot be read: {reason} {_EXPORT_ADVICE}"
+        ) from None
     files = {folder / it.path: get_partition_keys(it.partition_expression) for it in dataset.get_fragments()}
     _require_all(folder, files)
     return dataset.schema, files

@@ -1,6 +1,7 @@
 """Folders as other tools write them give the right records, or a message that names the cause."""
 
 import datetime
+import glob
 import json
 import shutil
 import sys
@@ -12,6 +13,7 @@ import pytest
 from flakemill import read_records, write_records
 from flakemill.errors import FormatError, InvalidValueError, MissingFileError, MissingPackageError
 from flakemill.formats.listing import find_data
+from flakemill.formats.table_logs import require_outside_tables, require_whole_tables
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -306,3 +308,16 @@ def test_a_manifest_is_not_second_guessed(folder):
     (path / files[0]).unlink()
     with pytest.raises(MissingFileError, match="which its manifest lists"):
         texts(path)
+
+
+def test_a_pin_takes_all_of_a_table_or_none(folder):
+    paths = ["a.jsonl", "lake/_delta_log/0.json", "lake/lang=en/a.parquet", "lake/lang=fr/a.parquet"]
+    for chosen in paths, paths[:1], paths[1:]:
+        require_whole_tables(paths, chosen, "the bucket")
+    for chosen in paths[2:], paths[:3]:
+        with pytest.raises(FormatError, match=r"lake/ in the bucket .*Delta.*with its log"):
+            require_whole_tables(paths, chosen, "the bucket")
+    root = folder(*paths)
+    require_outside_tables(f"{root}/lake", glob.glob)
+    with pytest.raises(FormatError, match=r"lake is a table"):
+        require_outside_tables(f"{root}/lake/lang=en", glob.glob)
