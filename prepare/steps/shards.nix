@@ -10,7 +10,6 @@ let
     attrNames
     concatStringsSep
     genList
-    length
     stringLength
     substring
     ;
@@ -42,19 +41,19 @@ let
     variables = {
       shard = id;
       FLAKEMILL_WHOLE_SOURCE = files.summary;
-    };
+    }
+    // (if files.card == null then { } else { FLAKEMILL_CARD = "${parts.${files.card}.links.${files.card}}"; });
   }) (inOrder files.forShards);
 
   numbered =
-    sourceOf: moreVariables:
+    source:
     genList (number: {
       id = idOfNumber number;
-      source = sourceOf number;
+      inherit source;
       variables = {
         shard = toString number;
         shards = toString shards;
-      }
-      // moreVariables number;
+      };
     }) shards;
 
   inherit (source) parts;
@@ -63,17 +62,12 @@ in
 if upstream != null then
   if shards == "files" then
     map (shard: shard // { variables.shard = shard.id; }) upstream
-  else if map (shard: shard.id) upstream == genList idOfNumber shards then
-    # The variable lets read_records refuse to divide such a part again.
-    numbered (number: (builtins.elemAt upstream number).source) (number: {
-      FLAKEMILL_DATASET_PART = "${toString number}/${toString shards}";
-    })
   else
-    fail "is ${toString shards}, which does not match the ${toString (length upstream)} shards of `${source.pin.name}`. Write \"files\" to follow them one to one, or read all of them through `copyDatasets`."
+    # A script that picks its part by $shard would lose rows if it were given one, and any other would double them if not.
+    fail "is ${toString shards}, but `src.from` is in shards already. Write \"files\" to follow them one to one, and have the commands read all of $dataset. To divide it anew, read it through `copyDatasets`, or use `shuffle` or `group`."
 else if shards != "files" then
   # Only the gathered result records the pin, so that no shard hashes a source that all of them share.
   numbered (
-    _:
     if source == null then
       null
     else
@@ -81,7 +75,7 @@ else if shards != "files" then
         inherit (source) folder;
         pin = null;
       }
-  ) (_: { })
+  )
 else if source == null || source.parts == null then
   fail "is \"files\", but this source cannot be split by file. Pin it with `flakemill pin --files`, use a local folder or a sharded `from`, or give a number."
 else if byFile == [ ] then

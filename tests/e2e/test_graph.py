@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from flakemill import read_records
 from support.project import manifest_of
 
 CHAIN = """
@@ -120,27 +121,26 @@ def test_numbered_shards_and_a_step_that_reads_them_all(project):
     assert manifest["upstream"]["parts"]["source"]["hash"] == manifest["upstream"]["raw"]["source"]["hash"]
 
 
-def test_a_part_is_not_divided_again_down_a_chain(project):
-    project.write("rows.txt", "1\n2\n3\n4\n")
+def test_shards_keep_the_order_and_the_split_of_their_files(project):
+    stem = "data/" + "long-" * 15
+    names = [f"{stem}/{n}" for n in range(4)] + [f"{stem}-more", "data/unused"]
+    for number, name in enumerate(names):
+        project.write(f"{name}.jsonl", f'{{"n": {number}}}\n')
     project.write(
-        "script/part.py",
-        "import os, sys, flakemill as f\n"
-        "shard = (int(os.environ['shard']), int(os.environ['shards'])) if sys.argv[1:] else None\n"
-        "f.write_records('part.jsonl', f.read_records(os.environ['dataset'], shard=shard))\n",
+        "data/README.md",
+        "---\nconfigs:\n- config_name: default\n  data_files:\n"
+        "  - {split: train, path: ['long*/*', 'long*more*']}\n  - {split: test, path: 'unused*'}\n---\n",
     )
     project.declare(
-        """datasets = let
-          step = flag: {
-            shards = 2; directoryPath = ./script; commands = "python part.py ${flag}"; drop = [ "." ];
-          };
-        in {
-          first = { src = ./rows.txt; prepare = step "pick"; };
-          right = { src.from = "first"; prepare = step ""; };
-          wrong = { src.from = "first"; prepare = step "pick"; };
+        """datasets.first = {
+          src = ./data;
+          prepare = { shards = "files"; drop = [ "." ];
+            commands = "cat $(find -L $dataset -type f) > o.jsonl"; };
         };"""
     )
-    assert manifest_of(project.build("right"))["counts"] == {"rows": 4}
-    assert "would lose rows" in project.flakemill("build", "wrong", ok=False).stderr
+    result = project.build("first")
+    for split, numbers in {"train": [0, 1, 2, 3, 4], "test": [5]}.items():
+        assert [record["n"] for record in read_records(result, split=split)] == numbers
 
 
 def test_each_configuration_is_built_on_its_own(project):
@@ -212,10 +212,10 @@ MISTAKES = {
         datasets.a.prepare = {{ {STEP} shards = "files"; }};""",
         'datasets.a.prepare.shards: is "files", but this source cannot be split by file',
     ),
-    "mismatch": (
-        f"""datasets.a = {{ src.from = "b"; prepare = {{ {STEP} shards = 3; }}; }};
+    "numbered twice": (
+        f"""datasets.a = {{ src.from = "b"; prepare = {{ {STEP} shards = 2; }}; }};
         datasets.b.prepare = {{ {STEP} shards = 2; }};""",
-        "datasets.a.prepare.shards: is 3, which does not match the 2 shards of `b`",
+        "datasets.a.prepare.shards: is 2, but `src.from` is in shards already",
     ),
 }
 
