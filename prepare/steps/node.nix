@@ -59,10 +59,11 @@ let
   order = map (shard: shard.id) made.shards;
 
   withOrigin =
-    attributes:
+    summariser: attributes:
     environment.run (
       import ./provenance.nix {
         inherit inputs;
+        environment = summariser;
         # A source that is split by file is never needed whole, which for a local one would be a second copy.
         source =
           if source != null && source.parts != null && options.shards == "files" then
@@ -80,7 +81,7 @@ let
       // attributes
     );
 
-  gathered = withOrigin {
+  gathered = withOrigin environment {
     inherit name shards order;
     module = "flakemill.builder.gather";
   };
@@ -112,7 +113,7 @@ in
   shards = if isSharded then shards else null;
   origin =
     if isSharded then
-      withOrigin {
+      withOrigin null {
         name = "${name}-origin";
         module = "flakemill.builder.provenance";
       }

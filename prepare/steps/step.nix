@@ -79,6 +79,7 @@ in
       // provenance {
         inherit inputs;
         source = given run.source;
+        environment = if run.variables ? shard then null else environment;
       }
       // {
         name = namePrefix + run.name;

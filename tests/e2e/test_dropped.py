@@ -66,5 +66,5 @@ def test_every_step_shows_what_it_dropped(project, nonce):
     assert "'short'" in project.flakemill("dropped", "unique", "--reason", "shrot", ok=False).stderr
 
     copied = dropped("./copy")
-    assert [(it["line"], it["record"]) for it in copied["records"]] == [(1, None), (2, None)]
-    assert len(copied["notes"]) == 2
+    assert (copied["counts"][0]["count"], copied["records"]) == (1, [])
+    assert "has no ledger" in copied["notes"][-1]

@@ -15,7 +15,6 @@ from flakemill import dedup, read_records, write_records
 shard = int(os.environ["shard"])
 mine = (r for r in read_records("inputs/clean") if r["n"] % 2 == shard)
 write_records("unique.parquet", dedup(mine, "text", against=read_records("held-out.txt")))
-write_records("shard.parquet", [{"shard": [0, "one"][shard]}])
 """
 
 
@@ -38,15 +37,11 @@ def test_shards_that_each_take_one_bucket(project, nonce):
           shards = 2;
           directoryPath = ./unique;
           commands = "python unique.py";
-          drop = [ "unique.parquet" "shard.parquet" ];
+          drop = [ "unique.parquet" ];
         };
         """
     )
     result = project.build("unique")
-    for command in "build", "show":  # which find the result built
-        assert (
-            "warning: The shards disagree on the field 'shard'" in project.flakemill(command, "unique").stderr
-        )
     assert sorted(record["n"] for record in read_records(result / "*/*/unique.*")) == list(range(30))
     assert [str(pq.read_schema(it).field("note").type) for it in result.glob("shards/*/unique.*")] == [
         "string"
@@ -54,7 +49,7 @@ def test_shards_that_each_take_one_bucket(project, nonce):
     assert manifest_of(result)["cleaning"] == [
         {"operation": "read_records", "in": 41, "out": 41, "dropped": {}},
         {"operation": "dedup", "in": 40, "out": 30, "dropped": {"duplicate": 10}},
-        {"operation": "write_records", "in": 32, "out": 32, "dropped": {}},
+        {"operation": "write_records", "in": 30, "out": 30, "dropped": {}},
     ]
     drops = list(read_ledger(result))
     assert sorted(drop.origin.position for drop in drops) == list(range(1, 11))

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+import uuid
+from decimal import Decimal
 
 import datasets
 import numpy as np
@@ -14,12 +16,15 @@ from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 
 import flakemill as fm
-from flakemill._files import sha256_of
-from flakemill.host.handover import folder_check, subsets
+from flakemill.host.handover import subsets
 from flakemill.host.handover.export import export
-from flakemill.host.handover.story import Story
-from flakemill.results.manifest import read_manifest, write_manifest
+from flakemill.host.handover.origin import ExportOrigin
+from flakemill.host.inspection.inspected import InspectedResult
+from flakemill.results import integrity
+from flakemill.results.history import for_sharing
+from flakemill.results.result import Result
 from support.project import CHECKOUT
+from support.results import make_result
 
 ROWS = [{"id": 2**60 + number, "text": f"row {number}"} for number in range(5)]
 
@@ -30,18 +35,14 @@ def result(tmp_path):
     return tmp_path / "result"
 
 
-def exported(result, inputs=(), name="out", about=None, **fields):
+def exported(result, inputs=(), name="out", about=None, join=False, **fields):
     if not (result / ".flakemill.json").exists():
-        files = folder_check.files_in(result)
-        listed = {
-            name: {"size": path.stat().st_size, "sha256": sha256_of(path)} for name, path in files.items()
-        }
-        usual = {"name": "datasets.demo", "upstream": {}, "uses": [], "counts": {}, "commands": "", "env": {}}
-        write_manifest(result, usual | {"files": listed} | fields)
+        make_result(result, **{"name": "datasets.demo"} | fields)
     sources = {"raw": {"pin": {"form": "url", "url": "https://example.com/a```"}, **(about or {})}}
-    story = Story("demo", read_manifest(result), about or {}, sources, "locked", "c" * 40, False, [])
-    export(result, inputs, story, result.parent / name)
-    assert not any(folder_check.check(result.parent / name))
+    opened = InspectedResult(result, inputs)
+    origin = ExportOrigin(for_sharing(opened.manifest), about or {}, sources, "locked", "c" * 40, False, [])
+    export(opened, origin, result.parent / name, join=join)
+    assert not any(integrity.check(result.parent / name))
     return result.parent / name
 
 
@@ -50,7 +51,7 @@ def load(folder, *subset):
 
 
 def names(folder):
-    return [name for name in folder_check.files_in(folder) if name not in (".flakemill.json", "README.md")]
+    return [name for name in integrity.files_in(folder) if name not in (".flakemill.json", "README.md")]
 
 
 def test_splits_come_from_file_names_and_shards_are_joined_in_order(result):
@@ -74,8 +75,7 @@ def test_splits_come_from_file_names_and_shards_are_joined_in_order(result):
 
 
 def test_unrelated_tables_become_subsets(result):
-    fm.write_records(result / "mills.jsonl", ROWS[:2])
-    fm.write_records(result / "rivers.jsonl", ROWS[2:])
+    fm.write_records(result / "mills.jsonl", ROWS)
     (result / "counts.csv").write_text("word,count\nrow,5\n")
     out = exported(result)
     assert load(out)["train"].to_list() == ROWS
@@ -259,19 +259,105 @@ def test_complex_numbers_stay_in_their_pickle(result):
     assert "waves.pkl" in names(exported(result))
 
 
+def test_other_types_that_datasets_refuses_keep_their_values(result):
+    key = uuid.UUID(int=7)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4).reshape(1, 2, 2))
+    columns = {"key": pa.array([key.bytes], pa.uuid()), "tensor": tensors}
+    columns["view"] = pa.array([[1, 2]], pa.list_view(pa.int8()))
+    columns["price"] = pa.array(
+        [{"net": [Decimal("1.50")]}], pa.struct({"net": pa.list_(pa.decimal32(5, 2))})
+    )
+    pq.write_table(pa.table(columns), result / "train.parquet")
+    assert load(exported(result))["train"].to_list() == [
+        {"key": str(key), "tensor": [[0, 1], [2, 3]], "view": [1, 2], "price": {"net": [Decimal("1.50")]}}
+    ]
+
+
 @pytest.mark.parametrize(
-    ("files", "is_reported"),
+    ("files", "splits"),
     [
-        (["train.jsonl", "train.parquet"], True),
-        (["corpus.jsonl", "holdout.jsonl"], True),
-        (["de/train.jsonl", "en/train.jsonl"], True),
-        (["part-1.jsonl", "part-10.jsonl"], False),
-        (["lang=de/a.jsonl", "lang=en/a.jsonl"], False),
-        (["shards/a/books.jsonl", "shards/b/web.jsonl"], False),
+        (["clean.jsonl", "rejected.jsonl"], {"clean": 1, "rejected": 1}),
+        (["train.jsonl", "train_rejected.jsonl"], {"train": 1, "rejected_train": 1}),
+        (["de/train.jsonl", "en/train.jsonl"], {"de_train": 1, "en_train": 1}),
+        (["part-1.jsonl", "part-10.jsonl"], {"train": 2}),
+        (["lang=de/a.jsonl", "lang=en/a.jsonl"], {"train": 2}),
+        (["shards/a/books.jsonl", "shards/b/web.jsonl"], {"train": 2}),
     ],
 )
-def test_unlike_files_in_one_split_are_reported(result, capsys, files, is_reported):
+def test_unlike_files_are_joined_only_on_request(result, files, splits):
     for name in files:
+        fm.write_records(result / name, [{"text": name}])
+    assert {table.split: table.rows for table in Result(exported(result)).tables} == splits
+    assert [record["text"] for record in Result(exported(result, join=True)).records("train")] == files
+
+
+def test_data_in_two_formats_is_not_exported_twice(result):
+    for name in "train.jsonl", "train.parquet":
         fm.write_records(result / name, ROWS)
-    exported(result)
-    assert ("were joined" in capsys.readouterr().err) == is_reported
+    with pytest.raises(fm.FlakemillError, match=r"train\.jsonl.*train\.parquet"):
+        exported(result)
+
+
+def test_no_row_is_lost(result):
+    (result / "train.txt").write_text("First page.\r\n\nSecond page.")
+    (result / "validation.json").write_text('[{"text": "alone"}]')
+    (result / "test-metrics.json").write_text('{"text": 1}')
+    out = exported(result)
+    assert {split: list(rows["text"]) for split, rows in load(out).items()} == {
+        "train": ["First page.", "", "Second page."],
+        "validation": ["alone"],
+    }
+    assert "test-metrics.json" in names(out)
+
+
+@pytest.mark.parametrize("save", [lambda rows: rows, lambda rows: datasets.DatasetDict(train=rows)])
+def test_what_save_to_disk_left_behind_stays_behind(result, save):
+    save(datasets.Dataset.from_list([*ROWS, {"id": 0, "text": "erased"}])).save_to_disk(result, num_proc=None)
+    (old,) = result.rglob("*.arrow")
+    shutil.copy(old, old.with_name(f"cache-{'0' * 16}.arrow"))
+    old.rename(old.with_name("data-00001-of-00002.arrow"))
+    save(datasets.Dataset.from_list(ROWS)).save_to_disk(result)
+    (result / ".gitignore").write_text("*.parquet")
+    out = exported(result)
+    assert load(out)["train"].to_list() == ROWS
+    assert [name for name in names(out) if not name.endswith(".json")] == [
+        "data/train-00000-of-00001.parquet"
+    ]
+
+
+def test_a_delta_table_is_exported_without_its_deleted_rows(result):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(result, pa.Table.from_pylist([*ROWS, {"id": 0, "text": "erased"}]))
+    deltalake.DeltaTable(result).delete("id = 0")
+    out = exported(result)
+    assert (names(out), list(Result(out).records())) == (["data/train-00000-of-00001.parquet"], ROWS)
+
+
+def test_files_that_others_add_are_not_loaded(result):
+    fm.write_records(result / "train.jsonl", ROWS)
+    out = exported(result)
+    fm.write_records(out / "data/train-00000-of-00002.parquet", ROWS)
+    assert list(datasets.load_dataset(str(out), split="train", streaming=True)) == ROWS
+
+
+def test_the_configurations_of_a_card_stay_apart(result):
+    configs = [
+        {"config_name": name, "data_files": f"{name}/*", "default": name == "en"} for name in ("de", "en")
+    ]
+    (result / "README.md").write_text(f"---\n{json.dumps({'configs': configs})}\n---\n")
+    for name in "de", "en":
+        fm.write_records(result / name / "train.jsonl", [{"text": name}])
+    out = exported(result)
+    assert [load(out, *name)["train"][0]["text"] for name in ([], ["de"])] == ["en", "de"]
+    assert [list(Result(out).records(config=name)) for name in (None, "de")] == [
+        [{"text": "en"}],
+        [{"text": "de"}],
+    ]
+
+
+def test_a_card_names_variables_and_a_missing_sandbox(result):
+    fm.write_records(result / "train.jsonl", ROWS)
+    out = exported(result, commands="true", env={"SALT": "pepper"}, sandboxed=False)
+    card = (out / "README.md").read_text()
+    assert ("It sets SALT" in card, "without the sandbox" in card) == (True, True)
+    assert "pepper" not in card + (out / ".flakemill.json").read_text()

@@ -26,7 +26,7 @@ FOLDERS = [
     "formats",
     "_native",
 ]
-STILL_UPWARD = {("formats", "records"), ("results", "loading")}
+STILL_UPWARD = {("formats", "records")}
 MODULES = sorted(
     file.relative_to(PACKAGE)
     for file in PACKAGE.rglob("*")

@@ -11,8 +11,7 @@ import threading
 import pytest
 
 from flakemill import FlakemillError
-from flakemill.host.handover.folder_check import require_replaceable
-from flakemill.host.handover.replacing import replace_folder, scratch_beside
+from flakemill.host.handover.replacing import replace_folder, require_replaceable, scratch_beside
 from support.project import CHECKOUT
 
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from flakemill.results.history import whole_manifest
+
 CHECKOUT = Path(__file__).absolute().parents[2]
 _LIBRARY = ("flake.nix", "flake.lock", "flakemill.lock.json", "pyproject.toml", "prepare", "core", "datasets")
 
@@ -117,4 +119,5 @@ class Project:
 
 
 def manifest_of(result):
-    return json.loads((result / ".flakemill.json").read_text())
+    """As plain data, with every step before it."""
+    return whole_manifest(result).as_json()

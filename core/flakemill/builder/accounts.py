@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.records import counts, ledger
-from flakemill.results.manifest import Manifest, entry_of
+from flakemill.results.manifest import FileEntry, Manifest
 
 
 def of_step(
     journals: Path, out: Path, roots: Mapping[str, str], lasting: Collection[Path], *, is_shard: bool
-) -> Manifest:
+) -> dict[str, Any]:
     """Write the ledger, and return the manifest's part.
 
     `roots` has a name for each folder that the step reads, with "work" last. A file there has a name only if
@@ -34,7 +34,7 @@ def of_step(
         return None
 
     passes = counts.collect(journals)
-    part: Manifest = {"cleaning": counts.merge(passes)}
+    part: dict[str, Any] = {"cleaning": counts.merge(passes)}
     if _has_drops(passes):
         from flakemill.records.journal_drops import drops_of
 
@@ -44,13 +44,13 @@ def of_step(
     return part
 
 
-def of_shards(shards: Mapping[str, str], manifests: Mapping[str, Manifest], out: Path) -> Manifest:
+def of_shards(shards: Mapping[str, str], manifests: Mapping[str, Manifest], out: Path) -> dict[str, Any]:
     passes = counts.distinct(
         counts.Pass(operation, label, key, list(map(tuple, own)), [(shard, number)])
         for shard, manifest in manifests.items()
-        for number, (operation, label, key, own) in enumerate(manifest["passes"])
+        for number, (operation, label, key, own) in enumerate(manifest.passes)
     )
-    part: Manifest = {"cleaning": counts.merge(passes)}
+    part: dict[str, Any] = {"cleaning": counts.merge(passes)}
     if _has_drops(passes):
         counted: dict[str, tuple[Path, list[int]]] = {shard: (Path(shards[shard]), []) for shard in manifests}
         for one in passes:
@@ -64,7 +64,7 @@ def _has_drops(passes: Iterable[counts.Pass]) -> bool:
     return any(kind == "dropped" and count for one in passes for kind, _, count in one.counts)
 
 
-def _write(out: Path, tables: Iterable[Any]) -> Manifest:
+def _write(out: Path, tables: Iterable[Any]) -> dict[str, Any]:
     out.mkdir(exist_ok=True)
     rows = ledger.write_ledger(out, tables)
-    return {"ledger": {ledger.NAME: entry_of(out / ledger.NAME) | {"rows": rows}}}
+    return {"ledger": {ledger.NAME: FileEntry.of(out / ledger.NAME, rows=rows)}}

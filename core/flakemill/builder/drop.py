@@ -5,7 +5,6 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from flakemill._sequences import listed
 from flakemill.builder.workspace import entries
@@ -78,7 +77,7 @@ def _expand(path: Path, work: Path, option: str) -> Iterator[Path]:
 
 def copy_out(
     kept: Sequence[Path], work: Path, out: Path, toolchain: Sequence[str], option: str
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, manifest.FileEntry]:
     """Copy the kept files to `out`, and return each one's size and SHA-256."""
     out.mkdir()
     files = {}
@@ -102,5 +101,5 @@ def copy_out(
                 digest.update(chunk)
                 writer.write(chunk)
         target.chmod(source.stat().st_mode & 0o755)
-        files[path.as_posix()] = {"size": target.stat().st_size, "sha256": digest.hexdigest()}
+        files[path.as_posix()] = manifest.FileEntry(target.stat().st_size, digest.hexdigest())
     return files

@@ -3,19 +3,24 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from flakemill._files import write_json
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.narhash import nar_hash, sri
-from flakemill.results.manifest import Manifest, content_digest, read_manifest, write_manifest
-
-# What a result repeats of each step before it. A manifest of an earlier release may lack some.
-_STORY = ("flakemill", "uses", "commands", "env", "scripts", "pythonPath", "counts", "cleaning")
+from flakemill.results.history import brief_pin, summary_of, whole_manifest
+from flakemill.results.manifest import NAME, VERSION, Step
 
 
-def provenance(attributes: Attributes) -> Manifest:
-    """The manifest's `source`, `uses` and `upstream`, from the attributes in prepare/steps/provenance.nix."""
+def provenance(attributes: Attributes, *, is_shard: bool = False) -> dict[str, Any]:
+    """The manifest's `source`, `uses`, `upstream` and `earlier`, from what provenance.nix hands over.
+
+    A shard leaves the earlier steps to the gathered result.
+    """
     if "origin" in attributes:  # on record, since a frozen dataset depends on nothing but its content
-        return dict(with_floats(attributes["origin"]))
+        origin = with_floats(attributes["origin"])
+        return dict(origin, upstream=msgspec.convert(origin["upstream"], dict[str, Step]), earlier=[])
     source, used = attributes["source"], dict(attributes["inputs"])
     stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None
@@ -25,19 +30,16 @@ def provenance(attributes: Attributes) -> Manifest:
     elif pin:
         pin = _hashed(pin, source, stored)
 
-    upstream: dict[str, Any] = {}
-    for name, item in used.items():
+    upstream: dict[str, Step] = {}
+    earlier = set()
+    for name, item in {} if is_shard else used.items():
         if "declared" in item["pin"]:
-            upstream[name] = {"source": _brief(_hashed(item["pin"]["declared"], item, stored)), "uses": []}
-            continue
-        manifest = read_manifest(Path(item["folder"]))
-        upstream |= manifest["upstream"]
-        upstream[name] = {
-            "source": _brief(manifest["source"]),
-            **{key: manifest[key] for key in _STORY if key in manifest},
-            "content": content_digest(manifest["files"]),
-        }
-    return {"source": pin, "uses": sorted(used), "upstream": upstream}
+            upstream[name] = Step(source=brief_pin(_hashed(item["pin"]["declared"], item, stored)))
+        elif "summary" in item:
+            earlier.add(Path(item["summary"]).name)
+        else:
+            upstream |= summary_of(name, whole_manifest(Path(item["folder"]))).upstream
+    return {"source": pin, "uses": sorted(used), "upstream": upstream, "earlier": sorted(earlier)}
 
 
 def _hashed(pin: dict[str, Any], item: dict[str, Any], stored: dict[str, str]) -> dict[str, Any]:
@@ -50,15 +52,10 @@ def _hashed(pin: dict[str, Any], item: dict[str, Any], stored: dict[str, str]) -
     return pin | {"hash": nar_hash(item["folder"], follow_links=True)} if item["folder"] else pin
 
 
-def _brief(pin: dict[str, Any] | None) -> dict[str, Any] | None:
-    """A pin without its list of files, which every shard downstream would otherwise repeat."""
-    return pin and {key: value for key, value in pin.items() if key not in ("files", "declared")}
-
-
 def build(attributes: Attributes, out: Path) -> None:
     """A result that holds only the origin of a sharded dataset, for `flakemill freeze` to record."""
-    out.mkdir()
-    write_manifest(out, {"origin": provenance(attributes), "files": {}})
+    origin = {key: value for key, value in provenance(attributes).items() if key != "earlier"}
+    write_json(out / NAME, {"version": VERSION, "origin": msgspec.to_builtins(origin), "files": {}})
 
 
 if __name__ == "__main__":

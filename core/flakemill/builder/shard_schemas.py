@@ -1,88 +1,127 @@
-"""Making the files of a step's shards agree on one schema, as readers take the first for all."""
+"""Making a step's shards agree on one schema, as many readers take the first file's for all.
 
-import re
-from collections.abc import Iterator
-from itertools import chain
+Each shard notes the schemas of its files, so that comparing them takes the manifests alone.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from flakemill._files import partial_beside
-from flakemill.builder import shard_features
-from flakemill.formats.arrow_types.casting import Misfit
-from flakemill.formats.arrow_types.schemas import common_schema, lost_features
+from flakemill.errors import BuildError
 from flakemill.formats.names import format_of
-from flakemill.formats.parquet_rows import write_tables
-from flakemill.results.manifest import entry_of
+from flakemill.results import shapes
+from flakemill.results.manifest import FileSchema, Manifest
+from flakemill.results.shapes import Shape
 
 
-def agree(out: Path, files: dict[str, dict[str, Any]]) -> list[str]:
-    """Mend the gathered result `out` and its `files`. Returns a warning for each field that cannot be."""
-    # A file that could not be counted is not what its name says.
-    tables = [name for name, it in files.items() if "rows" in it and Path(name).suffix in (".parquet", ".pq")]
-    warnings = list(_widen_parquet(out, {name: files[name] for name in tables}))
-    filled = {name: format_of(name) for name, it in files.items() if it.get("rows")}
-    # Beside other data, a CSV file is more likely a report.
-    formats = ("jsonl",) if tables or "jsonl" in filled.values() else ("csv", "tsv")
-    texts = [name for name, format in filled.items() if format in formats]
-    schemas, misfits = shard_features.sampled_schemas(out, texts) if len(texts) > 1 else ({}, {})
-    warnings += [_warning(name, misfit, "Give it one type.") for name, misfit in list(misfits.items())[:1]]
-    for names in (groups := _fellows(schemas)):
-        try:
-            card = shard_features.card([schemas[name] for name in names], has_header="csv" in formats)
-        except Misfit as misfit:
-            warnings.append(_warning(names[0], misfit, "Give it one type."))
-            continue
-        if card and len(groups) == 1 and not tables:  # one card speaks for the whole folder
-            (out / shard_features.NAME).write_text(card, encoding="utf-8")
-            files[shard_features.NAME] = entry_of(out / shard_features.NAME)
-    return warnings
+def schemas_in(folder: Path, manifest: Manifest) -> dict[str, FileSchema]:
+    names = (name for table in manifest.tables or () for name in table.files)
+    return {name: it for name in names if (it := _schema_of(folder / name, manifest.files[name].rows))}
 
 
-def _warning(name: str, misfit: Misfit, advice: str) -> str:
-    return (
-        f"The shards disagree on the field {misfit.path!r} of `{name.split('/', 2)[2]}`: {misfit.problem}. "
-        f"A reader that wants one schema, such as `datasets`, will fail or misread it. {advice}"
+def _schema_of(path: Path, rows: int | None) -> FileSchema | None:
+    format = format_of(path)
+    if format in ("parquet", "arrow") and rows is not None:  # or it is not what its name says
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from flakemill.formats.arrow_types.schemas import features_of, with_features
+
+        with pa.memory_map(str(path)) as file:
+            open_arrow = pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream
+            schema = pq.read_schema(file) if format == "parquet" else open_arrow(file).schema
+        return FileSchema(arrow=with_features(schema, features_of(schema)).serialize().to_pybytes())
+    surveys = {"jsonl": shapes.survey_json_lines, "csv": shapes.survey_csv, "tsv": shapes.survey_csv}
+    survey = surveys[format](path) if format in surveys else None
+    return FileSchema(shape=survey.shape, is_late=survey.is_late) if survey else None
+
+
+def _disagreement(name: str, field: str, problem: object) -> BuildError:
+    advice = "Give write_records a schema=." if format_of(name) == "parquet" else "Give it one type."
+    return BuildError(
+        f"The shards disagree on the field {field!r} of `{name.split('/', 2)[2]}`: {problem}. {advice}"
     )
 
 
-def _widen_parquet(out: Path, files: dict[str, dict[str, Any]]) -> Iterator[str]:
-    """Put a copy in place of each link whose schema is narrower than its fellows'."""
-    schemas = {name: pq.read_schema(out / name) for name in files}
-    for names in _fellows(schemas):
-        copies: dict[str, Path] = {}
-        try:
-            common = common_schema(schemas[name] for name in names)
-            for field in lost_features((schemas[name] for name in names), common):
-                raise Misfit(field, "its feature, such as the names of its labels, differs")
-            for name in names:
-                if not schemas[name].equals(common):
-                    copies[name] = partial_beside(out / name)
-                    _convert(out / name, copies[name], common)
-        except Misfit as misfit:
-            yield _warning(names[0], misfit, "Give write_records a schema=.")
-            for copy in copies.values():
-                copy.unlink()
-            continue
-        for name, copy in copies.items():
-            copy.replace(out / name)
-            files[name] |= entry_of(out / name)
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    from flakemill.formats.arrow_types.casting import Misfit
+
+    try:
+        yield
+    except Misfit as conflict:
+        raise _disagreement(name, conflict.path, conflict.problem) from None
 
 
-def _fellows(schemas: dict[str, Any]) -> list[list[str]]:
-    """Files belong together if they have the same columns, or the same name but for its numbers."""
-    groups: list[tuple[set[object], list[str]]] = []
-    for name, schema in schemas.items():
-        _, shard, inner = name.split("/", 2)
-        marks: set[object] = {re.sub(r"\d+", "", inner.replace(shard, "")), frozenset(schema.names) or name}
-        joined = [group for group in groups if group[0] & marks]
-        groups = [group for group in groups if not group[0] & marks]
-        groups.append((marks.union(*(it[0] for it in joined)), [*chain(*(it[1] for it in joined)), name]))
-    return [sorted(names) for _, names in groups]
+def narrower_files(schemas: Mapping[str, bytes], filled: Iterable[str]) -> dict[str, Any]:
+    """The Parquet files that lack some of the common Arrow schema, each with that schema.
+
+    Files with no rows have no say in it, so only those in `filled` can disagree.
+    """
+    if len(set(schemas.values())) < 2:
+        return {}
+    import pyarrow as pa
+
+    from flakemill.formats.arrow_types.schemas import common_schema, features_of, lost_features
+
+    parsed = {stored: pa.ipc.read_schema(pa.py_buffer(stored)) for stored in dict.fromkeys(schemas.values())}
+    deciding = [parsed[stored] for stored in dict.fromkeys(schemas[name] for name in filled)] or [
+        *parsed.values()
+    ]
+    first = next(iter(schemas))
+    with _naming(first):
+        common = common_schema(deciding)
+    if lost := lost_features(deciding, common):
+        raise _disagreement(first, lost[0], "its feature, such as the names of its labels, differs")
+    whole = {
+        stored
+        for stored, schema in parsed.items()
+        if schema.equals(common) and features_of(common).items() <= features_of(schema).items()
+    }
+    return {name: common for name in schemas if schemas[name] not in whole and format_of(name) == "parquet"}
 
 
-def _convert(source: Path, target: Path, schema: pa.Schema) -> None:
-    with pq.ParquetFile(source, page_checksum_verification=True) as parquet, target.open("xb") as file:
-        write_tables(file, schema, parquet.iter_batches(1024, use_threads=False))
+def widen(out: Path, name: str, schema: Any) -> None:
+    """Put a copy with this schema in place of a link to a shard's Parquet file."""
+    import pyarrow.parquet as pq
+
+    from flakemill.formats.parquet_rows import write_tables
+
+    copy = partial_beside(out / name)
+    with _naming(name), pq.ParquetFile(out / name, page_checksum_verification=True) as parquet:  # noqa: SIM117
+        with copy.open("xb") as file:
+            write_tables(file, schema, parquet.iter_batches(1024, use_threads=False))
+    copy.replace(out / name)
+
+
+def common_shape(files: Mapping[str, Shape]) -> Shape:
+    """Of files in JSON Lines, or in CSV."""
+    first = next(iter(files))
+    if format_of(first) == "jsonl":
+        return _common_json(list(files.values()), first, "")
+    for shape in files.values():
+        if unshared := sorted(shape.keys() ^ files[first].keys()):
+            raise _disagreement(first, unshared[0], "only some of them have that column")
+    common = reduce(shapes.joined, files.values())
+    return {name: "string" if kind == "any" else kind for name, kind in common.items()}
+
+
+def _common_json(every: Sequence[Shape], name: str, field: str) -> Shape:
+    """A field may hold anything, but not numbers in some shards and text in others, as 7 and "007" are."""
+    every = [shape for shape in every if shape != "null"]
+    common = reduce(shapes.joined, every, "null")
+    if isinstance(common, dict):
+        return {
+            key: _common_json([it.get(key, "null") for it in every], name, f"{field}.{key}".removeprefix("."))
+            for key in common
+        }
+    if isinstance(common, list):
+        return [_common_json([shape[0] for shape in every], name, field)]
+    if common == "any" and all(isinstance(shape, str) and shape != "any" for shape in every):
+        kinds = sorted({shapes.ARROW_NAMES[shape] for shape in every})
+        raise _disagreement(name, field, f"it holds both {' and '.join(kinds)}")
+    # `datasets` reads a file of dates alone as times, and would spell them anew to make text of them.
+    return "any" if common == "string" and "date" in every else common

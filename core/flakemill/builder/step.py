@@ -9,9 +9,10 @@ from flakemill import _unfinished
 from flakemill.builder import accounts, commands, drop, gpu, leftovers, log, sandbox, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
+from flakemill.builder.finish import finish
 from flakemill.builder.provenance import provenance
-from flakemill.results.manifest import total_counts, write_manifest
-from flakemill.results.measure import measure
+from flakemill.formats.listing import tables_in
+from flakemill.results.manifest import Manifest, Toolchain
 from flakemill.results.pickles import refers_to_main
 
 Spec = dict[str, Any]
@@ -49,18 +50,19 @@ def _dataset_variable(source: Spec | None, top: Path) -> dict[str, str]:
     return {"dataset": str(top / "source")}
 
 
-def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> dict[str, object]:
-    """Put the folders of `pythonPath` before the toolchain's, and return the manifest's part on them."""
+def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> list[dict[str, str]]:
+    """Put the folders of `pythonPath` before the toolchain's, and return the hashes of their files."""
     folders = {scratch / "python" / str(place): Path(path) for place, path in enumerate(spec["pythonPath"])}
     option = f"{spec['option']}.pythonPath"
     hashes = [workspace.copy_scripts(stored, copy, option) for copy, stored in folders.items()]
     variables["PYTHONPATH"] = os.pathsep.join([*map(str, folders), variables["PYTHONPATH"]])
-    return {"pythonPath": hashes} if hashes else {}
+    return hashes
 
 
 def build(attributes: Attributes, out: Path) -> None:
     spec, top = attributes["spec"], Path(os.environ["NIX_BUILD_TOP"])
     option, configuration = spec["option"], with_floats(spec["configuration"])
+    is_shard = "shard" in spec["variables"]
     sandboxed = sandbox.is_sandboxed()
     if not sandboxed:
         log.say(f"warning: {spec['owner']}: {sandbox.WARNING}")
@@ -81,7 +83,7 @@ def build(attributes: Attributes, out: Path) -> None:
     variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
     modules = _lay_out_modules(spec, scratch, variables)
     with ThreadPoolExecutor(1) as background:
-        origin = background.submit(provenance, attributes)
+        origin = background.submit(provenance, attributes, is_shard=is_shard)
         survivors = commands.run(spec["commands"], work, scratch, variables, option)
     warnings = leftovers.require_finished(scratch / "unfinished", work, scratch / "cache", option)
     for warning in warnings:
@@ -91,8 +93,7 @@ def build(attributes: Attributes, out: Path) -> None:
     kept = drop.select(wanted, work, workspace.made_since(work, given), option)
     leftovers.require_whole(kept, survivors, work, option)
     files = drop.copy_out(kept, work, out, spec["toolchainPaths"], option)
-    for name, entry in files.items():
-        entry |= measure(out / name)
+    for name in files:
         if names := refers_to_main(out / name):
             log.say(
                 f"warning: {option}.drop: `{name}` refers to {', '.join(names)}, so no other program can "
@@ -101,25 +102,23 @@ def build(attributes: Attributes, out: Path) -> None:
     roots = {"dataset": variables["dataset"]} if attributes["source"] else {}
     roots |= {f"inputs/{name}": folder for name, folder in inputs.items()} | {"work": str(work)}
     lasting = {*kept, *map(Path, scripts)}
-    write_manifest(
-        out,
-        {
-            "name": spec["owner"],
-            "flakemill": spec["version"],
-            **origin.result(),
-            "scripts": scripts,
-            **modules,
-            "configuration": configuration,
-            **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "toolchain")},
-            "sandboxed": sandboxed,
-            "files": files,
-            "counts": total_counts(files),
-            **({"warnings": warnings} if warnings else {}),
-            **accounts.of_step(
-                scratch / "counts", out, roots, lasting, is_shard="shard" in spec["variables"]
-            ),
-        },
+    manifest = Manifest(
+        name=spec["owner"],
+        flakemill=spec["version"],
+        **origin.result(),
+        scripts=scripts,
+        python_path=modules,
+        configuration=configuration,
+        **{key: spec[key] for key in ("commands", "drop", "env", "gpu")},
+        toolchain=Toolchain(**spec["toolchain"]),
+        sandboxed=sandboxed,
+        files=files,
+        warnings=warnings,
+        **accounts.of_step(scratch / "counts", out, roots, lasting, is_shard=is_shard),
     )
+    os.environ.update(variables)  # by which a reader knows a shard's place in the whole source
+    source = tables_in(Path(variables["dataset"])) if is_shard and attributes["source"] else []
+    finish(out, manifest, is_shard=is_shard, source=source)
 
 
 if __name__ == "__main__":

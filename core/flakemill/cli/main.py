@@ -42,7 +42,10 @@ def main() -> None:
 
         print(f"flakemill {version('flakemill')}")
         return
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    # Without markup, as help such as [/PATH] and what users type hold square brackets.
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     app.callback()(_options)
     # Importing only the command that was asked for keeps a build with nothing to do quick.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:

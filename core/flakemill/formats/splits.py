@@ -19,8 +19,6 @@ _NUMBERS = re.compile(r"[0-9a-f-]{16,}|-of-|\d+")
 
 def split_of(name: str) -> str | None:
     """As it is written. The surest signs come first, and inner folders before outer ones."""
-    if not isinstance(name, str):
-        name = name.path.relative_to(name.root).as_posix()
     file, *folders = name.lower().split("/")[::-1]
     pushed = match[1] if (match := PUSHED.fullmatch(file)) else None
     if pushed == "data" and file.endswith(".arrow") and folders:  # DatasetDict.save_to_disk

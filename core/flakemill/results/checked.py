@@ -39,9 +39,9 @@ def load(path: StrPath) -> Any:
                 "Copy a result as a whole folder to keep its manifest.",
                 stacklevel=2,
             )
-        elif (size := os.fstat(file.fileno()).st_size) != entry["size"]:
-            raise _changed(path, f"it has {size:,} bytes, not {entry['size']:,}")
-        elif hashlib.file_digest(file, "sha256").hexdigest() != entry["sha256"]:
+        elif (size := os.fstat(file.fileno()).st_size) != entry.size:
+            raise _changed(path, f"it has {size:,} bytes, not {entry.size:,}")
+        elif hashlib.file_digest(file, "sha256").hexdigest() != entry.sha256:
             raise _changed(path, "its SHA-256 differs")
         return read_pickle(file, path)
 
@@ -59,16 +59,16 @@ def _changed(path: Path, how: str) -> FormatError:
     return FormatError(f"{path} does not match its manifest: {how}. Build or copy the result again.")
 
 
-def listed_entry(path: Path) -> dict[str, Any] | None:
+def listed_entry(path: Path) -> manifest.FileEntry | None:
     """What the nearest manifest that lists `path` says of it."""
     # First by the name it was given, as a shard's file is a link out of the result that lists it.
     places = [path.parent.resolve() / path.name, Path(os.path.normpath(path.absolute())), path.resolve()]
     for place in dict.fromkeys(places):
         for folder in place.parents:
             if os.path.isfile(folder / manifest.NAME):  # noqa: PTH113 - false, too, if access is denied
-                files = manifest.read_manifest(folder)["files"]
+                files = manifest.Manifest.read(folder).files
                 if (name := place.relative_to(folder).as_posix()) in files:
-                    return dict(files[name])
+                    return files[name]
     if (path.resolve().parent / manifest.NAME).is_file():
         raise FormatError(f"{path} is not in the manifest beside it, so the build did not make it.")
     return None

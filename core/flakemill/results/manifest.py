@@ -3,66 +3,171 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Struct, field
 
 from flakemill._files import read_versioned, sha256_of
 from flakemill.errors import FormatError, MissingFileError
+from flakemill.formats.tables import Table
 
 NAME = ".flakemill.json"
-VERSION = 1
-
-Manifest = dict[str, Any]
+VERSION = 2
 
 # Nix takes a store path's hash, wherever it stands, for a dependency on that path.
 _STORE_HASH = re.compile(r"/nix/store/[0-9a-df-np-sv-z]{32}-")
+_ONLY_IF_FILLED = {
+    "isShared",
+    "content",
+    "earlier",
+    "export",
+    "ledger",
+    "pythonPath",
+    "warnings",
+    "shards",
+    "passes",
+    "schemas",
+}
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    text = json.dumps({"version": VERSION, **manifest}, indent=2, sort_keys=True, ensure_ascii=False)
-    (folder / NAME).write_text(_STORE_HASH.sub("<store>/", text) + "\n", encoding="utf-8")
+class FileEntry(Struct, frozen=True, omit_defaults=True):
+    size: int
+    sha256: str
+    rows: int | None = None
+    tokens: int | None = None
+
+    @classmethod
+    def of(cls, path: Path, **counts: int) -> "FileEntry":
+        return cls(path.stat().st_size, sha256_of(path), **counts)
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path, remedy = folder / NAME, "Build or copy the result again."
-    try:
-        manifest = read_versioned(path, VERSION, remedy)
-    except (FileNotFoundError, NotADirectoryError):
-        raise MissingFileError(f"{folder} has no {NAME}. Name the folder of a prepared dataset.") from None
-    lists = manifest.get("files"), manifest.get("ledger", {})
-    if manifest.get("version") != VERSION or not all(map(_lists_files, lists)):
-        raise FormatError(f"{path} is not a flakemill manifest. {remedy}")
-    return manifest
+class FileSchema(Struct, frozen=True, omit_defaults=True):
+    """The types in a file of a shard: a serialized Arrow schema, or for text a shape (see shapes.py)."""
+
+    arrow: bytes = b""
+    shape: Any = None
+    is_late: bool = False  # whether the start of the file has another shape
 
 
-def _lists_files(files: object) -> bool:
-    return isinstance(files, dict) and all(
-        isinstance(entry, dict)
-        and isinstance(entry.get("size"), int)
-        and isinstance(entry.get("sha256"), str)
-        for entry in files.values()
-    )
+class Toolchain(Struct):
+    name: str
+    versions: dict[str, str]
 
 
-def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
-    """Every file of a result but the manifest itself, with its `size` and `sha256`."""
-    return {**manifest["files"], **manifest.get("ledger", {})}
+class _Pin(TypedDict, total=False):
+    rev: str
+    hash: str | None
+    include: list[str] | None
+    files: dict[str, str]
 
 
-def entry_of(path: Path) -> dict[str, Any]:
-    return {"size": path.stat().st_size, "sha256": sha256_of(path)}
+class _OperationCounts(Struct):
+    operation: str
+    taken: int = field(name="in")
+    out: int
+    dropped: dict[str, int]
+    parts: dict[str, int] = {}
+    redacted: dict[str, int] = {}
 
 
-def content_digest(files: dict[str, dict[str, Any]]) -> str:
-    """One hash of a result's files, by which a later dataset's manifest names it under `upstream`."""
-    hashes = {name: entry["sha256"] for name, entry in files.items()}
+class Step(Struct, kw_only=True, rename="camel"):
+    """How one dataset was made. This much of it is told by every dataset after it."""
+
+    flakemill: str | None = None
+    source: dict[str, Any] | None = None
+    uses: list[str] = []
+    commands: str | None = None  # None for a dataset that is only its source
+    env: dict[str, str | None] = {}  # without the values once it has left the store
+    scripts: dict[str, str] = {}
+    python_path: list[dict[str, str]] = []
+    sandboxed: bool | None = None
+    counts: dict[str, int] = {}
+    cleaning: list[dict[str, Any]] = []
+    content: str | None = None  # the `content_digest` of an earlier dataset's files
+
+    def __post_init__(self) -> None:
+        # Each kind of source and each operation has fields of its own, so only the common ones are checked.
+        for name, kind in ("source", _Pin | None), ("cleaning", list[_OperationCounts]):
+            try:
+                msgspec.convert(getattr(self, name), kind)
+            except msgspec.ValidationError as error:
+                raise ValueError(str(error).replace("`$", f"`$.{name}")) from None
+
+
+class Manifest(Step, kw_only=True, rename="camel"):
+    """A result's own step, its files, and which of them form which table."""
+
+    version: int = VERSION
+    name: str = ""
+    upstream: dict[str, Step] = {}
+    earlier: list[str] = []  # the summaries in the store that hold the rest of `upstream`; see history.py
+    drop: list[str] = []
+    gpu: str | None = None
+    configuration: Any = None
+    toolchain: Toolchain | None = None
+    warnings: list[str] = []
+    files: dict[str, FileEntry]
+    tables: list[Table] | None = None  # of records. This and the next two are None in version 1.
+    tokens: list[Table] | None = None  # of token files, each pair by its `.bin`
+    pickles: list[Table] | None = None  # of those that hold datasets
+    shards: list[str] = []  # in reading order
+    ledger: dict[str, FileEntry] = {}
+    passes: list[Any] = []  # this and `schemas` are what gathering needs of a shard
+    schemas: dict[str, FileSchema] = {}
+    is_shared: bool = False  # whether it is a copy's or an export's; see `for_sharing`
+    export: dict[str, Any] | None = None
+
+    @property
+    def dataset(self) -> str:
+        """The name that commands take."""
+        return self.name.removeprefix("datasets.")
+
+    @property
+    def listed_files(self) -> dict[str, FileEntry]:
+        """Every file of the result but the manifest itself."""
+        return self.files | self.ledger
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        """As it is stored. `Result.manifest` also has every step before it."""
+        path, remedy = folder / NAME, "Build or copy the result again."
+        try:
+            content = read_versioned(path, VERSION, remedy)
+        except (FileNotFoundError, NotADirectoryError):
+            raise MissingFileError(
+                f"{folder} has no {NAME}. Name the folder of a prepared dataset."
+            ) from None
+        if "version" not in content:
+            raise FormatError(f"{path} is not a flakemill manifest. {remedy}")
+        try:
+            return msgspec.convert(content, cls)
+        except msgspec.ValidationError as error:
+            raise FormatError(f"{path} is damaged: {error}. {remedy}") from None
+
+    def as_json(self) -> dict[str, Any]:
+        fields = msgspec.to_builtins(self).items()
+        return {key: value for key, value in fields if value or key not in _ONLY_IF_FILLED}
+
+    def write(self, folder: Path) -> None:
+        content = self.as_json() | {"version": VERSION}
+        text = json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False)
+        (folder / NAME).write_text(_STORE_HASH.sub("<store>/", text) + "\n", encoding="utf-8")
+
+
+def content_digest(files: Mapping[str, FileEntry]) -> str:
+    """One hash of a result's files, by which a later dataset names it."""
+    hashes = {name: entry.sha256 for name, entry in files.items()}
     return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
 
 
-def total_counts(files: dict[str, dict[str, Any]]) -> dict[str, int]:
+def total_counts(files: Iterable[FileEntry]) -> dict[str, int]:
     """Rows and tokens over all the files that have them."""
-    return {
-        key: sum(entry[key] for entry in files.values() if key in entry)
-        for key in ("rows", "tokens")
-        if any(key in entry for entry in files.values())
-    }
+    totals: dict[str, int] = {}
+    for entry in files:
+        for unit, count in ("rows", entry.rows), ("tokens", entry.tokens):
+            if count is not None:
+                totals[unit] = totals.get(unit, 0) + count
+    return totals

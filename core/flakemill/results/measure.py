@@ -8,9 +8,6 @@ from flakemill.formats.compression import read_chunks
 from flakemill.formats.names import format_of
 from flakemill.results import pickles
 
-# A table in text has to be parsed to be counted, which for a larger one would hold up the build.
-LARGEST_CSV = 32 << 20
-
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*(?=\n)")
 
 
@@ -27,22 +24,16 @@ def measure(path: Path) -> dict[str, int]:
 
 
 def _pickle(path: Path) -> dict[str, int]:
-    from flakemill.loading import TensorDataset
-    from flakemill.results.tables import parts
+    from flakemill.results.contents import dataset_columns, parts
     from flakemill.tokens import TokenArray
 
     content = pickles.open_pickle(path, whole=False)
-    tables = [part for _, part in parts(content) if isinstance(part, TensorDataset | TokenArray)]
+    tables = [columns for _, part in parts(content) if (columns := dataset_columns(part))]
     if not tables:
         return {}
-    columns = [
-        column
-        for table in tables
-        for column in (table.columns if isinstance(table, TensorDataset) else [table])
-    ]
     return {
-        "rows": sum(len(table) for table in tables),
-        "tokens": sum(len(column.ids) for column in columns if isinstance(column, TokenArray)),
+        "rows": sum(len(columns[0]) for columns in tables),
+        "tokens": sum(len(it.ids) for columns in tables for it in columns if isinstance(it, TokenArray)),
     }
 
 
@@ -70,7 +61,7 @@ def _json_lines(path: Path) -> dict[str, int]:
 def _csv(path: Path) -> dict[str, int]:
     from flakemill.records.reading import read_file
 
-    return {"rows": sum(1 for _ in read_file(path))} if path.stat().st_size <= LARGEST_CSV else {}
+    return {"rows": sum(1 for _ in read_file(path))}
 
 
 def _parquet(path: Path) -> dict[str, int]:

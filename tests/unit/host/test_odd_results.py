@@ -81,8 +81,9 @@ ODD = [
 
 def inspected(tmp_path, make):
     pytest.importorskip("typer")
-    from flakemill.cli.report import comparison, facts, page, terminal
+    from flakemill.cli.report import comparison, page, terminal
     from flakemill.host.builds.result_lookup import Located
+    from flakemill.host.inspection import facts
 
     for n in 1, 2:
         (tmp_path / f"{n}.pkl").write_bytes(make(n))

@@ -17,6 +17,7 @@ from flakemill.errors import FormatError
 from flakemill.records.counts import Tally, collect, merge
 from flakemill.records.ledger import NAME, Drop, read_ledger
 from flakemill.records.origins import Origin
+from flakemill.results.manifest import Manifest
 
 
 def rows(values):
@@ -62,7 +63,7 @@ def test_every_drop_has_its_origin_and_what_decided(tmp_path, source, step):
         Drop("keep", "zero", b(3), None, None, None),
         Drop("read_records", "bad JSON", a(6), None, None, None),
     ]
-    assert manifest["ledger"][NAME]["rows"] == 6
+    assert manifest["ledger"][NAME].rows == 6
     assert [drop.origin for drop in read_ledger(tmp_path / "out", "zero")] == [a(1), b(3)]
 
 
@@ -130,7 +131,10 @@ def test_shards_add_up_to_the_whole(tmp_path, source, step, way):
         list(keep(rows([shard, shard]) if shards > 1 else rows([0, 0, 1, 1, 2, 2]), lambda r: r["v"], "own"))
 
     manifests = {str(n): step(str(n), lambda n=n: script(n, 3), is_shard=True) for n in range(3)}
-    manifests = json.loads(json.dumps(manifests))
+    manifests = {
+        name: Manifest(files={}, passes=json.loads(json.dumps(it["passes"])))
+        for name, it in manifests.items()
+    }
     gathered = accounts.of_shards(
         {name: str(tmp_path / name) for name in manifests}, manifests, tmp_path / "all"
     )
@@ -151,7 +155,7 @@ def test_the_bytes_are_few_and_do_not_depend_on_the_order_of_the_work(tmp_path, 
 
     first, second = (step(names, lambda names=names: script(names))["ledger"][NAME] for names in ("cd", "dc"))
     assert first == second
-    assert first["size"] < 3 * first["rows"]
+    assert first.size < 3 * first.rows
 
 
 def test_values_and_other_counts_are_kept(tmp_path, step):

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 import flakemill
-from flakemill.results.manifest import NAME, read_manifest, write_manifest
+from flakemill.results.manifest import NAME, Manifest
 
 STORED = Path(__file__).parents[2] / "fixtures" / "result-v1"
 
 
 def test_a_result_of_version_1_opens_whole():
-    counts = read_manifest(STORED)["counts"]
+    counts = Manifest.read(STORED).counts
     for train_data, tok in (
         flakemill.load(STORED / "corpus.pkl"),
         pickle.loads((STORED / "corpus.pkl").read_bytes()),
@@ -23,8 +23,8 @@ def test_a_result_of_version_1_opens_whole():
 
 
 def test_a_store_path_is_not_written(tmp_path):
-    write_manifest(tmp_path, {"files": {}, "commands": f"/nix/store/{'a' * 32}-jq/bin/jq ."})
-    assert read_manifest(tmp_path)["commands"] == "<store>/jq/bin/jq ."
+    Manifest(files={}, commands=f"/nix/store/{'a' * 32}-jq/bin/jq .").write(tmp_path)
+    assert Manifest.read(tmp_path).commands == "<store>/jq/bin/jq ."
 
 
 @pytest.mark.parametrize(
@@ -32,11 +32,11 @@ def test_a_store_path_is_not_written(tmp_path):
     [
         ('{"version": 1, "fil', "is damaged"),
         ("[]", "is not a flakemill manifest"),
-        (json.dumps({"version": 1, "files": {"a": {}}}), "is not a flakemill manifest"),
-        (json.dumps({"version": 2}), "Upgrade flakemill"),
+        (json.dumps({"version": 1, "files": {"a": {}}}), "is damaged: .* `size`"),
+        (json.dumps({"version": 3}), "Upgrade flakemill"),
     ],
 )
 def test_a_manifest_that_cannot_be_read_is_named(tmp_path, content, message):
     (tmp_path / NAME).write_text(content)
     with pytest.raises(flakemill.FlakemillError, match=f"{NAME}.*{message}"):
-        read_manifest(tmp_path)
+        Manifest.read(tmp_path)

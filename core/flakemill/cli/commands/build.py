@@ -10,9 +10,9 @@ from flakemill.cli.report import summary
 from flakemill.host import nix, output
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
-from flakemill.host.handover import folder_check, plain_copy
+from flakemill.host.handover import plain_copy, replacing
 from flakemill.host.project import flake, source_overrides
-from flakemill.results.manifest import read_manifest
+from flakemill.results.history import whole_manifest
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
     names = [owner.removeprefix("datasets.") for owner in plan.targets]
     copies = {name: out if len(names) == 1 else out / name for name in names} if out else {}
     for copy in copies.values():
-        folder_check.require_replaceable(copy, read=False)
+        replacing.require_replaceable(copy, read=False)
     building.build(root, plan, Settings(cores, max_jobs, builders, verbose))
 
     results = []
@@ -57,13 +57,13 @@ def command(
             output.note(
                 "The result is in a private store. `--out DIR` copies it to where programs can read it."
             )
-        manifest = read_manifest(nix.real_path(path)) if node.step else None
+        manifest = whole_manifest(nix.real_path(path)) if node.step else None
         if manifest:
             summary.print_summary(owner, manifest)
         if copies:
             plain_copy.copy_result(path, copies[name])
             output.note(f"Copied to {copies[name]}.")
-        results.append({"name": name, "path": path, "manifest": manifest})
+        results.append({"name": name, "path": path, "manifest": manifest and manifest.as_json()})
     if as_json:
         output.print_json(results)
     else:

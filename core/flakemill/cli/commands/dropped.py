@@ -34,7 +34,6 @@ def command(
     Example: flakemill dropped snli --reason duplicate
     """
     from flakemill.cli.report.dropped_records import print_dropped, print_dropped_as_json
-    from flakemill.cli.report.facts import require_readable
     from flakemill.host.inspection.dropped import Dropped
     from flakemill.host.inspection.step_inputs import BuiltStep
 
@@ -42,7 +41,6 @@ def command(
     if located.owner and not (located.path / manifest.NAME).is_file():
         raise InvalidValueError(f"{located.owner} has no step of its own, so it drops nothing.")
     last = BuiltStep.at(located.path, located.steps)
-    require_readable(last.manifest, located.path)
     dropped = Dropped.find(last, reason, _SHOWN if limit is None and not as_json else limit)
     with warnings.catch_warnings(action="ignore"):  # the build has given those of the readers
         (print_dropped_as_json if as_json else print_dropped)(dropped)

@@ -11,8 +11,8 @@ from flakemill.fetch import src_blocks
 from flakemill.host import nix, output
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
-from flakemill.host.handover import folder_check
-from flakemill.host.handover.story import story_of
+from flakemill.host.handover.origin import origin_of
+from flakemill.host.handover.replacing import require_replaceable
 from flakemill.host.project import flake, source_overrides
 
 
@@ -23,6 +23,9 @@ def command(
         str | None, typer.Option("--push", metavar="OWNER/NAME", help="Also upload it to the Hub.")
     ] = None,
     public: Annotated[bool, typer.Option("--public", help="Let everyone read what is pushed.")] = False,
+    join: Annotated[
+        bool, typer.Option("--join", help="Put the files of a split together, however they are named.")
+    ] = False,
     src: options.Sources = None,
     mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
@@ -34,27 +37,28 @@ def command(
     Example: flakemill export sample sample-export
     """
     from flakemill.host.handover import export, push  # slow to import
+    from flakemill.host.inspection.inspected import InspectedResult
 
     if repository is not None:
         push.check_name(repository)
     elif public:
         raise typer.BadParameter("it goes with --push.", param_hint="--public")
-    folder_check.require_replaceable(target, read=False)
+    require_replaceable(target, read=False)
     root, sources = flake.find_root(folder), source_overrides.parse(src or [], [name])
     plan = building.planned(root, [name], toolchain, mirror, sources=sources)
     owner = plan.only_target(name)
     building.build(root, plan, Settings(verbose=verbose))
-    story = story_of(root, plan, sorted(sources))
+    origin = origin_of(root, plan, sorted(sources))
     paths = {other: nix.real_path(node.path) for other, node in plan.nodes.items()}
-    result = paths.pop(owner)
-    subsets = export.export(result, [path for path in paths.values() if path.exists()], story, target)
+    result = InspectedResult(paths.pop(owner), [path for path in paths.values() if path.exists()])
+    subsets = export.export(result, origin, target, join=join)
 
-    for subset, (_, splits) in subsets.items():
+    for subset, (_, splits, _) in subsets.items():
         sizes = ", ".join(f"{split} ({counted(each.rows, 'row')})" for split, each in splits.items())
         output.note(f"{target}{f', subset {subset}' if len(subsets) > 1 else ''}: {sizes}")
-    if not story.about.get("license"):
-        output.note(f"The card states no licence. Set `license` for {story.name} in the flake.")
-    if story.is_dirty or not story.commit:
+    if not origin.about.get("license"):
+        output.note(f"The card states no licence. Set `license` for {origin.manifest.dataset} in the flake.")
+    if origin.is_dirty or not origin.commit:
         output.warning("The project is not committed as it is, so the card cannot say how to rebuild this.")
     if repository is not None:
         print(src_blocks.block(push.push(target, repository, public=public)))

@@ -32,7 +32,7 @@ def command(
 
     Example: flakemill show snli --html snli.html
     """
-    from flakemill.cli.report.facts import gather
+    from flakemill.host.inspection.facts import gather
 
     if html and not html.parent.is_dir():
         raise InvalidValueError(f"--html: there is no folder {html.parent}. Make it first.")

@@ -17,7 +17,7 @@ from flakemill.host.inspection import second_build
 from flakemill.host.inspection.differences import compare
 from flakemill.host.project import flake, source_overrides
 from flakemill.host.project.plan import Node, Plan
-from flakemill.results.manifest import read_manifest
+from flakemill.results.manifest import Manifest
 
 USUAL_CAUSES = """The usual causes:
   - a shuffle, a sample or a split without a seed;
@@ -45,7 +45,7 @@ def _limits(node: Node) -> list[str]:
         return [*limits, "a rebuild, as it has no step"]
     if node.step.gpu:
         limits.append("a build with another GPU, or with none")
-    if not read_manifest(nix.real_path(node.path))["sandboxed"]:
+    if not Manifest.read(nix.real_path(node.path)).sandboxed:
         limits.append("what the stored result read from its machine, as it was built without the sandbox")
     return [*limits, "other machines and processors"]
 

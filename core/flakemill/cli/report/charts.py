@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from flakemill.cli.report.lengths import round_step
 from flakemill.cli.report.wording import Node, Stage, bin_label
+from flakemill.host.inspection.lengths import round_step
 
 PLOT_HEIGHT = 120
 NODE_HEIGHT = 46

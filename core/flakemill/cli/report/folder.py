@@ -4,13 +4,12 @@ from pathlib import Path
 
 from flakemill._files import sha256_of
 from flakemill.host import output
-from flakemill.host.handover import folder_check
-from flakemill.results import manifest
+from flakemill.results import integrity, manifest
 
 
 def report_on(folder: Path, *, as_json: bool) -> bool:
     """Print how `folder` compares with its manifest, and return whether it is intact."""
-    found = folder_check.check(folder)
+    found = integrity.check(folder)
     digest = sha256_of(folder / manifest.NAME)
     is_intact = not any(found)
     if as_json:

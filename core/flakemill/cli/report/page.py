@@ -7,8 +7,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
 from flakemill.cli.report import charts, summary, wording
-from flakemill.cli.report.facts import Facts
 from flakemill.host import output
+from flakemill.host.inspection.facts import Facts
 
 _UNSANDBOXED = "Built without Nix's sandbox: the commands could reach the network and the machine's files."
 

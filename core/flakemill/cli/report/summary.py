@@ -21,19 +21,19 @@ def counted(count: int, noun: str) -> str:
 
 
 def print_summary(owner: str, manifest: Manifest) -> None:
-    files = manifest["files"]
-    totals = [counted(count, key.removesuffix("s")) for key, count in manifest["counts"].items()]
-    totals.append(f"{counted(len(files), 'file')} ({size(sum(entry['size'] for entry in files.values()))})")
-    if "shards" in manifest:
-        totals.append(counted(len(manifest["shards"]), "shard"))
+    files = manifest.files
+    totals = [counted(count, key.removesuffix("s")) for key, count in manifest.counts.items()]
+    totals.append(f"{counted(len(files), 'file')} ({size(sum(entry.size for entry in files.values()))})")
+    if manifest.shards:
+        totals.append(counted(len(manifest.shards), "shard"))
     output.note(f"{owner}: {', '.join(totals)}")
-    for entry in manifest["cleaning"]:
+    for entry in manifest.cleaning:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in entry["dropped"].items())
         dropped = f"; dropped {reasons}" if reasons else ""
         output.note(f"  {entry['operation']}: {entry['in']:,} in, {entry['out']:,} out{dropped}")
-    for line in first_of([f"{name}  {size(entry['size'])}" for name, entry in files.items()], _LISTED):
+    for line in first_of([f"{name}  {size(entry.size)}" for name, entry in files.items()], _LISTED):
         output.note(f"  {line}")
-    for warning in manifest.get("warnings", ()):
+    for warning in manifest.warnings:
         output.warning(warning)
-    if not manifest["sandboxed"]:
+    if not manifest.sandboxed:
         output.warning(f"{owner}: {sandbox.WARNING}")

@@ -9,9 +9,9 @@ from rich.text import Text
 from flakemill.builder import sandbox
 from flakemill.cli.report import wording
 from flakemill.cli.report.comparison import escape_unencodable, one_line
-from flakemill.cli.report.facts import Facts
 from flakemill.cli.report.summary import counted, size
 from flakemill.host import output
+from flakemill.host.inspection.facts import Facts
 from flakemill.host.inspection.value_text import clipped
 
 _LISTED = 12

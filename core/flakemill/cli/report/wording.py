@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from flakemill._sequences import first_of
 from flakemill.cli.report.summary import counted
-from flakemill.host.inspection.funnel import Step, in_order_of_use
 
 Pin = dict[str, Any]
 
@@ -84,7 +83,10 @@ def recipe(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("Scripts", _hashed_files(list(facts["scripts"].items()))),
         ("Modules", _hashed_files([file for folder in facts["pythonPath"] for file in folder.items()])),
         ("Commands", (facts["commands"] or "").strip()),
-        ("Variables", "\n".join(f"{name}={value}" for name, value in facts["env"].items())),
+        (
+            "Variables",
+            "\n".join(name if value is None else f"{name}={value}" for name, value in facts["env"].items()),
+        ),
         ("Configuration", configuration is not None and json.dumps(configuration, ensure_ascii=False)),
         ("GPU", facts["gpu"]),
     ]
@@ -135,7 +137,7 @@ class Stage(NamedTuple):
     lost: float = 0
 
 
-def stages(funnel: list[Step]) -> list[Stage]:
+def stages(funnel: list[dict[str, Any]]) -> list[Stage]:
     """With lengths as fractions of the width. Empty if no step counted anything."""
     if not any(step["cleaning"] or step["splits"] for step in funnel):
         return []
@@ -150,7 +152,7 @@ def stages(funnel: list[Step]) -> list[Stage]:
     return found
 
 
-def _stages_of(step: Step) -> Iterator[Stage]:
+def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
     yield Stage("step", step["name"], f"from {', '.join(step['uses'])}" if step["uses"] else "")
     for entry in step["cleaning"]:
         came, went = entry["in"], entry["out"]
@@ -195,7 +197,7 @@ def graph(facts: dict[str, Any]) -> list[Node]:
         nodes.append(Node(kind, title, totals(entry.get("counts") or {}) or content or "", inputs))
         return len(nodes) - 1
 
-    for name in in_order_of_use(facts):
-        places[name] = add("dataset", name, facts["upstream"][name])
+    for name, entry in facts["upstream"].items():
+        places[name] = add("dataset", name, entry)
     add("result", facts["name"].removeprefix("datasets."), facts)
     return nodes

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from flakemill.builder.narhash import sri
 from flakemill.host import nix, output
 from flakemill.host.project.plan import Node, Plan
-from flakemill.results.manifest import NAME, read_manifest
+from flakemill.results.manifest import NAME, Manifest
 
 _EMPTY_FILE = sri(hashlib.sha256().hexdigest())
 # A file that flakemill cannot count may be the data if it is this large. A smaller one is taken for notes.
@@ -40,9 +40,9 @@ def _has_no_rows(node: Node) -> bool:
     folder = nix.real_path(node.path)
     if not node.step or not (folder / NAME).exists():  # what follows a step may have come from a cache
         return False
-    manifest = read_manifest(folder)
-    sizes = [entry["size"] for entry in manifest["files"].values() if "rows" not in entry]
-    rows = manifest["counts"].get("rows")
+    manifest = Manifest.read(folder)
+    sizes = [entry.size for entry in manifest.files.values() if entry.rows is None]
+    rows = manifest.counts.get("rows")
     return not any(sizes) if rows is None else rows == 0 and max(sizes, default=0) < _UNCOUNTED_DATA
 
 

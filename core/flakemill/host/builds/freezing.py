@@ -18,6 +18,7 @@ from flakemill.host.nix import store_paths
 from flakemill.host.project import frozen_file
 from flakemill.host.project.frozen_file import FrozenDataset, FrozenPart
 from flakemill.host.project.plan import Node, Plan
+from flakemill.results.history import whole_manifest
 from flakemill.results.manifest import NAME
 
 # A dataset's `name` and the `outcome`. Where the bytes changed, `pair` has the first such part's two paths.
@@ -155,7 +156,9 @@ def _of_step(
     absent = nix.missing(copies.values())
     to_run = {part: path for part, path in made.items() if part not in copies or copies[part] in absent}
     building.make(root, plan, list(to_run.values()), settings)
-    if named := store_paths.query("references", to_run.values()):
+    summaries = {name for path in to_run.values() for name in _manifest_at(path).get("earlier", ())}
+    references = store_paths.query("references", to_run.values())
+    if named := [path for path in references if Path(path).name not in summaries]:
         raise BuildError(
             f"{owner} cannot be frozen: its files name the store path {named[0]}, which changes with "
             "the step's inputs. Have the script write names that are relative to $dataset."
@@ -168,6 +171,8 @@ def _of_step(
             parts[part] = earlier[part]
         else:
             manifest = _manifest_at(path)
+            if manifest.pop("earlier", None):  # a frozen result can refer to nothing
+                manifest["upstream"] = msgspec.to_builtins(whole_manifest(nix.real_path(path)).upstream)
             parts[part] = FrozenPart("", frozen_hash(nix.real_path(path), manifest), manifest)
     origin = old.origin if old and parts == earlier else None
     if origin is None and node.origin:

@@ -20,13 +20,13 @@ from flakemill.errors import BuildError
 from flakemill.formats.compression import compression_of
 from flakemill.host import nix
 from flakemill.host.builds import this_machine
-from flakemill.host.handover.folder_check import files_in
 from flakemill.host.handover.replacing import scratch_beside
 from flakemill.host.nix import rebuild_inputs, store_paths
 from flakemill.host.project import flake
 from flakemill.host.project.plan import Plan
 from flakemill.host.toolchain import locked
 from flakemill.results import manifest
+from flakemill.results.integrity import files_in
 
 VERSION = 1
 INDEX, SEAL, EXPECTED = "archive.json", "archive.sha256", "expected.sha256"

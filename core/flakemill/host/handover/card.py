@@ -1,11 +1,11 @@
 """The dataset card of an export. What comes from the data or the flake goes in as text, never as markup."""
 
+import glob
 import html
 import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from huggingface_hub import DatasetCardData
@@ -13,9 +13,9 @@ from huggingface_hub import DatasetCardData
 from flakemill._sequences import first_of
 from flakemill.builder.card_features import features
 from flakemill.host import output
-from flakemill.host.handover.story import Story
+from flakemill.host.handover.origin import ExportOrigin
 from flakemill.host.handover.subsets import DEFAULT, Subset
-from flakemill.host.inspection.funnel import in_order_of_use
+from flakemill.results.history import steps_in_order
 
 _LISTED = 40
 # The Hub refuses a card whose `license` it does not know.
@@ -30,16 +30,16 @@ _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T")
 
 
 def render(
-    story: Story, subsets: Mapping[str, Subset], others: Sequence[str], out: Path, *, is_listing: bool
+    origin: ExportOrigin, subsets: Mapping[str, Subset], others: Sequence[str], *, is_listing: bool
 ) -> str:
     blocks = [
-        f"---\n{_metadata(story, subsets, out, is_listing)}\n---",
-        f"# {_text(story.name)}",
-        *_about(story.about),
+        f"---\n{_metadata(origin, subsets, is_listing)}\n---",
+        f"# {_text(origin.manifest.dataset)}",
+        *_about(origin.about),
         *_contents(subsets, others, is_listing),
-        *_sources(story),
-        *_steps(story),
-        *_rebuilding(story),
+        *_sources(origin),
+        *_steps(origin),
+        *_rebuilding(origin),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -60,9 +60,9 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *cells])
 
 
-def _metadata(story: Story, subsets: Mapping[str, Subset], out: Path, is_listing: bool) -> str:
-    fields: dict[str, Any] = {"pretty_name": story.name, "tags": ["flakemill"]}
-    if license := (story.about.get("license") or "").strip().lower():
+def _metadata(origin: ExportOrigin, subsets: Mapping[str, Subset], is_listing: bool) -> str:
+    fields: dict[str, Any] = {"pretty_name": origin.manifest.dataset, "tags": ["flakemill"]}
+    if license := (origin.about.get("license") or "").strip().lower():
         slug = re.sub(r"[^a-z0-9.]+", "-", license).strip("-.") or "other"
         fields |= (
             {"license": slug}
@@ -76,12 +76,11 @@ def _metadata(story: Story, subsets: Mapping[str, Subset], out: Path, is_listing
             "<n<".join(bounds) if len(bounds) == 2 else "n<1K" if digits < 4 else "n>1T"
         ]
     fields["configs"], fields["dataset_info"] = [], []
-    for name, (schema, splits) in subsets.items():
-        patterns = [
-            {"split": split, "path": f"{files[0].parent.relative_to(out).as_posix()}/{split}-*"}
-            for split, (files, _, _) in splits.items()
-        ]
-        fields["configs"].append({"config_name": name, "data_files": patterns})
+    for name, (schema, splits, is_default) in subsets.items():
+        # By name, as a pattern would also match what others have put in the repository.
+        files = [{"split": split, "path": list(map(glob.escape, it.files))} for split, it in splits.items()]
+        default = {"default": True} if is_default and name != DEFAULT else {}
+        fields["configs"].append({"config_name": name, "data_files": files, **default})
         sizes = [
             {"name": split, "num_bytes": size, "num_examples": rows}
             for split, (_, rows, size) in splits.items()
@@ -102,7 +101,7 @@ def _contents(subsets: Mapping[str, Subset], others: Sequence[str], is_listing: 
     yield "## Contents"
     if is_listing:
         yield "The data is in the files below. The one table only lists them."
-    for name, (schema, splits) in {} if is_listing else subsets.items():
+    for name, (schema, splits, _) in {} if is_listing else subsets.items():
         if list(subsets) != [DEFAULT]:
             yield f"### {_text(name)}"
         yield _table(["Split", "Rows"], [(split, each.rows) for split, each in splits.items()])
@@ -113,36 +112,36 @@ def _contents(subsets: Mapping[str, Subset], others: Sequence[str], is_listing: 
         yield "Each pair of `.bin` and `.idx` holds token ids, as one of Megatron's indexed datasets."
 
 
-def _sources(story: Story) -> Iterator[str]:
-    if story.sources:
+def _sources(origin: ExportOrigin) -> Iterator[str]:
+    if origin.sources:
         yield "## Sources"
-    for name, source in story.sources.items():
+    for name, source in origin.sources.items():
         pin = {key: value for key, value in source["pin"].items() if value}
         if len(pin.get("files", ())) > _LISTED:
             pin["files"] = f"{len(pin['files']):,} files, which .flakemill.json lists with their hashes"
         yield f"### {_text(name)}"
-        yield from _about(source if name != story.name else {"license": source.get("license")})
+        yield from _about(source if name != origin.manifest.dataset else {"license": source.get("license")})
         yield _fenced(json.dumps(pin, indent=2, ensure_ascii=False, sort_keys=True), "json")
 
 
-def _steps(story: Story) -> Iterator[str]:
-    upstream = story.manifest["upstream"]
-    ordered = [
-        (name, upstream[name]) for name in in_order_of_use(story.manifest) if "counts" in upstream[name]
-    ]
-    ordered += [(story.name, story.manifest)] if "commands" in story.manifest else []
-    if ordered:
+def _steps(origin: ExportOrigin) -> Iterator[str]:
+    steps = {name: it for name, it in steps_in_order(origin.manifest).items() if it.content or it.commands}
+    if steps:
         yield "## How it was made"
-    for name, step in ordered:
+    for name, step in steps.items():
         yield f"### {_text(name)}"
-        reads = f"It reads {', '.join(map(_text, step['uses']))}. " if step["uses"] else ""
-        totals = " and ".join(f"{count:,} {unit}" for unit, count in step["counts"].items())
-        if reads or totals:
-            yield (reads + (f"Its result has {totals}." if totals else "")).strip()
-        if "commands" in step:
-            variables = [f"export {key}={shlex.quote(value)}\n" for key, value in step["env"].items()]
-            yield _fenced("".join(variables) + step["commands"], "sh")
-        if step.get("cleaning"):
+        totals = " and ".join(f"{count:,} {unit}" for unit, count in step.counts.items())
+        sentences = [
+            step.uses and f"It reads {', '.join(map(_text, step.uses))}.",
+            totals and f"Its result has {totals}.",
+            step.env and f"It sets {', '.join(map(_text, step.env))}, to values that are not shared.",
+            step.sandboxed is False and "It was built without the sandbox, so it may have read anything.",
+        ]
+        if any(sentences):
+            yield " ".join(str(sentence) for sentence in sentences if sentence)
+        if step.commands is not None:
+            yield _fenced(step.commands, "sh")
+        if step.cleaning:
             yield _table(
                 ["Operation", "In", "Out", "Dropped"],
                 [
@@ -152,26 +151,26 @@ def _steps(story: Story) -> Iterator[str]:
                         entry["out"],
                         ", ".join(f"{n:,} {why}" for why, n in entry["dropped"].items()),
                     )
-                    for entry in step["cleaning"]
+                    for entry in step.cleaning
                 ],
             )
 
 
-def _rebuilding(story: Story) -> Iterator[str]:
+def _rebuilding(origin: ExportOrigin) -> Iterator[str]:
     yield "## Checking and rebuilding"
     yield "`flakemill verify FOLDER` checks a copy of this dataset against the hashes in `.flakemill.json`."
-    version = story.manifest.get("flakemill")
+    version = origin.manifest.flakemill
     tool = f"flakemill {_text(version)}" if version else "flakemill"
-    if story.is_dirty or not story.commit:
-        state = "had changes that were not committed" if story.commit else "had no Git commit"
+    if origin.is_dirty or not origin.commit:
+        state = "had changes that were not committed" if origin.commit else "had no Git commit"
         yield f"It was built with {tool}, in a project that {state}. These commands may give other data."
     else:
         yield f"It was built with {tool}. To build it again, run this in a clone of its project."
-    options = ["--toolchain", story.toolchain]
-    options += [word for name in story.replaced for word in ("--src", f"{name}=PATH")]
+    options = ["--toolchain", origin.toolchain]
+    options += [word for name in origin.replaced for word in ("--src", f"{name}=PATH")]
     commands = [
-        *([["git", "checkout", story.commit]] if story.commit else []),
-        ["flakemill", "build", story.name, *options],
-        ["flakemill", "export", story.name, "export", *options],
+        *([["git", "checkout", origin.commit]] if origin.commit else []),
+        ["flakemill", "build", origin.manifest.dataset, *options],
+        ["flakemill", "export", origin.manifest.dataset, "export", *options],
     ]
     yield _fenced("\n".join(map(shlex.join, commands)), "sh")

@@ -1,4 +1,4 @@
-"""Putting a whole folder in place in one move."""
+"""Putting a whole folder in place in one move, where nobody's work is lost by it."""
 
 import ctypes
 import os
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flakemill.errors import BuildError
+from flakemill.errors import BuildError, FlakemillError
+from flakemill.results.integrity import compare_with_manifest
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -45,3 +46,29 @@ def replace_folder(new: Path, target: Path) -> None:
         # On NFS or macOS, `target` is absent for a moment. It is still never half there.
         target.rename(new.with_name(f"{new.name}.old"))
     new.rename(target)
+
+
+def require_replaceable(target: Path, *, read: bool = True) -> None:
+    """Only an empty folder, or an earlier copy that nobody has changed, may be replaced.
+
+    Without `read` it goes by names and sizes, which is quick enough to ask before a build.
+    """
+    if not os.path.lexists(target):
+        return
+    at_stake = "something other than an unchanged result"
+    if target.is_dir() and not target.is_symlink():
+        if target.resolve() == Path.cwd():
+            raise BuildError(f"{target} is the current folder, which cannot be replaced. Name a new one.")
+        if not any(target.iterdir()):
+            return
+        try:
+            found = compare_with_manifest(target, read=read)
+        except FlakemillError:
+            pass
+        else:
+            if not (own := found.changed + found.extra):
+                return
+            at_stake += f" ({own[0]})"
+    raise BuildError(
+        f"{target} holds {at_stake}, which would be lost. Name a new folder, or remove this one."
+    )

@@ -1,9 +1,8 @@
-"""Sorting a result's tables into the Hub's subsets and splits, and writing those."""
+"""Sorting a result's rows into the Hub's subsets and splits, and writing those."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,39 +10,28 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from flakemill._sequences import listed
 from flakemill.errors import FormatError
-from flakemill.formats.arrow_types.casting import Misfit, as_list, list_of
+from flakemill.formats.arrow_types.casting import Misfit
 from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features
-from flakemill.formats.columnar import open_parquet
 from flakemill.formats.parquet_rows import write_tables
 from flakemill.formats.splits import USUAL_SPLITS
 from flakemill.host import output
+from flakemill.host.handover.hub_types import loadable, loadable_schema
+from flakemill.host.handover.pieces import Piece
+from flakemill.results.layout import by_series
 
 DEFAULT = "default"
 FILE_BYTES = 500_000_000  # before compression, as `datasets` counts it
 
+_MOST_SERIES = 20
 
-@dataclass(frozen=True)
-class Table:
-    """Rows from the result, as a Parquet file."""
-
-    origin: str  # where they lie in the result
-    path: Path
-    split: str | None
-    topic: str  # what is left of the name without the split and the numbers
-    constants: Mapping[str, object] = field(default_factory=dict)  # columns that only folder names hold
-
-    @property
-    def schema(self) -> Any:
-        schema = pq.read_schema(self.path)
-        for name, value in self.constants.items():
-            if name not in schema.names:
-                schema = schema.append(pa.field(name, pa.scalar(value).type))
-        return schema
+# Pieces by their split and their series, such as ("train", "") or (None, "rejected").
+_Parts = dict[tuple[str | None, str], list[Piece]]
 
 
 class Split(NamedTuple):
-    files: list[Path]
+    files: tuple[str, ...]
     rows: int
     size: int
 
@@ -51,41 +39,74 @@ class Split(NamedTuple):
 class Subset(NamedTuple):
     schema: Any
     splits: dict[str, Split]
+    is_default: bool
 
 
-def topic_of(stem: str, split: str | None) -> str:
-    words = re.findall(r"[a-z]+", stem.lower().replace(split or "\0", " "))
-    return "_".join(word for word in words if word not in ("of", "part", "shard", "data"))
+def write_subsets(pieces: Sequence[Piece], out: Path, *, join: bool = False) -> dict[str, Subset]:
+    filled = [piece for piece in pieces if piece.rows]
+    for split in sorted({each.split for each in pieces if each.split} - {each.split for each in filled}):
+        output.warning(f"The split `{split}` has no rows, so it is left out: `datasets` cannot open one.")
+    subsets = {}
+    for name, parts in _by_subset(pieces, join).items():
+        members = list(chain(*parts.values()))
+        schema = _common_schema(members)
+        folder = "data" if name == DEFAULT else f"data/{re.sub(r'[^0-9A-Za-z_-]', '_', name)}"
+        splits = {
+            split: _write_split(out, f"{folder}/{split}", loadable_schema(schema), _batches(each, schema))
+            for split, each in _by_split(parts).items()
+        }
+        subsets[name] = Subset(loadable_schema(schema), splits, name == DEFAULT or members[0].is_default)
+    return subsets
 
 
-def _grouped(tables: Sequence[Table]) -> dict[str, list[Table]]:
-    """Tables belong together if they are named alike or have the same columns. The largest group leads."""
-    by_topic = defaultdict(list)
-    for table in tables:
-        by_topic[table.topic].append(table)
-    by_columns: dict[frozenset[str], list[Table]] = defaultdict(list)
-    for alike in by_topic.values():
-        by_columns[frozenset(name for table in alike for name in table.schema.names)] += alike
-
-    def importance(group: list[Table]) -> tuple[bool, int]:
-        return any(table.split for table in group), sum(
-            pq.read_metadata(each.path).num_rows for each in group
+def _by_subset(pieces: Sequence[Piece], join: bool) -> dict[str, _Parts]:
+    """Those that a README declares. Otherwise pieces go together if named alike or with the same columns."""
+    declared: dict[str, _Parts] = defaultdict(lambda: defaultdict(list))
+    of_split: dict[str | None, dict[str, Piece]] = defaultdict(dict)
+    for piece in pieces:
+        if not piece.config:
+            of_split[piece.split][piece.origin] = piece
+        elif piece.rows:
+            declared[piece.config][piece.split, ""].append(piece)
+    of_series: dict[str, _Parts] = defaultdict(dict)
+    for split, members in of_split.items():
+        for series, names in ({"": list(members)} if join else by_series(members)).items():
+            if filled := [members[name] for name in names if members[name].rows]:
+                of_series[series][split, series] = filled
+    if len(of_series) > _MOST_SERIES:
+        raise FormatError(
+            f"The files have {len(of_series):,} unlike names ({listed(list(of_series), 3)}), and each "
+            "would be a split of its own. If they are one table, add --join."
         )
+    of_columns: dict[frozenset[str], _Parts] = defaultdict(dict)
+    for parts in of_series.values():
+        of_columns[frozenset(name for it in chain(*parts.values()) for name in it.schema.names)] |= parts
 
-    first, *rest = sorted(by_columns.values(), key=importance, reverse=True)
-    others = {group[0].topic or "data": group for group in rest}
-    return {DEFAULT: first} | {
-        f"{name}_data" if name == DEFAULT else name: group for name, group in others.items()
-    }
+    def importance(parts: _Parts) -> tuple[bool, int]:
+        return any(split for split, _ in parts), sum(piece.rows for piece in chain(*parts.values()))
+
+    subsets = dict(declared)
+    for parts in sorted(of_columns.values(), key=importance, reverse=True):
+        name = (next(iter(parts))[1] or "data") if subsets else DEFAULT
+        while name in subsets:
+            name += "_data"
+        subsets[name] = parts
+    return subsets
 
 
-def _by_split(tables: Sequence[Table]) -> dict[str, list[Table]]:
-    """Beside named splits, a file such as rejected.jsonl is a split of its own, not more training data."""
-    has_splits = any(table.split for table in tables)
-    splits = defaultdict(list)
-    for table in tables:
-        name = table.split or ((table.topic or "other") if has_splits else "train")
-        splits["all_data" if name == "all" else re.sub(r"\W", "_", name)].append(table)  # "all" is reserved
+def _by_split(parts: _Parts) -> dict[str, list[Piece]]:
+    """A file such as rejected.jsonl is a split of its own, and never more of another's rows."""
+    written = [split for split, _ in parts]
+    splits: dict[str, list[Piece]] = {}
+    for (split, series), pieces in parts.items():
+        if split is None:
+            name = "train" if len(parts) == 1 else series or "other"
+        else:
+            name = f"{series}_{split}" if series and written.count(split) > 1 else split
+        name = re.sub(r"\W", "_", name)
+        while name in splits or name == "all":  # which is reserved
+            name += "_data"
+        splits[name] = pieces
     usual = list(dict.fromkeys(USUAL_SPLITS.values()))
 
     def position(name: str) -> tuple[int, str]:
@@ -94,59 +115,36 @@ def _by_split(tables: Sequence[Table]) -> dict[str, list[Table]]:
     return {name: splits[name] for name in sorted(splits, key=position)}
 
 
-def _common_schema(tables: Sequence[Table]) -> Any:
-    schemas = [table.schema for table in tables]
+def _common_schema(pieces: Sequence[Piece]) -> Any:
+    schemas = [piece.schema for piece in pieces]
     try:
         schema = common_schema(schemas)
         if lost := lost_features(schemas, schema):
             raise Misfit(lost[0], "its features, such as the names of its labels, differ")
     except Misfit as error:
-        names = ", ".join(table.origin for table in tables[:4]) + " and others" * (len(tables) > 4)
+        names = listed([piece.origin for piece in pieces], 4)
         raise FormatError(
             f"{names} disagree: {error}. Have the step write them with one `schema=`."
         ) from None
-    return pa.schema(map(_without_maps, schema), schema.metadata)
+    return schema
 
 
-def _without_maps(field: Any) -> Any:
-    """`datasets` cannot open a map, so it becomes a list of keys and values."""
-    if "map<" not in str(field.type):
-        return field
-    kind = as_list(field.type) if pa.types.is_map(field.type) else field.type
-    if pa.types.is_struct(kind):
-        return field.with_type(pa.struct(map(_without_maps, kind)))
-    return field.with_type(list_of(_without_maps(kind.value_field).type))
+def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
+    from flakemill.formats.columnar import open_parquet
 
-
-def _warn_of_joined(split: str, tables: Sequence[Table]) -> None:
-    """The files of several shards belong together, and so do those that are only numbered differently."""
-    first: dict[str, tuple[str, str]] = {}
-    for table in tables:
-        shard = match[0] if (match := re.match("shards/[^/]+/", table.origin)) else ""
-        pattern = re.sub(r"[^/]*=[^/]*/|[0-9a-f-]{16,}|\d+", "", table.origin.removeprefix(shard))
-        other, name = first.setdefault(shard, (pattern, table.origin))
-        if other != pattern:
-            output.warning(
-                f"{name} and {table.origin} were joined in the split `{split}`. If one is a copy or is to "
-                "stay apart, have the step leave it out or name it for another split."
-            )
-            return
-
-
-def _rows(tables: Sequence[Table], schema: Any) -> Iterator[Any]:
-    for table in tables:
+    for piece in pieces:
         try:
-            with table.path.open("rb") as file:
+            with piece.path.open("rb") as file:
                 for _, batch in open_parquet(file, 0)[1]:
-                    for name, value in table.constants.items():
+                    for name, value in piece.constants.items():
                         if name not in batch.schema.names:
                             batch = batch.append_column(name, pa.repeat(value, len(batch)))
-                    yield conform_table(batch, schema)
+                    yield loadable(conform_table(batch, schema))
         except (Misfit, pa.ArrowException, OSError) as error:
-            raise FormatError(f"{table.origin} cannot be exported exactly: {error}") from None
+            raise FormatError(f"{piece.origin} cannot be exported exactly: {error}") from None
 
 
-def _write_split(folder: Path, split: str, schema: Any, batches: Iterator[Any]) -> Split:
+def _write_split(out: Path, stem: str, schema: Any, batches: Iterator[Any]) -> Split:
     sizes: list[int] = []
 
     def one_file(first: Any) -> Iterator[Any]:
@@ -156,26 +154,11 @@ def _write_split(folder: Path, split: str, schema: Any, batches: Iterator[Any]) 
             if sizes[-1] + batch.nbytes > FILE_BYTES:
                 return
 
-    folder.mkdir(parents=True, exist_ok=True)
+    (out / stem).parent.mkdir(parents=True, exist_ok=True)
     for first in batches:
         sizes.append(0)
-        with (folder / f"{split}-{len(sizes) - 1:05}").open("wb") as file:
+        with (out / f"{stem}-{len(sizes) - 1}").open("xb") as file:
             write_tables(file, schema, one_file(first))
-    names = [folder / f"{split}-{number:05}" for number in range(len(sizes))]
-    files = [path.rename(f"{path}-of-{len(names):05}.parquet") for path in names]
-    return Split(files, sum(pq.read_metadata(file).num_rows for file in files), sum(sizes))
-
-
-def write_subsets(tables: Sequence[Table], folder: Path) -> dict[str, Subset]:
-    filled = [table for table in tables if pq.read_metadata(table.path).num_rows]
-    for split in sorted({each.split for each in tables if each.split} - {each.split for each in filled}):
-        output.warning(f"The split `{split}` has no rows, so it is left out: `datasets` cannot open one.")
-    subsets = {}
-    for name, group in (_grouped(filled) if filled else {}).items():
-        schema, splits = _common_schema(group), {}
-        place = folder / "data" if name == DEFAULT else folder / "data" / name
-        for split, members in _by_split(group).items():
-            _warn_of_joined(split, members)
-            splits[split] = _write_split(place, split, schema, _rows(members, schema))
-        subsets[name] = Subset(schema, splits)
-    return subsets
+    names = tuple(f"{stem}-{number:05}-of-{len(sizes):05}.parquet" for number in range(len(sizes)))
+    files = [(out / f"{stem}-{number}").rename(out / name) for number, name in enumerate(names)]
+    return Split(names, sum(pq.read_metadata(file).num_rows for file in files), sum(sizes))

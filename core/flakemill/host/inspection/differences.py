@@ -14,10 +14,12 @@ from flakemill._sequences import shared_length
 from flakemill.errors import FlakemillError, InvalidValueError
 from flakemill.formats.names import format_of
 from flakemill.host.inspection import value_text
+from flakemill.host.inspection.inspected import InspectedResult, content_of, counts_of
 from flakemill.host.inspection.keyed import pair_by_key
-from flakemill.host.inspection.result import Result, content_of, counts_of
 from flakemill.host.inspection.rows import Side, differing_rows
 from flakemill.host.inspection.vocabulary import compare_tokenizers
+from flakemill.results.history import for_sharing
+from flakemill.results.manifest import Manifest, total_counts
 from flakemill.tokens.files import token_prefix
 
 # Files after this many changed ones are listed, and not opened.
@@ -29,19 +31,15 @@ _EXCERPT = 80
 
 
 class _File(NamedTuple):
-    result: Result
+    result: InspectedResult
     name: str
     path: Path
     sha256: str
 
     @property
-    def listed(self) -> dict[str, Any] | None:
-        return self.result.manifest["files"].get(self.name) if self.result.manifest else None
-
-    @property
     def counts(self) -> dict[str, int]:
-        if self.listed and self.listed["sha256"] == self.sha256:
-            return {key: self.listed[key] for key in ("rows", "tokens") if key in self.listed}
+        if (listed := self.result.listed.get(self.name)) and listed.sha256 == self.sha256:
+            return total_counts([listed])
         return counts_of(self.path)
 
 
@@ -59,7 +57,7 @@ def compare(
     `manifest` lists what else differs. `inputs` are the results that each
     was made from, where its tokenizer may lie. With `keys`, records are paired by those fields.
     """
-    results = Result(a, inputs[0]), Result(b, inputs[1])
+    results = InspectedResult(a, inputs[0]), InspectedResult(b, inputs[1])
     if results[0].is_folder != results[1].is_folder:
         raise InvalidValueError(f"One of {a} and {b} is a folder, and one a file. Give two of a kind.")
     with ThreadPoolExecutor(2) as pool:
@@ -114,7 +112,7 @@ def compare(
     }
 
 
-def _hashed(result: Result) -> dict[str, _File]:
+def _hashed(result: InspectedResult) -> dict[str, _File]:
     return {name: _File(result, name, path, sha256_of(path)) for name, path in result.files.items()}
 
 
@@ -125,19 +123,18 @@ def _counts(files: dict[str, _File]) -> dict[str, int]:
     return dict(total)
 
 
-def _damaged(result: Result, files: dict[str, _File]) -> list[str]:
+def _damaged(result: InspectedResult, files: dict[str, _File]) -> list[str]:
     """The files that are not as the result's own manifest lists them."""
     if result.manifest is None:
         return []
-    listed = {name: entry["sha256"] for name, entry in result.manifest["files"].items()}
+    listed = {name: entry.sha256 for name, entry in result.listed.items()}
     found = {name: file.sha256 for name, file in files.items()}
     return sorted(name for name in listed | found if listed.get(name) != found.get(name))
 
 
-def _is_incomplete(result: Result, damaged: list[str]) -> bool:
+def _is_incomplete(result: InspectedResult, damaged: list[str]) -> bool:
     """Equal damage does not show that the results were equal. An added file hides nothing."""
-    listed = result.manifest["files"] if result.manifest else {}
-    return bool(result.unreadable) or any(name in listed for name in damaged)
+    return bool(result.unreadable) or any(name in result.listed for name in damaged)
 
 
 def _explain(entry: dict[str, Any], a: _File, b: _File, limit: int) -> None:
@@ -217,15 +214,32 @@ def _line_at(window: bytes, place: int) -> str | None:
     return None if b"\0" in window else line.decode(errors="ignore")
 
 
-def _manifest_changes(a: Result, b: Result) -> Iterator[dict[str, Any]]:
+def _manifest_changes(a: InspectedResult, b: InspectedResult) -> Iterator[dict[str, Any]]:
     if a.manifest and b.manifest:
-        first, second = (it | {"ledger": _ledger_hash(it)} for it in (a.manifest, b.manifest))
-        for key in sorted((first | second).keys() - {"files", "counts", "passes"}):
+        both = [a.manifest, b.manifest]
+        if any(it.is_shared for it in both):  # what a copy withholds is no difference
+            both = list(map(for_sharing, both))
+        first, second = map(_settings, both)
+        for key in sorted(first | second):
             yield from _changes(key, first.get(key), second.get(key))
 
 
-def _ledger_hash(manifest: dict[str, Any]) -> str | None:
-    return next((entry["sha256"] for entry in manifest.get("ledger", {}).values()), None)
+def _settings(manifest: Manifest) -> dict[str, Any]:
+    """All but what follows from the files, which are compared themselves."""
+    derived = (
+        "version",
+        "isShared",
+        "files",
+        "counts",
+        "tables",
+        "tokens",
+        "pickles",
+        "passes",
+        "schemas",
+        "earlier",
+    )
+    ledger = next((entry.sha256 for entry in manifest.ledger.values()), None)
+    return {key: it for key, it in manifest.as_json().items() if key not in derived} | {"ledger": ledger}
 
 
 def _changes(name: str, a: object, b: object) -> Iterator[dict[str, Any]]:

@@ -13,11 +13,11 @@ from flakemill.errors import FlakemillError, FormatError, InvalidValueError
 from flakemill.formats.json_documents import is_document
 from flakemill.formats.names import Options, format_of
 from flakemill.formats.text import TextFile
-from flakemill.host.inspection.funnel import funnel
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
 from flakemill.records import ledger
 from flakemill.records.origins import Origin
 from flakemill.records.reading import read_file
+from flakemill.results.history import steps_in_order
 
 _AT_ONCE = 4096
 
@@ -42,10 +42,10 @@ class Dropped:
     @classmethod
     def find(cls, last: BuiltStep, reason: str | None, limit: int | None) -> "Dropped":
         groups: dict[tuple[str, str, str], Group] = {}
-        for step in funnel(last.manifest):
-            for entry in step["cleaning"]:
+        for dataset, step in steps_in_order(last.manifest).items():
+            for entry in step.cleaning:
                 for name, count in entry["dropped"].items():
-                    key = step["name"], entry["operation"], name
+                    key = dataset, entry["operation"], name
                     groups.setdefault(key, Group(*key)).count += count
         reasons = sorted({group.reason for group in groups.values()})
         if reason is not None and reason not in reasons:
@@ -62,7 +62,9 @@ class Dropped:
     def _has_ledger(self, name: str) -> bool:
         if name not in self.steps:
             problem = f"its result is not at hand. Run `flakemill build {name}`, and give this command a name"
-        elif not self.steps[name].manifest.get("ledger"):
+        elif self.steps[name].manifest.is_shared:
+            problem = "a copy or an export has no ledger. Give this command a name, in the dataset's project"
+        elif not self.steps[name].manifest.ledger:
             problem = "it was built by a flakemill that kept no ledger. Update flakemill in the flake"
         elif not (self.steps[name].folder / ledger.NAME).is_file():
             raise FormatError(

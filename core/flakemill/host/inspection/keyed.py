@@ -1,7 +1,6 @@
 """Two results' records, paired by a key wherever they stand. SQLite sorts on disk, in bounded memory."""
 
 import hashlib
-import re
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
@@ -9,12 +8,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from flakemill.errors import FlakemillError, FormatError, InvalidValueError
-from flakemill.formats.names import format_of, plain_name
+from flakemill.formats.names import format_of
 from flakemill.host.inspection import value_text
-from flakemill.host.inspection.result import Result, content_of
+from flakemill.host.inspection.inspected import InspectedResult, content_of
 from flakemill.host.inspection.rows import field_differences
 from flakemill.results import pickles
-from flakemill.results.tables import Record, Table
+from flakemill.results.contents import Record, RowSource
 
 CHANGES = ("removed", "added", "changed", "moved")
 
@@ -41,17 +40,19 @@ _REPEATED = "SELECT total(iif(in_a > 1, in_a, 0) + iif(in_b > 1, in_b, 0)) FROM 
 
 class _Source(NamedTuple):
     side: int
-    result: Result
+    result: InspectedResult
     file: str
-    table: Table
+    table: RowSource
     start: int  # the number, among all records, of its first
 
 
 def pair_by_key(
-    results: Sequence[Result], names: Collection[str], keys: Sequence[str], limit: int
+    results: Sequence[InspectedResult], names: Collection[str], keys: Sequence[str], limit: int
 ) -> tuple[dict[str, Any], set[str]]:
     """How the records in the files called `names` differ, and the names of those that have the keys."""
-    parts = [{_part(name) for name in result.files if _may_hold_records(name)} for result in results]
+    parts = [
+        {result.table_of(name) for name in result.files if _may_hold_records(name)} for result in results
+    ]
     by_part = bool(parts[0] & parts[1])  # or else the files were only renamed
     sources: list[_Source] = []
     unkeyed: dict[str, list[str]] = {}
@@ -62,7 +63,7 @@ def pair_by_key(
             for side, result in enumerate(results):
                 for name, table in _keyed_tables(result, names, keys, unkeyed):
                     sources.append(source := _Source(side, result, name, table, total + 1))
-                    part = _digest([_part(name) if by_part else "", table.name])[:8]
+                    part = _digest([result.table_of(name) if by_part else "", table.name])[:8]
                     rows = ((side, key, part, digest) for key, digest in _digests(source, keys))
                     total += database.executemany("INSERT INTO records VALUES (?, ?, ?, ?)", rows).rowcount
             _refuse_partly_keyed(sources, unkeyed, keys)
@@ -92,15 +93,9 @@ def _may_hold_records(name: str) -> bool:
     return bool(format_of(name) or name.endswith(pickles.SUFFIXES))
 
 
-def _part(name: str) -> str:
-    """What the shards of one table have in common, in whatever format."""
-    folder, _, file = re.sub(r"^shards/[^/]+/", "", name).rpartition("/")
-    return f"{folder}/{re.sub(r'[-_.]?[0-9]+(-of-[0-9]+)?', '', plain_name(file).stem)}"
-
-
 def _keyed_tables(
-    result: Result, names: Collection[str], keys: Sequence[str], unkeyed: dict[str, list[str]]
-) -> Iterator[tuple[str, Table]]:
+    result: InspectedResult, names: Collection[str], keys: Sequence[str], unkeyed: dict[str, list[str]]
+) -> Iterator[tuple[str, RowSource]]:
     """Those whose first record has the keys, or that are empty. `unkeyed` gets the others' fields."""
     for name in filter(_may_hold_records, sorted(result.files.keys() & names)):
         try:
@@ -119,9 +114,11 @@ def _keyed_tables(
 
 def _refuse_partly_keyed(sources: list[_Source], unkeyed: Collection[str], keys: Sequence[str]) -> None:
     """Left out, such a file's records would pass for removed or added."""
-    doubtful = {_part(name): name for name in unkeyed if format_of(name) not in (None, "json")}
+    doubtful = [name for name in unkeyed if format_of(name) not in (None, "json")]
     for source in sources:
-        if (name := doubtful.get(_part(source.file))) and next(source.table.records(), None):
+        table_of = source.result.table_of
+        name = next((name for name in doubtful if table_of(name) == table_of(source.file)), None)
+        if name and next(source.table.records(), None):
             raise InvalidValueError(f"--key: a first record in {name} lacks {' or '.join(keys)!r}.")
 
 

@@ -35,7 +35,7 @@ class _OddError(Exception):
     pass
 
 
-def require_tame(path: Path, *, whole: bool = True) -> None:
+def require_safe_to_open(path: Path, *, whole: bool = True) -> None:
     """Does nothing for other files, or for a damaged pickle, of which opening it will tell."""
     if path.suffix not in pickles.SUFFIXES:
         return

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill.host.inspection import value_text
-from flakemill.results.tables import MASK, Ids, Record, Table, with_ids
+from flakemill.results.contents import MASK, Ids, Record, RowSource, with_ids
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens import TokenArray
 
@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 
 
 class Side(NamedTuple):
-    table: Table
+    table: RowSource
     tokenizer: BaseTokenizer | None
 
 
@@ -46,7 +46,7 @@ def differing_rows(a: Side, b: Side, limit: int) -> tuple[list[dict[str, Any]], 
     return [_describe(pair, a, b) for pair in islice(pairs, limit)], len(pairs) > limit
 
 
-def _pairs(a: Table, b: Table) -> Iterator[Pair]:
+def _pairs(a: RowSource, b: RowSource) -> Iterator[Pair]:
     if a.length is None or b.length is None:
         yield from _streamed_pairs(a, b)
         return
@@ -61,14 +61,14 @@ def _pairs(a: Table, b: Table) -> Iterator[Pair]:
         )
 
 
-def _streamed_pairs(a: Table, b: Table) -> Iterator[Pair]:
+def _streamed_pairs(a: RowSource, b: RowSource) -> Iterator[Pair]:
     both = zip_longest(a.records(), b.records(), fillvalue=(None, None))
     for index, ((line, left), (other_line, right)) in enumerate(both):
         if value_text.exact(left) != value_text.exact(right):
             yield Pair(index, left and with_ids(left), right and with_ids(right), line or other_line)
 
 
-def _suspects(a: Table, b: Table, start: int, stop: int) -> range:
+def _suspects(a: RowSource, b: RowSource, start: int, stop: int) -> range:
     """The rows from `start` to `stop`, unless whole arrays show at once that they are equal."""
     equal = a.columns.keys() == b.columns.keys() and all(
         _surely_equal(column, b.columns[name], start, stop) for name, column in a.columns.items()

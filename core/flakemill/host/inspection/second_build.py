@@ -11,11 +11,11 @@ from flakemill.errors import BuildError, FlakemillError
 from flakemill.host import nix
 from flakemill.host.builds import gpu
 from flakemill.host.builds.this_machine import Settings
-from flakemill.host.handover import folder_check
 from flakemill.host.inspection.differences import compare
 from flakemill.host.nix import store_paths
 from flakemill.host.nix.realise import Log, Task, attempt, realise
 from flakemill.host.project.plan import Plan, Step
+from flakemill.results import integrity
 
 _MISMATCH = 104  # Nix's exit status
 
@@ -29,7 +29,7 @@ def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
 
 def _altered_files(folder: Path) -> list[str]:
     try:
-        found = folder_check.check(folder)
+        found = integrity.check(folder)
     except FlakemillError:
         return []
     return sorted(found.changed + found.missing)

@@ -10,6 +10,7 @@ from flakemill.host import nix
 from flakemill.host.nix import derivations, store_paths
 from flakemill.results import manifest
 from flakemill.results.checked import followed
+from flakemill.results.history import whole_manifest
 
 _STORE = "/nix/store/"
 
@@ -32,7 +33,7 @@ class BuiltStep:
 
     @cached_property
     def manifest(self) -> manifest.Manifest:
-        return manifest.read_manifest(self.folder)
+        return whole_manifest(self.folder)
 
     @cached_property
     def _attributes(self) -> dict[str, Any]:
@@ -106,7 +107,7 @@ def steps_to(last: BuiltStep) -> dict[str, BuiltStep]:
     waiting = [last]
     while waiting:
         step = waiting.pop()
-        if (name := str(step.manifest.get("name")).removeprefix("datasets.")) not in found:
+        if (name := step.manifest.dataset) not in found:
             found[name] = step
             waiting += step.before()
     return found

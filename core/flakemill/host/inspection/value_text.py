@@ -11,7 +11,7 @@ import numpy as np
 from flakemill._pickling import Versioned, state_of
 from flakemill._sequences import shared_length
 from flakemill.errors import FlakemillError
-from flakemill.results.tables import Ids
+from flakemill.results.contents import Ids
 from flakemill.tokenizers import BaseTokenizer
 
 WIDTH = 200

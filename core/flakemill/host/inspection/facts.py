@@ -4,17 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from flakemill.cli.report.lengths import Lengths
-from flakemill.cli.report.samples import samples
-from flakemill.errors import FlakemillError, FormatError
+import msgspec
+
+from flakemill.errors import FlakemillError
 from flakemill.host.builds.result_lookup import Located
 from flakemill.host.inspection import value_text
-from flakemill.host.inspection.funnel import funnel
-from flakemill.host.inspection.result import Result, content_of, counts_of
-from flakemill.results.manifest import NAME, Manifest, content_digest, total_counts
+from flakemill.host.inspection.inspected import InspectedResult, content_of, counts_of
+from flakemill.host.inspection.lengths import Lengths
+from flakemill.host.inspection.samples import samples
+from flakemill.results.history import steps_in_order
+from flakemill.results.manifest import FileEntry, Manifest, Step, content_digest, total_counts
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 
@@ -23,54 +24,19 @@ Facts = dict[str, Any]
 _GROUPS = 3
 _HISTOGRAMS = 4  # shared among the groups
 _NOTES = 5
-_COUNTS = ("tokens", "rows")
-
-# The parts of a manifest that the report relies on. Any may be absent, unless its name ends in "!".
-_PIN = {"rev": str, "hash": str, "include": [str], "files": {"*": str}}
-_CLEANING = [
-    {
-        "operation!": str,
-        "in!": int,
-        "out!": int,
-        "dropped!": {"*": int},
-        "parts": {"*": int},
-        "redacted": {"*": int},
-    }
+_TOLD = [
+    "source",
+    "uses",
+    "shards",
+    "cleaning",
+    "drop",
+    "pythonPath",
+    "scripts",
+    "env",
+    "toolchain",
+    "commands",
 ]
-_SHAPES: dict[str, Any] = {
-    "name": str,
-    "source": _PIN,
-    "uses": [str],
-    "upstream": {
-        "*": {"source": _PIN, "uses": [str], "content": str, "counts": {"*": int}, "cleaning": _CLEANING}
-    },
-    "counts": {"*": int},
-    "shards": [str],
-    "warnings": [str],
-    "scripts": {"*": str},
-    "pythonPath": [{"*": str}],
-    "commands": str,
-    "env": {"*": str},
-    "toolchain": {"name!": str, "versions!": {"*": str}},
-    "files": {"*": {"rows": int, "tokens": int}},
-    "cleaning": _CLEANING,
-}
-
-
-def _fits(value: object, shape: Any, *, required: bool = False) -> bool:
-    if value is None:
-        return not required
-    if isinstance(shape, type):
-        return isinstance(value, shape)
-    if isinstance(shape, list):
-        return isinstance(value, list) and all(_fits(item, shape[0], required=True) for item in value)
-    if not isinstance(value, dict):
-        return False
-    if "*" in shape:
-        return all(_fits(item, shape["*"], required=True) for item in value.values())
-    return all(
-        _fits(value.get(key.rstrip("!")), part, required=key[-1] == "!") for key, part in shape.items()
-    )
+_TOLD += ["configuration", "gpu", "sandboxed"]
 
 
 @dataclass
@@ -82,52 +48,64 @@ class _Group:
     samples: list[dict[str, Any]] = field(default_factory=list)
 
 
-def require_readable(manifest: Manifest, folder: Path) -> None:
-    if wrong := [key for key, shape in _SHAPES.items() if not _fits(manifest.get(key), shape)]:
-        raise FormatError(
-            f"{folder / NAME} is damaged: `{wrong[0]}` is malformed. Build or copy the result again."
-        )
-
-
 def gather(located: Located, sample_count: int) -> Facts:
-    result = Result(located.path, located.inputs)
-    manifest: Manifest = result.manifest or {}
-    require_readable(manifest, result.path)
-    listed = manifest.get("files") or {}
+    result = InspectedResult(located.path, located.inputs)
+    manifest = result.manifest or Manifest(source=located.source, files={})
     files = {}
     for name, path in result.files.items():
-        size = path.stat().st_size
-        files[name] = (
-            listed[name] if listed.get(name, {}).get("size") == size else {"size": size, **counts_of(path)}
-        )
+        listed, size = result.listed.get(name), path.stat().st_size
+        is_as_listed = listed and listed.size == size
+        files[name] = listed if listed and is_as_listed else FileEntry(size, "", **counts_of(path))
+    damaged = [name for name, entry in files.items() if not entry.sha256] if result.manifest else []
+    problems = {"Missing or unreadable": result.unreadable, "Not as the manifest lists them": damaged}
+    notes = [f"{what}: {value_text.clipped(', '.join(names))}" for what, names in problems.items() if names]
+    if manifest.earlier:
+        notes.append("Its earlier steps are not on this machine. A copy from `build --out` tells them all.")
+    steps = steps_in_order(manifest)
+    *earlier, _ = steps
+    if unsandboxed := [name for name in earlier if steps[name].sandboxed is False]:
+        notes.append(f"It is made from {', '.join(unsandboxed)}, which was built without the sandbox.")
     contents = _contents(result, files, sample_count)
-    contents["notes"] += manifest.get("warnings") or []
-    if manifest and (damaged := sorted(name for name in files if listed.get(name) != files[name])):
-        contents["notes"].insert(
-            0, f"Not as the manifest lists them: {value_text.clipped(', '.join(damaged))}"
-        )
-    if result.unreadable:
-        contents["notes"].insert(
-            0, f"Missing or unreadable: {value_text.clipped(', '.join(result.unreadable))}"
-        )
+    told = msgspec.to_builtins(manifest)
     return {
-        "name": manifest.get("name") or located.owner or _folder_name(result),
-        "prepared": bool(manifest),
+        "name": manifest.name or located.owner or _folder_name(result),
+        "prepared": bool(result.manifest),
         "frozen": located.frozen,
-        "content": content_digest(listed) if manifest else None,
-        "source": manifest.get("source") if manifest else located.source,
-        **{key: manifest.get(key) or [] for key in ("uses", "shards", "cleaning", "drop", "pythonPath")},
-        **{key: manifest.get(key) or {} for key in ("upstream", "scripts", "env")},
-        **{key: manifest.get(key) for key in ("toolchain", "commands", "configuration", "gpu", "sandboxed")},
-        "funnel": funnel(manifest) if manifest else [],
-        "files": files,
-        "counts": {"files": len(files), "bytes": sum(it["size"] for it in files.values())}
-        | total_counts(files),
+        "content": content_digest(manifest.files) if result.manifest else None,
+        **{key: told[key] for key in _TOLD},
+        "upstream": {name: told["upstream"][name] for name in earlier},
+        "splits": result.splits if result.is_folder else [],
+        "funnel": _funnel(steps, result) if result.manifest else [],
+        "files": {
+            name: {k: v for k, v in msgspec.to_builtins(it).items() if v != ""} for name, it in files.items()
+        },
+        "counts": {"files": len(files), "bytes": sum(it.size for it in files.values())}
+        | total_counts(files.values()),
         **contents,
+        "notes": [*notes, *contents["notes"], *manifest.warnings],
     }
 
 
-def _folder_name(result: Result) -> str:
+def _funnel(steps: dict[str, Step], result: InspectedResult) -> list[Facts]:
+    """What each step took in, dropped and passed on. A dataset that is only a source has no step."""
+    splits: Counter[str] = Counter()
+    for table in *result.tables, *result.token_tables, *result.pickle_tables:
+        if table.split and table.rows is not None:
+            splits[table.split] += table.rows
+    return [
+        {
+            "name": name,
+            "uses": step.uses,
+            "cleaning": step.cleaning,
+            "counts": step.counts,
+            "splits": dict(splits.most_common()) if step is result.manifest else {},
+        }
+        for name, step in steps.items()
+        if step.cleaning or step.counts or step is result.manifest
+    ]
+
+
+def _folder_name(result: InspectedResult) -> str:
     return re.sub(r"^[0-9a-z]{32}-", "", result.path.resolve().name)
 
 
@@ -139,7 +117,7 @@ def _pattern(name: str) -> str:
 class _Reader:
     """Reads the few tables that are reported, with all their shards."""
 
-    def __init__(self, result: Result, sample_count: int) -> None:
+    def __init__(self, result: InspectedResult, sample_count: int) -> None:
         self._result, self._sample_count = result, sample_count
         self.groups: dict[tuple[str, str], _Group] = {}
         self.tokenizers: dict[str, BaseTokenizer] = {}
@@ -169,21 +147,21 @@ class _Reader:
         self.tokenizers |= {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
 
 
-def _contents(result: Result, files: dict[str, Any], sample_count: int) -> Facts:
+def _contents(result: InspectedResult, files: dict[str, FileEntry], sample_count: int) -> Facts:
     reader, notes = _Reader(result, sample_count), list[str]()
     sizes: Counter[str] = Counter()
     for name, entry in files.items():
-        sizes[_pattern(name)] += entry["size"]
+        sizes[_pattern(name)] += entry.size
     # Tokens, then other counted data, then the rest, and the largest first: that is what a reader came for.
     for name in sorted(
-        files, key=lambda it: (*(key not in files[it] for key in _COUNTS), -sizes[_pattern(it)])
+        files, key=lambda it: (files[it].tokens is None, files[it].rows is None, -sizes[_pattern(it)])
     ):
         path = result.files[name]
         prefix = token_prefix(path)
         if prefix and str(path) != f"{prefix}.bin":
             continue
         try:
-            if len(notes) < _NOTES and reader.wants(name, has_rows="rows" in files[name]):
+            if len(notes) < _NOTES and reader.wants(name, has_rows=files[name].rows is not None):
                 reader.read(name)
         except FlakemillError as error:
             # By its name in the result, as the report must not depend on where that lies.

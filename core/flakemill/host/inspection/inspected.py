@@ -1,19 +1,19 @@
-"""A result on disk: a folder with or without a manifest, or one file."""
+"""A result as `show`, `diff` and `export` look at it: it may be one file, and may be damaged."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from flakemill._sequences import shared_length
-from flakemill.errors import FlakemillError, FormatError, MissingFileError
-from flakemill.host.handover.folder_check import files_in
-from flakemill.host.inspection.pickle_trial import require_tame
-from flakemill.records import ledger
-from flakemill.results import manifest, pickles
-from flakemill.results.checked import followed
+from flakemill.errors import FlakemillError, FormatError
+from flakemill.formats.splits import series_of, split_of
+from flakemill.host.inspection.pickle_trial import require_safe_to_open
+from flakemill.results import pickles
+from flakemill.results.contents import TOKENIZER_FILE, Content, open_content
 from flakemill.results.measure import measure
-from flakemill.results.tables import TOKENIZER_FILE, Content, open_content
+from flakemill.results.result import Result
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens.files import token_prefix
 
@@ -21,47 +21,33 @@ from flakemill.tokens.files import token_prefix
 _TOKENIZER_CANDIDATES = 16
 
 
-class Result:
-    """`files` maps each name to where its bytes are. `inputs` are the results it was made from."""
+class InspectedResult(Result):
+    """`inputs` are the results that it was made from, where its tokenizer may lie."""
 
     def __init__(self, path: Path, inputs: Sequence[Path] = ()) -> None:
-        if not followed(path).exists():
-            raise MissingFileError(f"{path} does not exist.")
-        self.path, self._inputs = followed(path), inputs
-        self.is_folder = self.path.is_dir()
+        super().__init__(path)
+        self._inputs, self.is_folder = inputs, self.path.is_dir()
         self._tokenizers: dict[Path, list[BaseTokenizer]] = {}
-
-    @cached_property
-    def manifest(self) -> manifest.Manifest | None:
-        return manifest.read_manifest(self.path) if (self.path / manifest.NAME).is_file() else None
-
-    @cached_property
-    def files(self) -> dict[str, Path]:
-        return {name: path for name, path in self._entries.items() if _is_readable(path)}
-
-    @cached_property
-    def unreadable(self) -> list[str]:
-        """Files that the manifest lists and that are gone, links that lead nowhere, and the like."""
-        listed = self.manifest["files"] if self.manifest else {}
-        return sorted((self._entries.keys() | listed.keys()) - self.files.keys())
-
-    @cached_property
-    def _entries(self) -> dict[str, Path]:
         if self.is_folder:
-            # A folder among them is a link that leads in a circle.
-            found = {name: path for name, path in files_in(self.path).items() if not path.is_dir()}
-            if self.manifest:
-                del found[manifest.NAME]
-                found.pop(ledger.NAME, None)
+            found = self.files
         elif prefix := token_prefix(self.path):
-            found = {
-                path.name: path
-                for path in self.path.parent.iterdir()
-                if path.name.startswith(Path(prefix).name) and token_prefix(path) == prefix
-            }
+            beside = (it for it in self.path.parent.iterdir() if it.name.startswith(Path(prefix).name))
+            found = {it.name: it for it in sorted(beside) if token_prefix(it) == prefix}
         else:
             found = {self.path.name: self.path}
-        return dict(sorted(found.items()))
+        self.files = {name: it for name, it in found.items() if os.access(it, os.R_OK) and it.is_file()}
+        self.listed = self.manifest.files if self.manifest else {}
+        # Files that the manifest lists and that are gone, links that lead nowhere, and the like.
+        self.unreadable = sorted((found.keys() | self.listed.keys()) - self.files.keys())
+
+    def table_of(self, name: str) -> tuple[str | None, ...]:
+        """What the shards of one table have in common, in whatever format."""
+        return *self._places.get(name, (None, split_of(re.sub("^shards/[^/]+/", "", name)))), series_of(name)
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str | None, str | None]]:
+        tables = [*self.tables, *self.token_tables, *self.pickle_tables] if self.is_folder else []
+        return {name: (table.config, table.split) for table in tables for name in table.files}
 
     def tokenizer_for(self, name: str, content: Content) -> BaseTokenizer | None:
         """The one in the same pickle, the one that token files name, or else the nearest."""
@@ -90,7 +76,7 @@ class Result:
         ]
         paths = [files[other] for other in sorted(names, key=distance)[:_TOKENIZER_CANDIDATES]]
         for folder in self._inputs if with_inputs else ():
-            paths += Result(folder)._candidates("", False)
+            paths += InspectedResult(folder)._candidates("", False)
         return paths
 
     def _tokenizers_in(self, path: Path) -> list[BaseTokenizer]:
@@ -103,17 +89,13 @@ class Result:
 
 
 def content_of(path: Path, *, whole: bool = True) -> Content:
-    require_tame(path, whole=whole)
+    require_safe_to_open(path, whole=whole)
     return open_content(path, whole=whole)
 
 
 def counts_of(path: Path) -> dict[str, int]:
     try:
-        require_tame(path, whole=False)
+        require_safe_to_open(path, whole=False)
     except FormatError:
         return {}
     return measure(path)
-
-
-def _is_readable(path: Path) -> bool:
-    return os.access(path, os.R_OK) and path.is_file()

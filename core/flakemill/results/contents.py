@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import flakemill
 from flakemill._pickling import Versioned
 from flakemill.formats.names import Options, format_of
 from flakemill.records.reading import read_file
@@ -38,7 +37,7 @@ class Ids:
 
 
 @dataclass
-class Table:
+class RowSource:
     """Rows, as `columns` of one length or, if there are none, as the records in the file at `path`."""
 
     name: str  # where it lies in a pickle, such as "[0]"
@@ -76,7 +75,7 @@ class Table:
 
 @dataclass
 class Content:
-    tables: list[Table] = field(default_factory=list)
+    tables: list[RowSource] = field(default_factory=list)
     tokenizers: dict[str, BaseTokenizer] = field(default_factory=dict)  # by where they lie in a pickle
     fingerprint: str | None = None  # of the tokenizer that made token files
 
@@ -100,11 +99,11 @@ def open_content(path: Path, *, whole: bool = True) -> Content:
         columns = {"text": TokenArray.open(prefix)}
         if mask := files.read_mask(pair):
             columns[MASK] = TokenArray.open(mask.prefix)
-        return Content([Table("", "document", columns)], fingerprint=pair.meta.get("tokenizer"))
+        return Content([RowSource("", "document", columns)], fingerprint=pair.meta.get("tokenizer"))
     if TOKENIZER_FILE.fullmatch(path.name):
         return Content(tokenizers={"": Tokenizer(path)})
     if format := format_of(path):
-        return Content([Table("", "row" if format in ("parquet", "arrow") else "record", path=path)])
+        return Content([RowSource("", "row" if format in ("parquet", "arrow") else "record", path=path)])
     return Content()
 
 
@@ -144,21 +143,29 @@ def parts(value: object, name: str = "", depth: int = _BUNDLE_DEPTH) -> Iterator
         yield from parts(child, f"{name}[{key!r}]", depth - 1)
 
 
-def _table(name: str, value: Any) -> Table:
+def _table(name: str, value: Any) -> RowSource:
     if isinstance(value, TokenArray):
-        return Table(name, "document", {"text": value} | ({} if value.masks is None else {MASK: value.masks}))
-    if isinstance(value, flakemill.TensorDataset):
-        columns = {f"column {number}": _plain(column) for number, column in enumerate(value.columns)}
-        return Table(name, "row", columns)
+        return RowSource(
+            name, "document", {"text": value} | ({} if value.masks is None else {MASK: value.masks})
+        )
+    if columns := dataset_columns(value):
+        return RowSource(name, "row", {f"column {number}": _plain(it) for number, it in enumerate(columns)})
     value = _plain(value)
     if isinstance(value, dict):
-        return Table(name, "entry", {"key": list(value), "value": list(value.values())})
+        return RowSource(name, "entry", {"key": list(value), "value": list(value.values())})
     if isinstance(value, set | frozenset):
-        return Table(name, "item", {"value": sorted(value, key=repr)})
+        return RowSource(name, "item", {"value": sorted(value, key=repr)})
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return Table(name, "row", {"value": value})
+        return RowSource(name, "row", {"value": value})
     single: Sequence[Any] = [value]
-    return Table(name, "value", {"value": single})
+    return RowSource(name, "value", {"value": single})
+
+
+def dataset_columns(value: object) -> Sequence[Any]:
+    """The columns of a `TensorDataset`, or a `TokenArray` as its own. Anything else has none."""
+    if isinstance(value, TokenArray):
+        return [value]
+    return getattr(value, "columns", ()) if isinstance(value, Versioned) else ()
 
 
 def _plain(value: Any) -> Any:

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, TokenArray, TokenWriter
-from flakemill.cli.report import charts, lengths, page, samples, terminal, wording
-from flakemill.cli.report.facts import gather
+from flakemill.cli.report import charts, page, terminal, wording
 from flakemill.host.builds.result_lookup import Located
-from flakemill.results.tables import Table
+from flakemill.host.inspection import lengths, samples
+from flakemill.host.inspection.facts import gather
+from flakemill.results.contents import RowSource
 from support.results import make_result
 
 BYTES = BPETokenizer()
@@ -38,7 +39,7 @@ def test_pieces_add_up_to_the_decoded_text(ids):
 @given(st.lists(st.integers(0, 40) | st.integers(0, 5000), min_size=1, max_size=30))
 def test_every_length_is_in_its_bar(sizes):
     measured = lengths.Lengths()
-    measured.add(Table("", "document", {"text": TokenArray.from_lists([0] * size for size in sizes)}))
+    measured.add(RowSource("", "document", {"text": TokenArray.from_lists([0] * size for size in sizes)}))
     (histogram,) = measured.histograms(1)
     counts = [sum(item["from"] <= size <= item["to"] for size in sizes) for item in histogram["bins"]]
     assert [item["count"] for item in histogram["bins"]] == counts
@@ -113,7 +114,7 @@ def test_every_string_of_a_manifest_stays_text(tmp_path, capsys):
     "field", [{"cleaning": [{}]}, {"upstream": {"a": 1}}, {"toolchain": "x"}, {"name": 1}]
 )
 def test_a_damaged_manifest_is_named(tmp_path, field):
-    with pytest.raises(FlakemillError, match=f"is damaged: `{next(iter(field))}`"):
+    with pytest.raises(FlakemillError, match=rf"is damaged: .*`\$\.{next(iter(field))}"):
         report(tmp_path, **field)
 
 

@@ -1,15 +1,13 @@
-"""Checking a folder that left the store against its manifest. This needs no Nix."""
+"""The files in a folder, and how they compare with its manifest. This needs no Nix."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from flakemill._files import sha256_of
-from flakemill.errors import BuildError, FlakemillError
-from flakemill.results import manifest
 from flakemill.results.checked import followed
+from flakemill.results.manifest import NAME, Manifest
 
 # What Git and the Hub's client add to a dataset on its way.
 _TRANSPORT = (".git/", ".gitattributes/", ".cache/huggingface/")
@@ -35,16 +33,17 @@ def files_in(folder: Path) -> dict[str, Path]:
     return dict(sorted(walk(folder, "", frozenset([folder.resolve()]))))
 
 
-def _compare(folder: Path, *, read: bool) -> Findings:
-    listed = manifest.listed_files(manifest.read_manifest(folder))
+def compare_with_manifest(folder: Path, *, read: bool) -> Findings:
+    """Without `read` it goes by names and sizes."""
+    listed = Manifest.read(folder).listed_files
     present = files_in(folder)
-    del present[manifest.NAME]
+    del present[NAME]
 
     def differs(name: str) -> bool:
         path, entry = present[name], listed[name]
-        if not path.is_file() or path.stat().st_size != entry["size"]:
+        if not path.is_file() or path.stat().st_size != entry.size:
             return True
-        return read and sha256_of(path) != entry["sha256"]
+        return read and sha256_of(path) != entry.sha256
 
     both = sorted(listed.keys() & present.keys())
     with ThreadPoolExecutor() as pool:
@@ -53,31 +52,5 @@ def _compare(folder: Path, *, read: bool) -> Findings:
 
 
 def check(folder: Path) -> Findings:
-    found = _compare(folder, read=True)
+    found = compare_with_manifest(folder, read=True)
     return found._replace(extra=[name for name in found.extra if not f"{name}/".startswith(_TRANSPORT)])
-
-
-def require_replaceable(target: Path, *, read: bool = True) -> None:
-    """Only an empty folder, or an earlier copy that nobody has changed, may be replaced.
-
-    Without `read` it goes by names and sizes, which is quick enough to ask before a build.
-    """
-    if not os.path.lexists(target):
-        return
-    at_stake = "something other than an unchanged result"
-    if target.is_dir() and not target.is_symlink():
-        if target.resolve() == Path.cwd():
-            raise BuildError(f"{target} is the current folder, which cannot be replaced. Name a new one.")
-        if not any(target.iterdir()):
-            return
-        try:
-            found = _compare(target, read=read)
-        except FlakemillError:
-            pass
-        else:
-            if not (own := found.changed + found.extra):
-                return
-            at_stake += f" ({own[0]})"
-    raise BuildError(
-        f"{target} holds {at_stake}, which would be lost. Name a new folder, or remove this one."
-    )

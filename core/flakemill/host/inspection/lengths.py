@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flakemill.results.tables import MASK, Ids, Table, with_ids
+from flakemill.results.contents import MASK, Ids, RowSource, with_ids
 from flakemill.tokens import TokenArray
 
 # Records have to be parsed, so only the first of them are measured.
@@ -28,7 +28,7 @@ class Lengths:
     records: int = 0
     complete: bool = True
 
-    def add(self, table: Table) -> None:
+    def add(self, table: RowSource) -> None:
         tokens = {name: column for name, column in table.columns.items() if isinstance(column, TokenArray)}
         tokens.pop(MASK, None)
         for name, column in tokens.items():
@@ -40,7 +40,7 @@ class Lengths:
         if not tokens and (table.path or table.unit == "row") and not _all_numbers(table):
             self._add_records(table)
 
-    def _add_records(self, table: Table) -> None:
+    def _add_records(self, table: RowSource) -> None:
         records = table.records()
         for _, record in islice(records, MEASURED_RECORDS - self.records):
             self.records += 1
@@ -63,7 +63,7 @@ class Lengths:
         return [item for item in texts if item in largest]
 
 
-def _all_numbers(table: Table) -> bool:
+def _all_numbers(table: RowSource) -> bool:
     return bool(table.columns) and all(
         isinstance(column, np.ndarray) and column.dtype.kind not in "OUT" for column in table.columns.values()
     )

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from flakemill.host.inspection import value_text
-from flakemill.results.tables import MASK, Ids, Record, Table, with_ids
+from flakemill.results.contents import MASK, Ids, Record, RowSource, with_ids
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokenizers.inspection import token_bytes
 
@@ -17,7 +17,7 @@ _JOINER = "\u200d"
 _VIRAMA = 9  # the combining class of the sign that joins two consonants in India's scripts
 
 
-def samples(table: Table, tokenizer: BaseTokenizer | None, count: int) -> list[dict[str, Any]]:
+def samples(table: RowSource, tokenizer: BaseTokenizer | None, count: int) -> list[dict[str, Any]]:
     """Evenly spaced rows, or the first ones of a file that has to be read in order."""
     if table.length is None:
         chosen = {index: with_ids(record) for index, (_, record) in enumerate(islice(table.records(), count))}
@@ -30,7 +30,7 @@ def samples(table: Table, tokenizer: BaseTokenizer | None, count: int) -> list[d
     ]
 
 
-def _fields(record: Record, table: Table, tokenizer: BaseTokenizer | None) -> list[dict[str, Any]]:
+def _fields(record: Record, table: RowSource, tokenizer: BaseTokenizer | None) -> list[dict[str, Any]]:
     mask = record.pop(MASK, None) if table.unit == "document" else None
     return [
         {"name": str(name), **_field(value, tokenizer, mask)}

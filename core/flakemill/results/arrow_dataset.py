@@ -1,0 +1,112 @@
+"""Data files as one `pyarrow.dataset.Dataset`, with the values that `read_records` gives.
+
+Arrow reads Parquet and most JSON Lines where they lie. It would misread other files, so those are
+converted to Parquet once, in the user's cache.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.fs
+import pyarrow.parquet as pq
+
+from flakemill._files import cache_folder, sha256_of
+from flakemill.errors import FormatError
+from flakemill.formats.arrow_types.casting import Misfit, list_of
+from flakemill.formats.arrow_types.schemas import common_schema, lost_features
+from flakemill.formats.compression import compression_of
+from flakemill.formats.names import format_of
+from flakemill.formats.partitions import DataFile
+from flakemill.records import read_records, write_records
+from flakemill.results import shapes
+
+_ARROW_DECOMPRESSES = (".jsonl", ".gz", ".bz2")
+_ARROW_BLOCK = 1_000_000
+
+
+class _Readable(NamedTuple):
+    path: Path
+    schema: Any
+    is_json: bool = False
+
+
+def dataset_of(files: Sequence[DataFile]) -> Any:
+    """Each file's `partition` becomes columns, unless the file has its own of those names."""
+    readable = [(_readable(file.path), file.partition) for file in files]
+    schemas = [
+        pa.schema(
+            [*it.schema, *((name, pa.scalar(value).type) for name, value in _added(it, constants).items())],
+            it.schema.metadata,
+        )
+        for it, constants in readable
+    ]
+    try:
+        schema = common_schema(schemas or [pa.schema([])])
+        if lost := lost_features(schemas, schema):
+            raise Misfit(lost[0], "its feature, such as the names of its labels, differs")
+    except Misfit as conflict:
+        raise FormatError(
+            f"{files[0].root}: the files disagree on the field {conflict.path!r}: {conflict.problem}. "
+            "Have the step write them with one schema=."
+        ) from None
+    parquet, lines = ds.ParquetFileFormat(), ds.JsonFileFormat()
+    fragments = [
+        (lines if it.is_json else parquet).make_fragment(
+            str(it.path), pyarrow.fs.LocalFileSystem(), _expression(_added(it, constants))
+        )
+        for it, constants in readable
+        if it.schema.names
+    ]
+    runs: list[list[Any]] = []  # of one format each
+    for fragment in fragments:
+        if not runs or runs[-1][0].format.default_extname != fragment.format.default_extname:
+            runs.append([])
+        runs[-1].append(fragment)
+    parts = [ds.FileSystemDataset(run, schema, run[0].format, run[0].filesystem) for run in runs]
+    return parts[0] if len(parts) == 1 else ds.UnionDataset(schema, parts)
+
+
+def _added(file: _Readable, constants: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in constants.items() if name not in file.schema.names}
+
+
+def _expression(constants: dict[str, Any]) -> Any:
+    terms = [ds.field(name) == value for name, value in constants.items() if value is not None]
+    return reduce(and_, terms) if terms else None
+
+
+def _readable(path: Path) -> _Readable:
+    format = format_of(path)
+    if format == "parquet" and compression_of(path) is None:
+        try:
+            return _Readable(path, pq.read_schema(path))
+        except (pa.ArrowException, OSError) as error:
+            raise FormatError(f"{path} is damaged, or is not Parquet: {error}") from None
+    is_direct = path.suffix in _ARROW_DECOMPRESSES and (path.suffix == ".jsonl") != bool(compression_of(path))
+    survey = shapes.survey_json_lines(path) if format == "jsonl" and is_direct else None
+    # Arrow fails on a longer line, and gives nulls for a field that its first block lacks.
+    is_plain = survey and not survey.is_late and survey.block < _ARROW_BLOCK
+    if survey and is_plain and (kind := _arrow_type(survey.shape)) is not None:
+        return _Readable(path, pa.schema(kind), is_json=True)
+    copy = cache_folder() / "tables" / f"{sha256_of(path)}-{format}.parquet"
+    if not copy.exists():
+        try:
+            write_records(copy, read_records(path))
+        except TypeError as error:
+            raise FormatError(str(error).replace(str(copy), str(path)).partition(". Convert")[0]) from None
+    return _Readable(copy, pq.read_schema(copy))
+
+
+def _arrow_type(shape: shapes.Shape) -> Any:
+    """None if the values fit none."""
+    if isinstance(shape, str):
+        return pa.type_for_alias(shapes.ARROW_NAMES[shape]) if shape != "any" else None
+    kinds = list(map(_arrow_type, shape.values() if isinstance(shape, dict) else shape))
+    if any(kind is None for kind in kinds):
+        return None
+    return pa.struct(zip(shape, kinds, strict=True)) if isinstance(shape, dict) else list_of(kinds[0])
