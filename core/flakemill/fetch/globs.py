@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from flakemill._sequences import first_of
 from flakemill.errors import FetchError
+from flakemill.formats.table_logs import require_whole_tables
 
 _FILES_SHOWN = 10
 
@@ -30,4 +31,5 @@ def select(paths: list[str], include: Sequence[str] | None, source: str, *, is_p
             f"`include` ({', '.join(idle)}) matches no file of {source}. Correct it or take it out. "
             f"Globs match whole paths, which are:{shown}"
         )
+    require_whole_tables(paths, chosen, source)
     return sorted(chosen)

@@ -37,8 +37,7 @@ def whole_source(folder: Path) -> WholeSource:
 
 def is_shards_part(folder: Path) -> bool:
     """Whether this shard is given a part of its source, so that what it lacks may be in the other parts."""
-    follows_parts = "FLAKEMILL_DATASET_PART" in os.environ or "shards" not in os.environ
-    return "shard" in os.environ and follows_parts and _is_given(folder)
+    return "shard" in os.environ and "shards" not in os.environ and _is_given(folder)
 
 
 def _is_given(folder: Path) -> bool:

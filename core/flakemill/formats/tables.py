@@ -54,17 +54,32 @@ def _by_split(names: list[str], has_splits: bool | None) -> dict[str | None, lis
 
 
 def inherit(tables: Sequence[Table], source: Sequence[Table]) -> list[Table]:
-    """What a shard made of one table belongs where that did, unless its own name tells a split."""
-    if len({table.files for table in source}) != 1:  # several configurations may share a file
-        return list(tables)
-    inherited = [
-        table
-        if table.config
-        else replace(table, split=table.split or origin.split, config=origin.config, default=origin.default)
-        for table in tables
-        for origin in source
-    ]
-    return join_tables({"": list(dict.fromkeys(inherited))})
+    """A shard's file belongs where its source's file of that name does.
+
+    Any other belongs where the whole source does, if that is one table, unless its own name tells a split.
+    """
+    namesakes: dict[str, list[Table]] = {}  # several configurations may share a file
+    for origin in source:
+        for name in origin.files:
+            namesakes.setdefault(_without_suffixes(name), []).append(origin)
+    whole = source if len({origin.files for origin in source}) == 1 else ()
+    placed = []
+    for table in tables:
+        places: dict[tuple[str | None, str | None, bool], list[str]] = {}
+        for name in table.files:
+            same = namesakes.get(_without_suffixes(name))
+            for origin in [table] if table.config else same or whole or [table]:
+                split = origin.split if same else table.split or origin.split
+                places.setdefault((split, origin.config, origin.default), []).append(name)
+        for place, names in places.items():
+            files = tuple(dict.fromkeys(names))
+            placed.append(Table(files, *place, rows=table.rows if files == table.files else None))
+    return [replace(it, files=tuple(in_order(it.files))) for it in join_tables({"": placed})]
+
+
+def _without_suffixes(name: str) -> str:
+    folder, _, file = name.rpartition("/")
+    return f"{folder}/{file[: len(plain_name(file).stem)]}"
 
 
 def join_tables(parts: Mapping[str, Sequence[Table]]) -> list[Table]:

@@ -16,6 +16,7 @@ import fsspec
 
 from flakemill.errors import FetchError
 from flakemill.fetch.transfer import Client, UnavailableError, without_secrets
+from flakemill.formats import table_logs
 from flakemill.host.sources.rules import IGNORED
 
 _BLOCK, _CHUNK = 16 << 20, 1 << 20
@@ -104,6 +105,14 @@ class Location:
             if path not in folders and not (path.endswith(("/", "_$folder$")) and not facts["size"])
             if IGNORED.isdisjoint(path.split("/"))
         }
+
+    def require_outside_tables(self) -> None:
+        def has_match(pattern: str) -> bool:
+            with self._explained(), suppress(PermissionError):  # one's rights may end at this folder
+                return bool(self._files.glob(pattern))
+            return False
+
+        table_logs.require_outside_tables(self._root, has_match)
 
     def _listing(self) -> dict[str, dict[str, Any]]:
         # Object stores list all at once. Other drivers walk, and would skip a folder they cannot read.

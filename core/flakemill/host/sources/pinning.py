@@ -76,6 +76,7 @@ def pin_location(text: str, include: list[str] | None) -> Src:
         location, name = file
         found: dict[str, dict[str, object]] = {name: {}}
     elif location.exists():
+        location.require_outside_tables()
         found = location.paths()
     else:
         raise FetchError(f"{location} does not exist, or holds no files.")
