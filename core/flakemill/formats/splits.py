@@ -48,7 +48,7 @@ def tell_splits(names: Sequence[str]) -> bool:
 def _may_be_title(name: str) -> bool:
     *folders, file = name.lower().split("/")
     is_exact = any(map(_EXACT.fullmatch, [*folders, file.partition(".")[0]])) or PUSHED.fullmatch(file)
-    return format_of(file) in ("text", None) and not is_exact
+    return format_of(file) in ("text", None) and not file.endswith(".bin") and not is_exact
 
 
 def series_of(name: str) -> str:

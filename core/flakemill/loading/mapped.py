@@ -1,7 +1,7 @@
 """Random access to windows of a corpus on disk."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, SupportsIndex
 
@@ -16,7 +16,7 @@ from flakemill.loading.mixing import mixed_counts, source_of
 from flakemill.loading.text_cache import tokenized
 from flakemill.loading.texts import Texts
 from flakemill.loading.token_run import TokenRun
-from flakemill.loading.token_sources import common_tokenizer, each_part, find_prefixes, weighted_paths
+from flakemill.loading.token_sources import each_part, find_pairs, weighted_paths
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
 from flakemill.tokens import files
 from flakemill.tokens.encoding import Encoder, checked_tokenizer
@@ -28,8 +28,9 @@ class MemoryMappedTextDataset:
     """Windows of `seq_len` ids from documents joined by eos, in any order, with nothing read into memory.
 
     `path` names text, which is tokenized once into the cache folder, or token files, which need no tokenizer.
-    A list of paths joins them, and `{path: weight}` mixes them by tokens. With `targets`, an item is
-    `(inputs, targets)`, or `(inputs, targets, mask)` where loss masks are stored.
+    A list of paths joins them, and `{path: weight}` mixes them by tokens. A folder, a `Result` or a glob with
+    several splits needs `split`, as for `read_records`. With `targets`, an item is `(inputs, targets)`, or
+    `(inputs, targets, mask)` where loss masks are stored.
     """
 
     __module__ = "flakemill"
@@ -40,6 +41,8 @@ class MemoryMappedTextDataset:
         tokenizer: Encoder | None = None,
         seq_len: int = 512,
         *,
+        split: str | None = None,
+        config: str | None = None,
         targets: bool = False,
         field: str = "text",
         encoding: str | None = None,
@@ -49,12 +52,25 @@ class MemoryMappedTextDataset:
         self._cache = None if cache_dir is None else Path(cache_dir).expanduser().absolute()
         if tokenizer is not None:
             checked_tokenizer(tokenizer)
+
+        def pairs_of(part: Any) -> list[Pair]:
+            if not isinstance(part, str | os.PathLike):
+                raise InvalidTypeError(
+                    f"path must be a path, a list of them or {{path: weight}}, not {part!r}"
+                )
+            if pairs := find_pairs(part, split, config):
+                return pairs
+            texts = Texts.find(part, field, encoding, "text", split, config)
+            if tokenizer is None:
+                raise InvalidValueError(
+                    f"{os.fspath(part)} holds text, not token files, so it needs a tokenizer"
+                )
+            return [tokenized(texts, tokenizer, self._cache)]
+
         named = weighted_paths(path)
-        sources = [
-            [pair for part in each_part(name) for pair in self._pairs_of(part, tokenizer, field, encoding)]
-            for name, _ in named
-        ]
-        self._tokenizer = common_tokenizer([pair for pairs in sources for pair in pairs], tokenizer)
+        sources = [[pair for part in each_part(name) for pair in pairs_of(part)] for name, _ in named]
+        given = None if tokenizer is None else tokenizer.fingerprint
+        self._tokenizer = files.common_tokenizer([pair for pairs in sources for pair in pairs], given)
         sources = [[pair for pair in pairs if pair.tokens] for pairs in sources]
         masks = [[files.read_mask(pair) if targets else None for pair in pairs] for pairs in sources]
         self._files = [
@@ -72,16 +88,6 @@ class MemoryMappedTextDataset:
         self._masks = []
         if any(map(any, masks)):
             self._masks = [TokenRun(*source, width) for source in zip(masks, sizes, strict=True)]
-
-    def _pairs_of(self, path: Any, tokenizer: Encoder | None, field: str, encoding: str | None) -> list[Pair]:
-        if not isinstance(path, str | PathLike):
-            raise InvalidTypeError(f"path must be a path, a list of them or {{path: weight}}, not {path!r}")
-        if prefixes := find_prefixes(path):
-            return [files.read_pair(prefix) for prefix in prefixes]
-        texts = Texts.find(path, field, encoding, "text")
-        if tokenizer is None:
-            raise InvalidValueError(f"{path} holds text, not token files, so it needs a tokenizer")
-        return [tokenized(texts, tokenizer, self._cache)]
 
     def __len__(self) -> int:
         return sum(self._counts)

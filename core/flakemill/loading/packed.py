@@ -21,11 +21,12 @@ from flakemill.loading.mixing import mixed_counts, source_of
 from flakemill.loading.packing_plan import OVERFLOWS, Plan, planned, unlabelled_rows, without_rows
 from flakemill.loading.padding import IGNORED_LABEL
 from flakemill.loading.token_run import TokenRun
-from flakemill.loading.token_sources import common_tokenizer, each_part, find_prefixes, weighted_paths
+from flakemill.loading.token_sources import each_part, find_pairs, weighted_paths
 from flakemill.loading.torch_collation import packed_rows
 from flakemill.tokens import TokenArray, files
 from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
+from flakemill.tokens.joined import JoinedTokenArray
 
 Part = Pair | TokenArray
 
@@ -42,11 +43,13 @@ class _Source(NamedTuple):
 class PackedDataset:
     """Rows of `seq_len` ids that hold whole documents, packed by best-fit decreasing.
 
-    `tokens` is a `TokenArray` or names token files. A list joins several, and `{path: weight}` mixes their
-    rows. An item is a dict of `input_ids`, `labels` and `position_ids`. `overflow` says what becomes of a
-    document that is longer than a row, and `counts` how often that happened. A row whose masks leave nothing
-    to learn is left out. A batch also has its documents' boundaries, under the names that FlashAttention has
-    in transformers. With `cu_seqlens`, an item or a batch has them as `cu_seqlens` and `max_seqlen` too.
+    `tokens` is a `TokenArray` or names token files, of which `split` chooses as for `read_records`. A list
+    joins several, and `{path: weight}` mixes their rows.
+
+    An item is a dict of `input_ids`, `labels` and `position_ids`. `overflow` says what becomes of a document
+    that is longer than a row, and `counts` how often that happened. A row whose masks leave nothing to learn
+    is left out. A batch also has its documents' boundaries, under the names that FlashAttention has in
+    transformers. With `cu_seqlens`, an item or a batch has them as `cu_seqlens` and `max_seqlen` too.
     """
 
     __module__ = "flakemill"
@@ -58,6 +61,8 @@ class PackedDataset:
         seq_len: int,
         overflow: Literal["error", "truncate", "split", "drop"] = "error",
         *,
+        split: str | None = None,
+        config: str | None = None,
         pad_id: int | None = None,
         cu_seqlens: bool = False,
     ) -> None:
@@ -65,9 +70,11 @@ class PackedDataset:
         if not isinstance(overflow, str) or overflow not in OVERFLOWS:
             raise InvalidValueError(f"overflow must be one of {', '.join(OVERFLOWS)}, not {overflow!r}")
         named = weighted_paths(tokens)
-        sources = [[part for each in each_part(name) for part in _opened(each)] for name, _ in named]
+        sources = [
+            [part for each in each_part(name) for part in _opened(each, split, config)] for name, _ in named
+        ]
         parts = [part for source in sources for part in source]
-        self._tokenizer = common_tokenizer([part for part in parts if isinstance(part, Pair)], None)
+        self._tokenizer = files.common_tokenizer([part for part in parts if isinstance(part, Pair)])
         self._weights = [weight for _, weight in named]
         whole = [self._source(each, name) for each, (name, _) in zip(sources, named, strict=True)]
         self._serve([self._labelled(each, name) for each, (name, _) in zip(whole, named, strict=True)])
@@ -221,16 +228,18 @@ class PackedDataset:
         return is_its
 
 
-def _opened(tokens: object) -> list[Part]:
+def _opened(tokens: object, split: str | None, config: str | None) -> list[Part]:
+    if isinstance(tokens, JoinedTokenArray):  # whose `ids` would be a copy
+        return list(tokens.pairs)
     if isinstance(tokens, TokenArray):
         return [tokens]
     if not isinstance(tokens, str | PathLike):
         raise InvalidTypeError(
             f"tokens must be a TokenArray, a path, a list of those or {{path: weight}}, not {tokens!r:.80}"
         )
-    if not (prefixes := find_prefixes(tokens)):
+    if not (pairs := find_pairs(tokens, split, config)):
         raise MissingFileError(f"{tokens} names no token files; TokenWriter makes them from text or chats")
-    return [files.read_pair(prefix) for prefix in prefixes]
+    return list(pairs)
 
 
 def _contents(part: Part) -> tuple[Any, Any, Any]:

@@ -32,6 +32,8 @@ Position = tuple[int, ...]  # a block's start, and the tokens used since
 class StreamingTokenDataset:
     """Windows of `seq_len` ids from the documents of JSON Lines shards, joined by eos, in constant memory.
 
+    A folder, a `Result` or a glob with several splits needs `split`, as for `read_records`.
+
     The job has one sequence of windows, dealt to its ranks in turn, so each rank reads all the text. All get
     as many, so that none waits in a collective: the last round repeats its windows until it is full, or
     `drop_last` leaves it out. With `exact`, for evaluation, each window comes once, and some ranks may get
@@ -49,6 +51,8 @@ class StreamingTokenDataset:
         tokenizer: Encoder,
         seq_len: int = 512,
         *,
+        split: str | None = None,
+        config: str | None = None,
         targets: bool = False,
         field: str = "text",
         encoding: str | None = None,
@@ -69,7 +73,7 @@ class StreamingTokenDataset:
         self._drop_last, self._exact = bool(drop_last), bool(exact)
         checked_ranks(num_replicas, rank)
         self._ranks = num_replicas, rank  # None is looked up at each pass, as the job may not have started
-        self._path, self._texts = path, Texts.find(path, field, encoding, "jsonl")
+        self._path, self._texts = path, Texts.find(path, field, encoding, "jsonl", split, config)
         self._epochs = Epochs()
 
     @property  # type: ignore[misc]

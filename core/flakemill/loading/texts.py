@@ -7,7 +7,7 @@ from pathlib import Path
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
-from flakemill.formats.listing import data_files
+from flakemill.formats.listing import find_data
 from flakemill.formats.names import Options, format_of
 from flakemill.loading.file_kinds import format_by_content, refuse_foreign
 from flakemill.records.reading import read_file
@@ -27,7 +27,15 @@ class Texts:
     stamps: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def find(cls, path: StrPath | Sequence[StrPath], field: str, encoding: str | None, usual: str) -> "Texts":
+    def find(
+        cls,
+        path: StrPath | Sequence[StrPath],
+        field: str,
+        encoding: str | None,
+        usual: str,
+        split: str | None,
+        config: str | None,
+    ) -> "Texts":
         """A file whose name and first bytes do not tell its format is read as the `usual` one."""
         if not isinstance(field, str):
             raise InvalidTypeError(f"field must be the name of a field, not {field!r}")
@@ -35,7 +43,7 @@ class Texts:
             "a".encode(encoding or "utf-8")
         except (LookupError, TypeError):
             raise InvalidValueError(f"encoding={encoding!r} is unknown") from None
-        named = data_files(path)
+        named = [file.path for file in find_data(path, split=split, config=config)]
         formats = tuple(format_of(file) or format_by_content(file, encoding) or usual for file in named)
         files = tuple(file.resolve() for file in named)  # since a build moves `result`
         return cls(files, formats, field, encoding, tuple(map(_stamp, files)))

@@ -1,9 +1,6 @@
 """Finds the token files that a path, a list or a mixture names."""
 
-import glob
 import os
-import re
-import warnings
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
@@ -11,10 +8,12 @@ from typing import Any
 
 from flakemill._files import StrPath
 from flakemill.errors import InvalidValueError
+from flakemill.formats.tables import choose_tables, find_tables
+from flakemill.formats.walking import files_below
 from flakemill.loading.mixing import checked_weight
-from flakemill.tokens import files
-from flakemill.tokens.encoding import Encoder
-from flakemill.tokens.files import Pair
+from flakemill.results.manifest import Manifest
+from flakemill.results.result import Result
+from flakemill.tokens.files import BIN, IDX, Pair, prefix_of, read_pair, token_prefixes
 
 
 def each_part(source: object) -> Iterator[Any]:
@@ -26,46 +25,32 @@ def each_part(source: object) -> Iterator[Any]:
         yield source
 
 
-def find_prefixes(path: StrPath) -> list[str]:
-    """The token files that a prefix, a file, a folder or a glob names. There may be none."""
+def find_pairs(path: StrPath, split: str | None, config: str | None) -> list[Pair]:
+    """The token files that a prefix, a file, a folder or a glob names, in order. There may be none."""
     name = os.path.expanduser(path)  # noqa: PTH111
-    if Path(name).is_dir():
-        found = _prefixes_under(name)
-        _warn_of_mixed_splits(name, found)
-        if found or not Path(name + files.IDX).is_file():
-            return found
-    if Path(name).is_file():
-        return [name] if name.endswith((files.BIN, files.IDX)) else []
-    if any(Path(name + suffix).exists() for suffix in (files.IDX, files.BIN)):
-        return [name]
-    matches = glob.glob(name, recursive=True)  # noqa: PTH207
-    stems = {match[:-4] for match in matches if match.endswith((files.BIN, files.IDX))}
-    return files.token_prefixes(stem + files.IDX for stem in stems)
+    if Path(name).is_dir() and (result := Result(name)).token_tables:
+        prefixes = result.token_prefixes(split, config=config)
+        states_order = result.manifest and Manifest.read(result.path).tokens
+    else:
+        root, names = _named_pairs(name)
+        tables = choose_tables(find_tables(each + BIN for each in names), name, split, config)
+        prefixes = [str(root / file).removesuffix(BIN) for table in tables for file in table.files]
+        states_order = None
+    # Saved loader states count on this order where no manifest states one.
+    return list(map(read_pair, prefixes if states_order else sorted(prefixes)))
 
 
-def _prefixes_under(folder: str) -> list[str]:
-    found = {path: path.rpartition("/")[2] for path in _files_under(folder, ())}
-    # Among pairs, a `.bin` with the name of one is a shard that lost its index, not some other file.
-    usual = {name.removesuffix(files.IDX) + files.BIN for name in found.values() if name.endswith(files.IDX)}
-    indexes = [path.removesuffix(files.BIN) + files.IDX for path, name in found.items() if name in usual]
-    return files.token_prefixes([*found, *indexes])
-
-
-def _files_under(folder: str, above: tuple[Path, ...]) -> Iterator[str]:
-    if (real := Path(folder).resolve()) not in above:  # links may lead in a circle
-        for entry in list(os.scandir(folder)):
-            if not entry.name.startswith("."):
-                yield from _files_under(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
-
-
-def _warn_of_mixed_splits(folder: str, prefixes: list[str]) -> None:
-    words = {word for prefix in prefixes for word in re.findall("[a-z]+", prefix[len(folder) :].lower())}
-    if "train" in words and (held_out := sorted(words & {"val", "valid", "validation", "dev", "test"})):
-        warnings.warn(
-            f"{folder} holds both train and {held_out[0]} token files, and all are read as one dataset; "
-            "name one by its prefix or a glob",
-            stacklevel=2,
-        )
+def _named_pairs(name: str) -> tuple[Path, list[str]]:
+    """A folder, and the prefixes below it."""
+    prefix = Path(prefix_of(name))
+    if any(Path(f"{prefix}{suffix}").is_file() for suffix in (IDX, BIN)) and not (
+        prefix == Path(name) and prefix.is_file()  # text, such as corpus.jsonl beside corpus.jsonl.idx
+    ):
+        return prefix.parent, [prefix.name]
+    if Path(name).exists():
+        return Path(name), []
+    root, matches = files_below(name)
+    return root, token_prefixes(match[:-4] + IDX for match in matches if match.endswith((BIN, IDX)))
 
 
 def weighted_paths(path: object) -> list[tuple[object, Fraction]]:
@@ -75,21 +60,3 @@ def weighted_paths(path: object) -> list[tuple[object, Fraction]]:
     if not weighted:
         raise InvalidValueError("a mixture needs at least one path with a weight above 0")
     return weighted
-
-
-def common_tokenizer(pairs: list[Pair], given: Encoder | None) -> str | None:
-    """The fingerprint that all pairs share. A pair from another program has none, and is trusted."""
-    makers = {pair.meta["tokenizer"]: pair.prefix for pair in reversed(pairs) if pair.meta}
-    if given is not None and (
-        others := [name for maker, name in makers.items() if maker != given.fingerprint]
-    ):
-        raise InvalidValueError(
-            f"{others[0]} was made by a different tokenizer from the one given; token files need none"
-        )
-    if len(makers) > 1:
-        first, second, *_ = makers.values()
-        raise InvalidValueError(
-            f"{first} and {second} were made by different tokenizers, so their ids mean different things; "
-            "build both with one tokenizer"
-        )
-    return next(iter(makers), None)

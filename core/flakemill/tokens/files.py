@@ -4,7 +4,7 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill._files import StrPath, read_versioned
-from flakemill.errors import FormatError, MissingFileError
+from flakemill.errors import FormatError, InvalidValueError, MissingFileError
 from flakemill.tokens.mapping import mapped
 
 BIN, IDX, META = ".bin", ".idx", ".meta.json"
@@ -134,6 +134,22 @@ def read_mask(pair: Pair) -> Pair | None:
     return mask
 
 
+def common_tokenizer(pairs: Sequence[Pair], given: str | None = None) -> str | None:
+    """The fingerprint that all pairs share. A pair from another program has none, and is trusted."""
+    makers = {pair.meta["tokenizer"]: pair.prefix for pair in reversed(pairs) if pair.meta}
+    if given and (others := [name for maker, name in makers.items() if maker != given]):
+        raise InvalidValueError(
+            f"{others[0]} was made by a different tokenizer from the one given; token files need none"
+        )
+    if len(makers) > 1:
+        first, second, *_ = makers.values()
+        raise InvalidValueError(
+            f"{first} and {second} were made by different tokenizers, so their ids mean different things; "
+            "build both with one tokenizer"
+        )
+    return next(iter(makers), None)
+
+
 def token_prefix(path: Path) -> str | None:
     """The prefix of the token files that `path` is one of, be it the ids, the index, a mask or the notes."""
     for match in filter(
@@ -145,14 +161,17 @@ def token_prefix(path: Path) -> str | None:
 
 
 def token_prefixes(names: Iterable[str]) -> list[str]:
-    """The prefixes of the pairs among these file names, sorted, without those that hold masks.
+    """The prefixes of the pairs among these relative names, sorted, without hidden ones and those of masks.
 
     Half a pair counts where it is surely one, so that opening it fails and no shard is skipped in silence.
     """
-    present = set(names)
+    present = {name for name in names if "/." not in f"/{name}"}
     found = {name.removesuffix(IDX) for name in present if name.endswith(IDX)}
     stems = (name.removesuffix(META) for name in present if name.endswith(META))
     found.update(stem for stem in stems if stem + BIN in present)
+    # Among pairs, a `.bin` with the name of one is a shard that lost its index, not some other file.
+    usual = {prefix.rpartition("/")[2] + BIN for prefix in found}
+    found.update(name.removesuffix(BIN) for name in present if name.rpartition("/")[2] in usual)
     return sorted(prefix for prefix in found if not (prefix.endswith(MASK) and prefix[: -len(MASK)] in found))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from flakemill.errors import InvalidValueError
 from flakemill.tokens.array import TokenArray
-from flakemill.tokens.files import read_pair
+from flakemill.tokens.files import common_tokenizer, read_pair
 from flakemill.tokens.indexing import is_single, row_number, row_numbers
 
 _OPEN_PARTS = 64
@@ -26,11 +26,8 @@ class JoinedTokenArray(TokenArray):
 
     def __init__(self, prefixes: Sequence[str]) -> None:
         pairs = [read_pair(prefix) for prefix in prefixes]
-        makers = {pair.meta["tokenizer"]: pair.prefix for pair in pairs if pair.meta}
-        if len(makers) > 1:
-            first, second, *_ = makers.values()
-            raise InvalidValueError(f"{first} and {second} were made by different tokenizers")
-        self.prefixes = list(prefixes)
+        common_tokenizer(pairs)
+        self.prefixes, self.pairs = list(prefixes), pairs
         self._starts = list(accumulate((pair.documents for pair in pairs), initial=0))
         self._length, self._token_count = self._starts[-1], sum(pair.tokens for pair in pairs)
         self._open = lru_cache(_OPEN_PARTS)(TokenArray.open)

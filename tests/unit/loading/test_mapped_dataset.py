@@ -9,9 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from flakemill import BPETokenizer, DataLoader, MemoryMappedTextDataset, TokenWriter
+from flakemill import (
+    BPETokenizer,
+    DataLoader,
+    MemoryMappedTextDataset,
+    PackedDataset,
+    StreamingTokenDataset,
+    TokenWriter,
+)
 from flakemill.errors import FormatError, InvalidValueError, MissingFileError, OutOfRangeError
 from flakemill.loading import identity, text_cache
+from flakemill.results.result import Result
 from support.loading import (
     documents,
     joined,
@@ -22,6 +30,7 @@ from support.loading import (
     windows,
     write_ids,
 )
+from support.results import gather_result, make_result
 
 TOK = BPETokenizer()
 TEXTS = documents(30)
@@ -128,7 +137,7 @@ def test_a_sharded_folder_reads_as_one_run_with_few_open_files(tmp_path, shards)
         for file in (tmp_path / "store" / str(number)).iterdir():
             (folder / file.name).symlink_to(file)
         ids, flags = ids + own, flags + (mask or [1] * len(own))
-    for name in (".flakemill.json", "tokenizer.json", "model.bin"):
+    for name in ("._tokens.idx", "tokenizer.json", "model.bin"):
         (tmp_path / "result" / name).write_text("{}")
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (len(names_in("/dev/fd")) + 40, limits[1]))
@@ -156,11 +165,43 @@ def test_a_pickle_holds_no_tokens(tmp_path):
     assert len(pickle.dumps(dataset)) < 3000
 
 
-def test_a_folder_with_two_splits_warns(tmp_path):
-    write_ids(tmp_path / "train", [1, 2])
-    write_ids(tmp_path / "val", [3, 4])
-    with pytest.warns(UserWarning, match="both train and val"):
-        assert plain(MemoryMappedTextDataset(tmp_path, seq_len=4)) == [[1, 2, 3, 4]]
+@pytest.mark.parametrize(
+    ("train", "held_out"),
+    [(["train"], "val"), (["train/t"], "validation/t"), ([f"t_{n}" for n in range(4)], "t_valid")],
+)
+@pytest.mark.parametrize("built", [False, True])
+def test_validation_tokens_never_join_the_training_tokens_unasked(tmp_path, train, held_out, built):
+    folder = tmp_path / "out"
+    prefixes = [write_ids(folder / name, [1, 2]) for name in train]
+    write_ids(folder / held_out, [3, 4])
+    if built:
+        make_result(folder)
+    for path in folder, Result(folder), f"{folder}/**/*.bin":
+        for kind in MemoryMappedTextDataset, PackedDataset:
+            with pytest.raises(InvalidValueError, match="must not mix unasked"):
+                kind(path, seq_len=2)
+            assert len(kind(path, seq_len=2, split="all")) == len(train) + 1
+        assert plain(MemoryMappedTextDataset(path, seq_len=2, split="validation")) == [[3, 4]]
+    assert len(MemoryMappedTextDataset([*prefixes, folder / held_out], seq_len=2)) == len(train) + 1
+    with pytest.raises(MissingFileError, match="no split 'test'"):
+        MemoryMappedTextDataset(prefixes, seq_len=2, split="test")
+
+
+def test_a_split_of_text(tmp_path):
+    folder = make_result(tmp_path / "out", {"train.jsonl": json_lines("a"), "test.jsonl": json_lines("b")})
+    for kind in MemoryMappedTextDataset, StreamingTokenDataset:
+        with pytest.raises(InvalidValueError, match="must not mix unasked"):
+            kind(Result(folder), TOK, 2)
+        assert plain(kind(Result(folder), TOK, 2, split="test")) == [joined("b", TOK)]
+
+
+def test_shards_come_in_the_manifest_s_order_or_else_by_name(tmp_path):
+    for number, shard in enumerate(["a-1", "a", "b"]):
+        write_ids(tmp_path / "shards" / shard / "t", [number] * 2)
+    assert plain(MemoryMappedTextDataset(tmp_path / "shards", seq_len=2)) == [[0, 0], [1, 1], [2, 2]]
+    result = Result(gather_result(tmp_path / "shards", tmp_path / "out", ["b", "a", "a-1"]))
+    assert plain(MemoryMappedTextDataset(result, seq_len=2)) == [[2, 2], [1, 1], [0, 0]]
+    assert plain(PackedDataset(result.tokens(), 2)) == plain(PackedDataset(result, 2))
 
 
 def test_a_mixture_keeps_its_proportions_throughout_and_leaves_nothing_out(tmp_path):
