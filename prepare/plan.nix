@@ -106,17 +106,18 @@ in
     nodes = byOwner declaration declared.nodes;
   };
 
-  # The Python packages that each step, and the shell, asks for.
+  # The packages that the shell and each step ask for, if any.
   packages =
     _:
     let
-      ofNode = node: config.pythonPackages ++ node.options.pythonPackages or [ ];
+      requests = byOwner (node: declared.packagesOf node.options) declared.nodes // {
+        mkFlake = declared.packagesOf { };
+      };
     in
-    (if config.pythonPackages == [ ] then { } else { inherit (config) pythonPackages; })
-    // byOwner ofNode (builtins.filter (node: ofNode node != [ ]) declared.nodes);
+    removeAttrs requests (builtins.filter (owner: requests.${owner} == declared.noPackages) (attrNames requests));
 
-  # The locked toolchain's downloads, with each of these lists of packages added.
-  lockedDownloads = map (names: ((buildWith "locked" { }).withPackages "pythonPackages" names).downloads);
+  # The locked toolchain's downloads, with the packages of each of these requests added.
+  lockedDownloads = map (request: ((buildWith "locked" { }).withPackages "mkFlake" request).downloads);
 
   plan =
     {

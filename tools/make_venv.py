@@ -21,7 +21,8 @@ PYTHON = VENV / "bin" / "python"
 BASE_PYTHON = os.path.realpath(sys.executable)
 INDEXES = runpy.run_path(str(ROOT / "core/flakemill/host/toolchain/indexes.py"))
 # The locks that each kind of environment installs after build.txt. Its own comes last.
-KINDS = {"run": ["run"], "test": ["run", "accelerate", "megatron", "tokenizers-1.0", "test"]}
+PEERS = sorted({lock.stem for lock in LOCKS.glob("*.txt")} - {"build", "run", "test"})
+KINDS = {"run": ["run"], "test": ["run", *PEERS, "test"]}
 # Twice quiet, which leaves only errors.
 INSTALL = ["--disable-pip-version-check", "-qq", "install", "--no-deps"]
 
@@ -95,12 +96,12 @@ def install_lock(name: str) -> None:
     if recorded(lock.name) is not None:
         return
     say(f"Installing {lock.relative_to(ROOT)}.")
-    options = ["--require-hashes", "-r", str(lock)]
+    options = ["--only-binary=:all:", "--require-hashes", "-r", str(lock)]
     if name == "tokenizers-1.0":
         shutil.rmtree(VENV / name, ignore_errors=True)
         options.append(f"--target={VENV / name}")
     if not install_with_uv(*options):
-        run(*pip(), *INSTALL, "--only-binary=:all:", "--no-compile", *options)
+        run(*pip(), *INSTALL, "--no-compile", *options)
     shutil.copy(lock, VENV)
 
 

@@ -1,7 +1,6 @@
 """`./mill relock`: writes every lock from pyproject.toml and tools/locks/toolchain.toml."""
 
 import argparse
-import asyncio
 import json
 import os
 import re
@@ -14,9 +13,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from flakemill.host import nix
-from flakemill.host.toolchain import package_cache
+from flakemill.host.toolchain import conda_forge, package_cache, resolver
 from flakemill.host.toolchain.package_cache import Package
-from flakemill.host.toolchain.resolver import describe, file_name, pins, resolve, toolchain_wheels
+from flakemill.host.toolchain.resolver import describe, file_name, pins, toolchain_wheels
 
 LOCKS = Path("tools/locks")
 TOOLCHAIN_LOCK = Path("prepare/toolchains/locked.json")
@@ -26,6 +25,12 @@ LAUNCHER_WHEEL = re.compile(
 )
 
 Table = dict[str, Any]
+
+
+def resolve(requirements: list[str], *options: str, **pinned: list[str]) -> list[Table]:
+    """The releases that these need on any system, from Python 3.11 on."""
+    target = ["--universal", "--python-version=3.11", resolver.WHEELS_ONLY]
+    return resolver.releases(resolver.resolve(requirements, *target, *options, **pinned), "3.11")
 
 
 def wheels_matching(package: Table, pattern: re.Pattern[str]) -> list[Package]:
@@ -50,46 +55,21 @@ def lock_launcher(project: Table, *, upgrade: bool) -> None:
         "test": project["dependency-groups"]["test"],
     }
     old = "" if upgrade else "".join((LOCKS / f"{name}.txt").read_text() for name in layers)
-    target = ["--universal", "--python-version=3.11"]
     wanted = [line for lines in layers.values() for line in lines]
-    everything = resolve(wanted, *target, prefer=re.findall(r"(?m)^\S+==\S+", old))
+    everything = resolve(wanted, prefer=re.findall(r"(?m)^\S+==\S+", old))
     placed: set[str] = set()
     for name, lines in layers.items():
-        names = {package["name"] for package in resolve(lines, *target, prefer=pins(everything))} - placed
+        names = {package["name"] for package in resolve(lines, prefer=pins(everything))} - placed
         write_requirements(LOCKS / f"{name}.txt", [each for each in everything if each["name"] in names])
         placed |= names
     for name in project["dependency-groups"].keys() - layers.keys():
-        alone = resolve(project["dependency-groups"][name], *target, "--no-deps")
+        alone = resolve(project["dependency-groups"][name], "--no-deps")
         write_requirements(LOCKS / f"{name}.txt", alone)
-
-
-def solve(specs: list[str], glibc: str) -> list[Package]:
-    import rattler
-
-    machine = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(at), rattler.BuildString("0")
-        )
-        for name, at in (("__glibc", glibc), ("__linux", "5.14"), ("__unix", "0"))
-    ]
-    records = asyncio.run(
-        rattler.solve(["conda-forge"], specs, platforms=["linux-64", "noarch"], virtual_packages=machine)
-    )
-    return [
-        Package(
-            name=record.name.normalized,
-            version=str(record.version),
-            subdir=record.subdir,
-            file=record.file_name,
-            sha256=(record.sha256 or b"").hex(),
-        )
-        for record in sorted(records, key=lambda record: record.name.normalized)
-    ]
 
 
 def lock_conda(settings: Table) -> Table:
     specs = [f"python {settings['python']}.*", f"sysroot_linux-64 {settings['glibc']}.*"]
-    solved = solve(specs + settings["packages"], settings["glibc"])
+    solved = conda_forge.solve(specs + settings["packages"], settings["python"], settings["glibc"])
     packages = [package for package in solved if package["name"] not in settings["unused"]]
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "flakemill-conda")
@@ -104,7 +84,8 @@ def lock_conda(settings: Table) -> Table:
 def lock_linters(settings: Table, *, upgrade: bool) -> None:
     path, names = LOCKS / "linters.json", settings["linters"]
     if upgrade or [package["name"] for package in json.loads(path.read_text())] != names:
-        solved = {package["name"]: package for package in solve(names, settings["conda"]["glibc"])}
+        packages = conda_forge.solve(names, settings["conda"]["python"], settings["conda"]["glibc"])
+        solved = {package["name"]: package for package in packages}
         path.write_text(json.dumps([solved[name] for name in names], indent=2) + "\n")
 
 
@@ -131,7 +112,7 @@ def lock_toolchain(project: Table, settings: Table, *, upgrade: bool) -> None:
         }
 
     def portable(name: str) -> Package:
-        [package] = resolve([name], "--universal", "--no-deps", insist=pins(wheels))
+        [package] = resolve([name], "--no-deps", insist=pins(wheels))
         return wheels_matching(package, re.compile(r".*-none-any\.whl"))[0]
 
     lock = {

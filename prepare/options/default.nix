@@ -109,6 +109,7 @@ let
       default = [ ];
       description = "Other datasets, which the commands can read at `inputs/NAME`. They are linked and not copied.";
     };
+    packages = packages "[Programs](../guides/toolchains.md#more-programs) for this step alone, such as `\"jq\"`, so that adding one rebuilds no other step.";
     pythonPackages = packages "Further Python packages for this step alone, so that adding one rebuilds no other step.";
     shards = optional shardCount "Runs the step in [parts](../guides/pipelines.md#shards) that are cached one by one. `\"files\"` gives one for each file of the source, or for each shard of `src.from`. A number gives that many.";
   };
@@ -172,6 +173,7 @@ let
       default = { };
       description = "Steps that use datasets, by name. `nix build .#trainings.NAME` builds one.";
     };
+    packages = packages "[Programs](../guides/toolchains.md#more-programs) for all steps and the shell, such as `\"ffmpeg\"`.";
     pythonPackages = packages "Further Python packages for all steps and the shell, such as `\"scipy>=1.14\"`.";
   };
 in

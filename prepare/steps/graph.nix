@@ -24,15 +24,25 @@ let
   operations = import ../operations;
   sourceOf = import ../sources { inherit environment; };
 
+  # The flake's own packages, and those that a step's `options` add.
+  packagesOf = options: fromNames (option: config.${option} ++ options.${option} or [ ]) (attrNames noPackages);
+  noPackages = {
+    pythonPackages = [ ];
+    packages = [ ];
+  };
+
   withPackages =
-    owner: names:
-    if names == [ ] then
+    owner: request:
+    if request == noPackages then
       environment
     else
-      environment.withPackages {
-        inherit names owner;
-        lock = packageLock;
-      };
+      environment.withPackages (
+        request
+        // {
+          inherit owner;
+          lock = packageLock;
+        }
+      );
 
   srcOf =
     name:
@@ -127,7 +137,7 @@ let
     import ./node.nix (
       arguments
       // {
-        environment = (withPackages owner (config.pythonPackages ++ options.pythonPackages or [ ])).forStep options;
+        environment = withPackages owner (packagesOf options);
         inputs = fromNames asInput (copied option options);
       }
     );
@@ -229,7 +239,7 @@ let
       if node.entries == { } then value else nest value (output attribute node.entries)
     );
 
-  shell = (withPackages "pythonPackages" config.pythonPackages).shell { name = "flakemill-shell"; };
+  shell = (withPackages "mkFlake" (packagesOf { })).shell { name = "flakemill-shell"; };
   runsOf = node: if node.entries == { } then [ node ] else attrValues node.entries;
   nodes = walk (_: null) (concatMap runsOf (attrValues datasets ++ attrValues trainings));
 in
@@ -241,6 +251,8 @@ in
     nodes
     runsOf
     environment
+    packagesOf
+    noPackages
     withPackages
     withUpstream
     ;

@@ -93,23 +93,19 @@ let
       ;
     inherit core extensions;
 
-    forStep =
-      options:
-      environment (
-        if options != null && import ./uses-tests.nix lock.tests.wheels options then provider.withTests else provider
-      );
-
     # `lock` is where the project's flakemill.lock.json would lie. The core is not built again.
     withPackages =
       {
-        names,
+        pythonPackages,
+        packages,
         lock,
         owner,
       }:
       environment (
         provider.withPackages {
           inherit lock owner;
-          requirements = import ./requirements.nix owner names;
+          python = import ./requirements.nix owner "pythonPackages" pythonPackages;
+          programs = import ./requirements.nix owner "packages" packages;
         }
       );
 
@@ -140,7 +136,7 @@ let
     shell =
       attributes:
       derivation (
-        variablesOf provider.withTests [ core ]
+        variablesOf provider [ core ]
         // attributes
         // {
           inherit system;
@@ -155,7 +151,7 @@ let
 
     closure = [ core ] ++ provider.programs;
 
-    unitTests = runScript provider.withTests [ parts.whole ] "flakemill-unit-tests" "run_tests.py" [ testSource ];
+    unitTests = runScript provider [ parts.whole ] "flakemill-unit-tests" "run_tests.py" [ testSource ];
   };
 in
 environment base

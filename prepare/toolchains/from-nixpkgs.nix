@@ -3,6 +3,7 @@
   available,
   requirements,
   owner,
+  option,
 }:
 let
   inherit (builtins)
@@ -13,6 +14,8 @@ let
     genList
     length
     splitVersion
+    stringLength
+    substring
     ;
   text = import ../lib/text.nix;
   normalise = import ./package-name.nix;
@@ -47,13 +50,23 @@ let
     }
     .${operator};
 
+  # Comparing a name with each of nixpkgs' many thousands would take a minute.
+  suggestion =
+    name:
+    let
+      start = other: text.lowerCase (substring 0 1 other);
+      isNear = other: builtins.elem (stringLength other - stringLength name) [ (-1) 0 1 ] && start other == start name;
+      sentence = text.suggest name (filter isNear (builtins.attrNames available));
+    in
+    if builtins.match "Did you mean.*" sentence == null then "" else " ${sentence}";
+
   packagesFor =
     requirement:
     let
       fail =
         problem:
-        text.fail owner "`pythonPackages` asks for ${requirement.text}, and nixpkgs has ${problem}. Change it, or use `toolchain = \"locked\"`, which takes wheels from PyPI.";
-      package = available.${requirement.name};
+        text.fail owner "`${option}` asks for ${requirement.text}, and nixpkgs has ${problem} Change it, or use `toolchain = \"locked\"`, which takes packages from PyPI and conda-forge.";
+      package = builtins.foldl' (set: name: set.${name} or null) available (text.splitAt "[.]" requirement.name);
       # nixpkgs spells extras as each package does, and its PyTorch is the CPU build.
       extras = package.optional-dependencies or { };
       extra =
@@ -66,12 +79,12 @@ let
         else if name == "cpu" && builtins.match "torch(audio|vision)?" requirement.name != null then
           [ ]
         else
-          fail "no extra `${name}` for it";
+          fail "no extra `${name}` for it.";
     in
-    if !available ? ${requirement.name} then
-      fail "no Python package of that name"
-    else if filter (constraint: !satisfies package.version constraint) requirement.constraints != [ ] then
-      fail "version ${package.version}"
+    if !(package ? version || package ? outPath) then
+      fail "no package of that name.${suggestion requirement.name}"
+    else if filter (constraint: !satisfies (package.version or "0") constraint) requirement.constraints != [ ] then
+      fail "version ${package.version or "0"}."
     else
       [
         {

@@ -58,14 +58,15 @@ let
 
   named = names: pkgs.lib.genAttrs names (name: python3.pkgs.${name});
 
+  # Both are packages by name: `tools` those of the option `packages`, and `packages` those for Python.
   provider =
-    packages:
+    tools: packages:
     let
       python = python3.withPackages (_: builtins.attrValues packages);
     in
     {
       name = "nixpkgs";
-      versions = builtins.mapAttrs (_: package: package.version) packages // {
+      versions = builtins.mapAttrs (_: package: package.version or "unknown") (tools // packages) // {
         python = python3.version;
         compiler = "${if pkgs.stdenv.cc.isClang then "clang" else "gcc"} ${pkgs.stdenv.cc.version}";
       };
@@ -76,10 +77,11 @@ let
       certificates = "${pkgs.cacert}/etc/ssl/certs/ca-bundle.crt";
       programs = [
         python
-        pkgs.stdenv.cc
+        (pkgs.lib.getBin pkgs.bash)
       ]
+      ++ map pkgs.lib.getBin (builtins.attrValues tools)
+      ++ [ pkgs.stdenv.cc ]
       ++ map (name: pkgs.lib.getBin pkgs.${name}) [
-        "bash"
         "bzip2"
         "coreutils"
         "diffutils"
@@ -99,20 +101,23 @@ let
 
       withPackages =
         request:
-        provider (
-          packages
-          // import ./from-nixpkgs.nix {
-            inherit (request) requirements owner;
-            available = { inherit eldc; } // python3.pkgs // packages;
-          }
+        let
+          take =
+            option: requirements: available:
+            import ./from-nixpkgs.nix {
+              inherit option requirements available;
+              inherit (request) owner;
+            };
+        in
+        provider (take "packages" request.programs pkgs) (
+          packages // take "pythonPackages" request.python ({ inherit eldc; } // python3.pkgs // packages)
         );
-      withTests = provider (named lock.tests.packages // packages);
-      compiler = provider { inherit cython; };
-      withCommandLine = provider (
+      compiler = provider { } { inherit cython; };
+      withCommandLine = provider { } (
         packages
         // named (builtins.filter (name: name != "py-rattler") lock.cli.packages)
         // (if system == "x86_64-linux" then { py-rattler = rattler; } else { })
       );
     };
 in
-provider (named lock.packages // { inherit cython chardet; })
+provider { } (named (lock.packages ++ lock.tests.packages) // { inherit cython chardet; })

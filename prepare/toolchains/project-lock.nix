@@ -1,33 +1,61 @@
-# The entry of a project's flakemill.lock.json for one list of requirements. This alone judges it stale.
-# `versions` are those of the toolchain's own wheels.
+# What a project's flakemill.lock.json pins for one step's requirements. This alone judges it stale.
 {
   lock,
   owner,
-  requirements,
+  python,
+  programs,
 }:
-python: versions:
+# The versions of the toolchain's `python` and `glibc`, and in `versions` those of its own wheels.
+toolchain:
 let
   inherit (builtins) all attrNames filter;
   text = import ../lib/text.nix;
 
-  wanted = map (requirement: requirement.text) requirements;
   document = builtins.fromJSON (builtins.readFile lock);
-  entries = filter (entry: entry.requirements == wanted) document.environments;
-  entry = builtins.head entries;
 
-  fitsToolchain =
-    entry.python == python
-    && all (name: versions.${name} or null == entry.provided.${name}) (attrNames entry.provided);
+  pinned =
+    {
+      option,
+      requirements,
+      entries,
+      fitsToolchain,
+    }:
+    let
+      wanted = map (requirement: requirement.text) requirements;
+      found = filter (entry: entry.requirements == wanted) entries;
+      entry = builtins.head found;
+      fail = problem: text.fail owner "`${option}` asks for ${text.list wanted}, ${problem}";
+    in
+    if wanted == [ ] then
+      { }
+    else if lock == null || !builtins.pathExists lock then
+      fail "and there is no flakemill.lock.json that Git tracks. Run `flakemill lock`."
+    else if document.format or null != 1 then
+      fail "and this flakemill cannot read the format of flakemill.lock.json. Run `nix flake update`."
+    else if found == [ ] then
+      fail "which flakemill.lock.json does not cover: the lock is stale. Run `flakemill lock`."
+    else if entry.python != toolchain.python || !fitsToolchain entry then
+      fail "which flakemill.lock.json resolved for another toolchain: the lock is stale. Run `flakemill lock`."
+    else
+      entry;
 
-  fail = problem: text.fail owner "`pythonPackages` asks for ${text.list wanted}, ${problem}";
+  forPython = pinned {
+    option = "pythonPackages";
+    requirements = python;
+    entries = document.environments;
+    fitsToolchain =
+      entry: all (name: toolchain.versions.${name} or null == entry.provided.${name}) (attrNames entry.provided);
+  };
+
+  forPrograms = pinned {
+    option = "packages";
+    requirements = programs;
+    entries = document.programs or [ ];
+    fitsToolchain = entry: entry.glibc == toolchain.glibc;
+  };
 in
-if lock == null || !builtins.pathExists lock then
-  fail "and there is no flakemill.lock.json that Git tracks. Run `flakemill lock`."
-else if document.format or null != 1 then
-  fail "and this flakemill cannot read the format of flakemill.lock.json. Run `nix flake update`."
-else if entries == [ ] then
-  fail "which flakemill.lock.json does not cover: the lock is stale. Run `flakemill lock`."
-else if !fitsToolchain then
-  fail "which flakemill.lock.json resolved for another toolchain: the lock is stale. Run `flakemill lock`."
-else
-  entry
+{
+  wheels = filter (file: !file ? buildWith) forPython.wheels or [ ];
+  sources = filter (file: file ? buildWith) forPython.wheels or [ ];
+  programs = forPrograms.packages or [ ];
+}

@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from flakemill.host.toolchain.project_lock import versions as versions_of
+from flakemill.host.toolchain.package_cache import versions as versions_of
 from support.project import CHECKOUT
 
 # Stands in for tools/make_venv.py: notes the call, and makes a Python that prints its arguments.

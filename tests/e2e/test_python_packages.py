@@ -6,13 +6,13 @@ import shutil
 import pytest
 
 from flakemill.errors import FormatError
-from flakemill.host.toolchain import project_lock
-from support.packages import make_wheel, only_index
+from flakemill.host.toolchain import package_cache, project_lock
+from support.packages import make_source, make_wheel, only_index
 from support.project import CHECKOUT, git, manifest_of
 
 LOCK = "flakemill.lock.json"
 BASE = json.loads((CHECKOUT / "prepare/toolchains/locked.json").read_text())
-NUMPY = project_lock.versions(BASE["wheels"])["numpy"]
+NUMPY = package_cache.versions(BASE["wheels"])["numpy"]
 
 
 @pytest.fixture
@@ -128,6 +128,50 @@ def test_going_back_a_little_keeps_the_toolchain_whole(project, index):
     assert lock(project)["datasets.extra"] == {"fm-model": "4.56"}
 
 
+def test_the_wheel_is_the_one_that_pip_would_take(project, index):
+    for platform in ("any", "manylinux2014_x86_64", "manylinux_2_28_x86_64", "manylinux_2_99_x86_64"):
+        make_wheel(index, "fm-sound", tag=f"py2.py3-none-{platform}")
+    declare(project, own='"fm-sound"')
+    lock(project)
+    [entry] = project_lock.read(project.folder / LOCK).environments
+    assert entry.packages[0]["file"] == "fm_sound-1.0-py2.py3-none-manylinux_2_28_x86_64.whl"
+
+
+SETUP = """
+import os, fm_other, setuptools
+assert os.environ["NIX_BUILD_TOP"] == "/build" and os.system("cp answer.in answer.c") == 0
+open("fm_source.py", "w").write(f"BUILT_WITH = {fm_other.VERSION!r}")
+setuptools.setup(
+    name="fm-source", version="1.0", py_modules=["fm_source"],
+    ext_modules=[setuptools.Extension("answer", ["answer.c"])]
+)
+"""
+USE_SOURCE = (
+    "import ctypes, importlib.util as u, fm_source as s, fm_other as o;"
+    "print(ctypes.CDLL(u.find_spec('answer').origin).answer(), s.BUILT_WITH, o.VERSION)"
+)
+
+
+def test_a_package_without_a_wheel_is_built_in_the_sandbox(project, index, tmp_path, nonce):
+    make_wheel(index, "setuptools", package_cache.versions(BASE["wheels"])["setuptools"])
+    files = {"setup.py": SETUP, "pyproject.toml": "build-system.requires = ['setuptools', 'fm-other<2']"}
+    project.write("s/use.py", USE_SOURCE)
+    project.declare("""datasets.d.prepare = {
+      pythonPackages = [ "fm-source" "fm-other" ];
+      directoryPath = ./s; commands = "python use.py > a"; drop = [ "a" ];
+    };""")
+    make_source(index, "fm-source", files | {"answer.in": f"int answer(void) {{ return 42; }} // {nonce}"})
+    assert "fm-source 1.0 has no wheel that fits" in project.flakemill("lock").stderr
+    shutil.rmtree(tmp_path / "cache/flakemill/downloads")  # as on another machine
+    assert (project.build("d") / "a").read_text() == "42 1.0 2.0\n"
+
+    make_source(index, "fm-source", files | {"answer.in": "#include <absent.h>"})
+    lock(project, "--upgrade")
+    said = project.flakemill("build", "d", ok=False).stderr
+    assert "fm_source-1.0.tar.gz has no wheel for the toolchain" in said
+    assert "absent.h: No such file" in said
+
+
 def test_a_step_can_ask_for_pytorchs_cpu_build(project, index):
     make_wheel(index, "nvidia-cublas")
     make_wheel(index, "fm-embedder", requires=["torch>=2"])
@@ -194,7 +238,9 @@ def test_nixpkgs_gives_packages_by_name_and_checks_constraints(project):
         names = requirement: builtins.attrNames (import {CHECKOUT}/prepare/toolchains/from-nixpkgs.nix {{
           inherit available;
           owner = "step";
-          requirements = import {CHECKOUT}/prepare/toolchains/requirements.nix "step" [ requirement ];
+          option = "pythonPackages";
+          requirements = import {CHECKOUT}/prepare/toolchains/requirements.nix
+            "step" "pythonPackages" [ requirement ];
         }});
       in map (requirement: (builtins.tryEval (names requirement)).value)
         (builtins.fromJSON ''{json.dumps([*fitting, "some-lib[much-More]", "torch[cpu]", *refused])}'')

@@ -48,7 +48,9 @@ def mirror(tmp_path, monkeypatch):
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
+    nix.settings.cache_clear()  # which names the store
     yield folder
+    nix.settings.cache_clear()
     server.shutdown()
     server.server_close()
 
@@ -126,4 +128,4 @@ def test_a_failed_download_names_the_mirror_setting(wanted, mirror, folder, fix)
 
 def test_a_lock_of_a_later_format_is_refused(wanted):
     with pytest.raises(BuildError, match="Upgrade flakemill"):
-        locked.ensure_locked(wanted | {"format": 2})
+        locked.ensure_locked(wanted | {"format": locked.FORMAT + 1})

@@ -30,6 +30,7 @@ datasets.compiled.prepare = {
   commands = ''
     flakemill-cythonize count.pyx
     python -c 'import count, Cython; print(count.count(21), Cython.__version__)' > module.txt
+    python -c 'import hypothesis, pytest'
     cc main.c && ./a.out > program.txt
   '';
 };
@@ -68,15 +69,6 @@ def test_the_guard_fails_a_recipe(project):
     write_recipe(project, "")
     project.declare(COMPILING)
     assert "count.pyx:7: value = twice(value)" in project.flakemill("build", "compiled", ok=False).stderr
-
-
-@pytest.mark.parametrize("commands", ["pytest -q --version > o", "python check.py > o"])
-def test_a_step_that_uses_the_test_packages_has_them(project, commands):
-    project.write("recipe/check.py", "import os, hypothesis" if "check" in commands else "")
-    project.declare(
-        f'datasets.d.prepare = {{ directoryPath = ./recipe; commands = "{commands}"; drop = [ "o" ]; }};'
-    )
-    assert {"pytest", "hypothesis"} < manifest_of(project.build("d"))["toolchain"]["versions"].keys()
 
 
 def test_the_shell_has_the_steps_python(project):
@@ -119,6 +111,7 @@ def test_the_nixpkgs_provider_builds_on_a_stand_in(project, copy):
       }} {{
         toolchain = "nixpkgs";
         pythonPackages = [ "Pandas>=2" ];
+        packages = [ "jq" ];
         {COMPILING}
       }}).legacyPackages.x86_64-linux
     """
@@ -131,3 +124,4 @@ def test_the_nixpkgs_provider_builds_on_a_stand_in(project, copy):
     assert f'"cython": "{CYTHON}"' in recorded
     assert "gcc 0-stand-in" in recorded
     assert '"pandas"' in recorded
+    assert '"jq"' in recorded

@@ -54,6 +54,7 @@ in
       "gnused"
       "gnutar"
       "gzip"
+      "jq"
       "tzdata"
       "unzip"
       "xz"
@@ -88,7 +89,7 @@ in
       python3 = {
         inherit withPackages;
         version = locked.versions.python;
-        pkgs = builtins.mapAttrs (_: version: { inherit version; }) locked.withCommandLine.withTests.versions // {
+        pkgs = builtins.mapAttrs (_: version: { inherit version; }) locked.withCommandLine.versions // {
           cython.version = "not the pinned one";
           buildPythonPackage =
             {

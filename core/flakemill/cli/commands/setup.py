@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from flakemill.cli import options
-from flakemill.host import library, nix, output
-from flakemill.host.builds import store_usage
+from flakemill.host import library, output
+from flakemill.host.builds.toolchains import provide_toolchains
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
 from flakemill.host.toolchain import locked
@@ -28,25 +28,6 @@ def _configure(asked: bool) -> None:
     installation.add_settings(lines)
 
 
-def _fetch_for(root: Path) -> None:
-    lists = sorted({tuple(names) for names in flake.ask(root, "packages").values() if names})
-    environments = flake.ask(root, "lockedDownloads", [[]])
-    locked.ensure_locked(environments[0])
-    try:
-        environments += flake.ask(root, "lockedDownloads", lists) if lists else []
-    except nix.NixError as error:
-        if flake.ask(root, "list")["toolchain"] != "nixpkgs":
-            raise
-        output.warning(f"for `--toolchain locked`: {error.summary()}")
-    for downloads in environments[1:]:
-        locked.ensure_locked(downloads)
-    # So that `flakemill gc` in another project leaves them.
-    with store_usage.opened(root):
-        nix.keep(
-            store_usage.folder(root) / "setup", (it["path"] for each in environments for it in each["built"])
-        )
-
-
 def command(
     configure_nix: Annotated[
         bool, typer.Option("--configure-nix", help="Turn on flakes and the sandbox in your own nix.conf.")
@@ -56,7 +37,7 @@ def command(
 ) -> None:
     """Install Nix if it is missing, and fetch the locked toolchain.
 
-    Inside a project, this is the toolchain of the flakemill that the project pins, with its pythonPackages.
+    Inside a project, this is the toolchain of the flakemill that the project pins, with its packages.
 
     Example: flakemill setup --configure-nix
     """
@@ -70,5 +51,5 @@ def command(
     if root is None or root == library.folder():
         locked.ensure_locked(locked.own_downloads("cli.downloads"))
     if root is not None:
-        _fetch_for(root)
+        provide_toolchains(root)
     output.note("Nix and the locked toolchain are ready.")

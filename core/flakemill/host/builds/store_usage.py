@@ -14,7 +14,7 @@ from flakemill.host import nix, output
 from flakemill.host.builds.last_build import project_state
 from flakemill.host.nix import derivations
 from flakemill.host.project.plan import Plan
-from flakemill.host.toolchain.locked import Downloads
+from flakemill.host.toolchain.locked import Downloads, files_of
 
 _NOTE = "holdings.json"
 # What paths are listed under when they belong to no dataset.
@@ -61,7 +61,7 @@ class StoreUsage(msgspec.Struct):
         for built in wanted["built"]:
             self.made |= dict.fromkeys((built["path"], built["derivation"]), TOOLCHAIN)
             self.made |= dict.fromkeys(built["needs"], DOWNLOADS)
-        hashes = {package["sha256"] for package in wanted["conda"]["packages"] + wanted["wheels"]}
+        hashes = {package["sha256"] for package in wanted["conda"]["packages"] + files_of(wanted)}
         self.packages = sorted(hashes.union(self.packages))
 
     def _walk(self, owner: str, own: list[str], steps: set[str]) -> set[str]:

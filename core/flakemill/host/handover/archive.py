@@ -121,7 +121,7 @@ def _downloads(plan: Plan) -> list[str]:
     packages = []
     for toolchain in plan.toolchain_downloads():  # whole, as `nix develop` takes more than a step
         locked.ensure_downloads(toolchain)
-        packages += [item["path"] for item in (toolchain["conda"], *toolchain["wheels"])]
+        packages += [item["path"] for item in (toolchain["conda"], *locked.files_of(toolchain))]
     if nix.missing(leaves):
         this_machine.provide_inputs(plan, nodes)
         rebuild_inputs.realise(leaves[path] for path in sorted(nix.missing(leaves)))

@@ -16,7 +16,7 @@ from flakemill.host import nix
 from flakemill.host.builds import gpu
 from flakemill.host.nix import installation, sandbox_probe, stores
 from flakemill.host.project import flake
-from flakemill.host.toolchain import locked
+from flakemill.host.toolchain import declared, locked
 
 _GB = 10**9
 _TOO_LITTLE, _LITTLE = _GB // 10, 5 * _GB
@@ -102,10 +102,7 @@ def _toolchain(root: Path | None) -> Finding:
     if not installation.supports_locked():
         fix = 'Set toolchain = "nixpkgs", with Nix 2.18 or later.'
         return Finding("failed", "The locked toolchain is for x86-64 Linux.", fix)
-    if root:
-        wanted = flake.ask(root, "lockedDownloads", [[], *flake.ask(root, "packages").values()])
-    else:
-        wanted = [locked.own_downloads()]
+    wanted = declared.every_toolchain(root) if root else [locked.own_downloads()]
     if nix.missing({built["path"] for downloads in wanted for built in downloads["built"]}):
         detail = "The store lacks some or all of the locked toolchain, so a plain `nix build` will fail."
         return Finding("warning", detail, "Run `flakemill setup`. `flakemill build` also fetches it.")

@@ -175,8 +175,3 @@ def _follow(command: list[str], log: Log) -> int:
             process.terminate()
             raise
     return process.returncode
-
-
-def build_offline(*wanted: str) -> None:
-    """For derivations whose inputs are all here, so that no binary cache is worth waiting for."""
-    programs.run("nix-store", "--realise", "--max-jobs", "auto", "--option", "substitute", "false", *wanted)

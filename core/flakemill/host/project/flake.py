@@ -19,6 +19,11 @@ from flakemill.host.project import flake_size, frozen_file, git_files, large_pla
 from flakemill.host.project.plan import Listing, Plan
 
 _OLDEST_PROTOCOL, _PROTOCOL = 2, 3
+# It has Python packages alone.
+_IN_PROTOCOL_2 = {
+    "packages": "builtins.mapAttrs (_: each: { pythonPackages = each; packages = [ ]; }) (it.packages null)",
+    "lockedDownloads": "it.lockedDownloads (map (each: each.pythonPackages) request)",
+}
 _NIXPKGS_UNREACHABLE = re.compile(r"unable to download '[^']*nixpkgs", re.IGNORECASE)
 
 
@@ -66,6 +71,8 @@ def _call(question: str) -> str:
     if question == "plan":
         upgrade = (library.folder() / "prepare/plan-from-protocol-2.nix").read_text()
         return f"(if it.protocol == 2 then {upgrade} else plan: plan) (it.plan request)"
+    if question in _IN_PROTOCOL_2:
+        return f"if it.protocol == 2 then {_IN_PROTOCOL_2[question]} else it.{question} request"
     return f"it.{question} request"
 
 

@@ -99,7 +99,7 @@ class Node(Declaration, kw_only=True):
 
 
 class Tools(Struct, rename="camel"):
-    """The toolchain with one list of Python packages."""
+    """The toolchain with the packages that a step adds."""
 
     versions: dict[str, str]
     toolchain_downloads: Any  # flakemill.host.toolchain.locked.Downloads, or None

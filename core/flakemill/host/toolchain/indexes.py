@@ -23,9 +23,9 @@ def _pip_settings(python: str) -> dict[str, str]:
 
 
 def uv_options(python: str) -> list[str]:
-    """Options for `uv pip`: wheels only, from all indexes alike, with the system's certificates."""
-    options = ["--quiet", "--no-config", "--native-tls", "--color=never", "--no-python-downloads"]
-    options += ["--only-binary=:all:", "--index-strategy=unsafe-best-match", "--python", python]
+    """Options for `uv pip`, with which it takes from all indexes alike."""
+    options = ["--quiet", "--no-config", "--color=never", "--no-python-downloads"]
+    options += ["--index-strategy=unsafe-best-match", "--python", python]
     is_offline = _pip_settings(python).get("no-index", "").lower() in ("1", "true", "yes", "on")
     return [*options, "--no-index"] if is_offline else options
 
@@ -34,6 +34,9 @@ def uv_variables(python: str) -> dict[str, str]:
     """uv's whole environment. Addresses go here and not on the command line, as one may hold a password."""
     pip = _pip_settings(python)
     settings = {
+        # The system's certificates. Older versions know the first name, and newer ones the second.
+        "UV_NATIVE_TLS": "1",
+        "UV_SYSTEM_CERTS": "1",
         "UV_DEFAULT_INDEX": pip.get("index-url"),
         "UV_INDEX": " ".join(pip.get("extra-index-url", "").split()),
         "UV_FIND_LINKS": ",".join(pip.get("find-links", "").split()),

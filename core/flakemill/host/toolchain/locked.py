@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -20,7 +21,7 @@ from flakemill.host.toolchain.package_cache import CondaTree, Package
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 PARALLEL_DOWNLOADS = 6
 PIP_PROCESSES = 2
 
@@ -37,9 +38,15 @@ class Downloads(TypedDict):
     format: int
     python: str
     conda: CondaTree
-    wheels: list[Package]
+    wheels: list[Package]  # and source archives
+    programs: NotRequired[list[Package]]  # the conda packages of `packages`, from format 2 on
     built: list[Built]
-    requirements: NotRequired[list[str]]  # the versions of its own packages that the core works with
+    requirements: list[str]  # the versions of its own packages that the core works with
+
+
+def files_of(wanted: Downloads) -> list[Package]:
+    """The downloads that are each a store path of their own."""
+    return [*wanted["wheels"], *wanted.get("programs", ())]
 
 
 def own_downloads(attribute: str = "downloads") -> Downloads:
@@ -58,7 +65,7 @@ def roots_folder() -> Path:
 def ensure_locked(wanted: Downloads | None = None) -> None:
     """Fetch and build what the store lacks of a locked toolchain, by default our own, and give it roots."""
     wanted = wanted or own_downloads()
-    if wanted["format"] != FORMAT:
+    if wanted["format"] > FORMAT:
         raise BuildError(
             "This flake pins a newer flakemill, whose lock this one cannot read. Upgrade flakemill."
         )
@@ -98,33 +105,46 @@ def _with_bar(items: Iterable[T], description: str, total: int | None = None) ->
 def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
     _add_downloads(wanted, parts)
     output.note("Building the locked toolchain.")
-    realise.build_offline(*(built["derivation"] for built in parts))
+    # All inputs are here, so no binary cache is worth waiting for.
+    flags = ["--max-jobs", "auto", "--option", "substitute", "false"]
+    realise.realise([built["derivation"] for built in parts], {}, flags)
 
 
 def _add_downloads(wanted: Downloads, parts: Sequence[Built]) -> None:
     conda = wanted["conda"]
     absent = nix.missing(path for built in parts for path in built["needs"])
     packages = conda["packages"] if conda["path"] in absent else []
-    wheels = [wheel for wheel in wanted["wheels"] if wheel["path"] in absent]
-    _download(packages, wheels, wanted["python"])
-    nix.add_fixed([package_cache.cached(wheel) for wheel in wheels], recursive=False)
-    if packages:
-        _add_tree(conda)
+    files = [file for file in files_of(wanted) if file["path"] in absent]
+    _download([*packages, *files], wanted["python"])
+    with ThreadPoolExecutor(1) as background:
+        adding = background.submit(nix.add_fixed, list(map(package_cache.cached, files)), recursive=False)
+        if packages:
+            _add_tree(conda)
+        adding.result()
 
 
-def _download(packages: Sequence[Package], wheels: Sequence[Package], python: str) -> None:
-    packages = [package for package in packages if not package_cache.is_cached(package)]
-    wheels = [wheel for wheel in wheels if not package_cache.is_cached(wheel)]
-    if not packages and not wheels:
+def _download(files: Sequence[Package], python: str) -> None:
+    files = [file for file in files if not package_cache.is_cached(file)]
+    if not files:
         return
-    counts = {"conda packages": len(packages), "wheels": len(wheels)}
+    packages = [file for file in files if "subdir" in file]
+    sources = [file for file in files if "buildWith" in file]
+    wheels = [file for file in files if file not in packages + sources]
+    counts = {"conda packages": len(packages), "wheels": len(wheels), "source archives": len(sources)}
     listed = ", ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
     output.note(f"Downloading the locked toolchain ({listed}).")
-    groups = filter(None, (wheels[start::PIP_PROCESSES] for start in range(PIP_PROCESSES)))
+    # pip takes one version of a package at a time, and a source may be built with another than the step's.
+    count = max([PIP_PROCESSES, *Counter(wheel["name"] for wheel in wheels).values()])
+    wheels.sort(key=lambda wheel: wheel["name"])
+    groups = filter(None, (wheels[start::count] for start in range(count)))
     pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
     try:
         jobs = [pool.submit(package_cache.fetch_wheels, group, python) for group in groups]
         jobs += [pool.submit(package_cache.fetch_conda, package) for package in packages]
+        if sources:
+            from flakemill.host.toolchain import source_archives  # slow to import
+
+            jobs += [pool.submit(source_archives.fetch, source, python) for source in sources]
         for job in _with_bar(as_completed(jobs), "downloading", len(jobs)):
             job.result()
     finally:

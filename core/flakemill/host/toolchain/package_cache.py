@@ -3,28 +3,36 @@
 Both honour the user's mirrors, so a lock needs to hold names and hashes only.
 """
 
+import fnmatch
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
+from urllib.parse import unquote, urlsplit
 
 from flakemill._files import cache_folder, sha256_of
 from flakemill.errors import FetchError
 
+if TYPE_CHECKING:
+    from rattler import Channel
+
+CONDA_MIRROR = "To use a mirror, set FLAKEMILL_CONDA_CHANNEL to the URL of its conda-forge channel."
+
 
 class Package(TypedDict):
-    """A conda package or a wheel, as a lock describes it."""
+    """A conda package, a wheel or a source archive, as a lock describes it."""
 
     name: str
     version: str
     file: str
     sha256: str
-    subdir: NotRequired[str]
+    subdir: NotRequired[str]  # only a conda package has it
+    buildWith: NotRequired[list["Package"]]  # only a source archive has it: the wheels that build it
     path: NotRequired[str]  # in the Nix store
 
 
@@ -37,24 +45,29 @@ class CondaTree(TypedDict):
     exclude: list[str]
 
 
+def versions(packages: Iterable[Package]) -> dict[str, str]:
+    return {package["name"]: package["version"] for package in packages}
+
+
 def folder() -> Path:
     return cache_folder() / "downloads"
 
 
 def cached(package: Package) -> Path:
-    return folder() / package["sha256"] / package["file"]
+    """The file has the name of its store path, which may hold no `!`."""
+    return folder() / package["sha256"] / package["file"].replace("!", "_")
 
 
 def is_cached(package: Package) -> bool:
     return cached(package).is_file() and sha256_of(cached(package)) == package["sha256"]
 
 
-def _scratch() -> tempfile.TemporaryDirectory[str]:
+def scratch() -> tempfile.TemporaryDirectory[str]:
     folder().mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(dir=folder(), prefix=".partial-")
 
 
-def _keep(download: Path, package: Package) -> None:
+def keep(download: Path, package: Package) -> None:
     if not download.is_file() or sha256_of(download) != package["sha256"]:
         raise FetchError(
             f"{package['file']} does not have the SHA-256 that the lock names. "
@@ -64,28 +77,41 @@ def _keep(download: Path, package: Package) -> None:
     download.replace(cached(package))
 
 
+def file_at(url: str) -> Path:
+    """The file that a `file:` URL names. A mirror may be a folder."""
+    return Path(unquote(urlsplit(url).path))
+
+
+def conda_channel() -> "Channel":
+    from rattler import Channel
+
+    return Channel(os.environ.get("FLAKEMILL_CONDA_CHANNEL") or "conda-forge")
+
+
 def fetch_conda(package: Package) -> None:
     import asyncio  # slow, and every build loads this module
 
-    from rattler import Channel, Config
+    from rattler import Config
     from rattler.networking import Client
     from rattler.package_streaming import download_to_path
 
     async def download(target: Path) -> None:
-        channel = Channel(os.environ.get("FLAKEMILL_CONDA_CHANNEL") or "conda-forge")
         client = Client.from_config(Config.load_from_default_locations("flakemill"))
-        await download_to_path(client, f"{channel.base_url}{package['subdir']}/{package['file']}", target)
+        url = f"{conda_channel().base_url}{package['subdir']}/{package['file']}"
+        if url.startswith("file:"):
+            shutil.copyfile(file_at(url), target)
+        else:
+            await download_to_path(client, url, target)
 
-    with _scratch() as scratch:
-        target = Path(scratch, package["file"])
+    with scratch() as partial:
+        target = Path(partial, package["file"])
         try:
             asyncio.run(download(target))
         except Exception as error:  # py-rattler's errors have no base class
             raise FetchError(
-                f"Could not download {package['file']} from conda-forge: {error}\n"
-                "To use a mirror, set FLAKEMILL_CONDA_CHANNEL to the URL of its conda-forge channel."
+                f"Could not download {package['file']} from conda-forge: {error}\n{CONDA_MIRROR}"
             ) from error
-        _keep(target, package)
+        keep(target, package)
 
 
 def pip_target(python: str, platforms: Iterable[str]) -> list[str]:
@@ -101,28 +127,30 @@ def pip(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 def fetch_wheels(wheels: Sequence[Package], python: str) -> None:
     platforms = {tag for wheel in wheels for tag in Path(wheel["file"]).stem.rpartition("-")[2].split(".")}
-    with _scratch() as scratch:
-        requirements = Path(scratch, "requirements.txt")
+    with scratch() as partial:
+        requirements = Path(partial, "requirements.txt")
         requirements.write_text(
             "".join(f"{each['name']}=={each['version']} --hash=sha256:{each['sha256']}\n" for each in wheels)
         )
         options = ["--quiet", "--no-deps", "--no-cache-dir", *pip_target(python, sorted(platforms))]
-        done = pip("download", *options, "--dest", scratch, "--requirement", str(requirements))
+        done = pip("download", *options, "--dest", partial, "--requirement", str(requirements))
         if done.returncode != 0:
             raise FetchError(
                 f"pip could not download the toolchain's wheels:\n{done.stderr.strip()[-2000:]}\n"
                 "To use a mirror, set PIP_INDEX_URL."
             )
         for wheel in wheels:
-            _keep(Path(scratch, wheel["file"]), wheel)
+            keep(Path(partial, wheel["file"]), wheel)
 
 
 def unpack_conda(package: Package, tree: Path, exclude: Sequence[str]) -> None:
     """Merge a cached package into `tree`, without the paths that match a pattern in `exclude`."""
     from rattler.package_streaming import extract
 
+    is_excluded = re.compile("|".join(map(fnmatch.translate, exclude))).match
+
     def move(source: Path, name: str) -> None:
-        if any(fnmatchcase(name, pattern) for pattern in exclude):
+        if is_excluded(name):
             return
         if source.is_dir() and not source.is_symlink():
             for child in source.iterdir():
@@ -131,9 +159,9 @@ def unpack_conda(package: Package, tree: Path, exclude: Sequence[str]) -> None:
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source, tree / name)
 
-    with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=tree.parent) as partial:
         try:
-            extract(cached(package), Path(scratch))
+            extract(cached(package), Path(partial))
         except Exception as error:
             raise FetchError(f"Could not unpack {package['file']} in {tree.parent}: {error}") from error
-        move(Path(scratch), "")
+        move(Path(partial), "")

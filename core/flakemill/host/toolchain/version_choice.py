@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from flakemill.errors import FetchError
-from flakemill.host.toolchain import package_cache, resolver
+from flakemill.host.toolchain import package_cache, resolver, source_archives
 from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.package_cache import Package
 
@@ -19,19 +19,19 @@ MINOR_RELEASES_BACK = 3
 _WITH_CPU_BUILDS = ("torch", "torchaudio", "torchvision")
 
 
-def _not_far_below(wheels: Iterable[Package], own: set[str]) -> list[str]:
+def _not_far_below(pinned: Iterable[str], own: set[str]) -> list[str]:
     """Constraints that allow going back a few minor releases, or a year where versions are dates."""
     bounds = []
-    for wheel in wheels:
-        version = Version(wheel["version"])
+    for name, _, number in (pin.partition("==") for pin in pinned):
+        version = Version(number)
         is_date = version.major >= 2000
         oldest = (
             (version.major - 1, version.minor)
             if is_date
             else (version.major, max(0, version.minor - MINOR_RELEASES_BACK))
         )
-        if wheel["name"] not in own and not version.is_prerelease and not version.epoch:
-            bounds.append("{}>={}.{}".format(wheel["name"], *oldest))
+        if name not in own and not version.is_prerelease and not version.epoch:
+            bounds.append("{}>={}.{}".format(name, *oldest))
     return bounds
 
 
@@ -54,20 +54,43 @@ def _with_cpu_build(text: str, toolchain: Downloads, known: Sequence[str]) -> st
     return f"{name}[{','.join(sorted(it for it in wanted.extras if it.lower() != 'cpu'))}]=={version}"
 
 
-def choose(requirements: Sequence[str], toolchain: Downloads, known: Sequence[str]) -> list[Package]:
-    """The wheels for `requirements`, with those that the toolchain has. Pins in `known` hold if they fit."""
-    conda, own = toolchain["conda"], {wheel["name"] for wheel in toolchain["wheels"]}
-    own_pins = resolver.pins(toolchain["wheels"])
+def _pins(requirements: Sequence[str], toolchain: Downloads, known: Sequence[str]) -> list[str]:
+    own, own_pins = {wheel["name"] for wheel in toolchain["wheels"]}, resolver.pins(toolchain["wheels"])
     wanted = [_with_cpu_build(text, toolchain, known) for text in requirements]
-    each_alone = resolver.toolchain_wheels(wanted, conda, "--no-deps", prefer=known)
-    together = resolver.toolchain_wheels(wanted, conda, prefer=known, insist=_not_far_below(each_alone, own))
+    target = resolver.target_options(toolchain["conda"])
+    if toolchain["format"] == 1:  # the flake pins a flakemill that builds nothing from source
+        target.append(resolver.WHEELS_ONLY)
+    each_alone = resolver.resolve(wanted, *target, "--no-deps", prefer=known)
+    together = resolver.resolve(wanted, *target, prefer=known, insist=_not_far_below(each_alone, own))
     bounds = _not_far_below([*each_alone, *together], own)
     try:
-        return resolver.toolchain_wheels(wanted, conda, prefer=known, insist=bounds + own_pins)
+        return resolver.resolve(wanted, *target, prefer=known, insist=bounds + own_pins)
     except FetchError:
-        if "requirements" not in toolchain:  # the flake pins a flakemill whose packages cannot give way
-            raise
-    preferred = {pin.partition("==")[0]: pin for pin in (*own_pins, *known)}
-    return resolver.toolchain_wheels(
-        wanted + toolchain["requirements"], conda, prefer=preferred.values(), insist=bounds
-    )
+        preferred = _latest([*own_pins, *known])
+        return resolver.resolve(wanted + toolchain["requirements"], *target, prefer=preferred, insist=bounds)
+
+
+def _latest(pinned: Iterable[str]) -> list[str]:
+    """Of several pins for one package, the last."""
+    return list({pin.partition("==")[0]: pin for pin in pinned}.values())
+
+
+def choose(requirements: Sequence[str], toolchain: Downloads, known: Sequence[str]) -> list[Package]:
+    """The files for `requirements`, with those that the toolchain has. Pins in `known` hold if they fit."""
+    try:
+        packages = resolver.best_files(_pins(requirements, toolchain, known), toolchain["conda"])
+    except FetchError as error:
+        raise FetchError(
+            f"{error}\nEach package must suit Python {toolchain['python']} on x86-64 Linux, and the "
+            "toolchain's own packages keep their versions unless flakemill works with others. No package "
+            f"goes back more than {MINOR_RELEASES_BACK} minor releases to settle a conflict: if you want "
+            'an older one, ask for it, as in "name<2". To use a mirror, set PIP_INDEX_URL.'
+        ) from error
+    sources = [package for package in packages if not package["file"].endswith(".whl")]
+    # A source is built beside the step's wheels, so it needs only those that differ from them.
+    present = _latest(resolver.pins(it for it in (*toolchain["wheels"], *packages) if it not in sources))
+    for source in sources:
+        needed = source_archives.build_requirements(source, toolchain["python"])
+        wheels = resolver.toolchain_wheels(needed, toolchain["conda"], prefer=present)
+        source["buildWith"] = [wheel for wheel in wheels if resolver.pins([wheel])[0] not in present]
+    return packages
