@@ -21,9 +21,9 @@ def with_tables(manifest: Manifest, folder: Path, source: Sequence[Table] = ()) 
     counted = [name for name, entry in files.items() if entry.rows is not None]
 
     def tables(names: Iterable[str], card: str | None = None) -> list[Table]:
-        rows = ((table, [files[name].rows for name in table.files]) for table in find_tables(names, card))
-        found = [replace(it, rows=None if None in each else sum(filter(None, each))) for it, each in rows]
-        return inherit(found, source)
+        found = inherit(find_tables(names, card), source)
+        rows = ((table, [files[name].rows for name in table.files]) for table in found)
+        return [replace(it, rows=None if None in each else sum(filter(None, each))) for it, each in rows]
 
     readme = followed(folder / "README.md")
     return replace(

@@ -1,79 +1,18 @@
 """`flakemill why`."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from flakemill._sequences import listed
 from flakemill.cli import options
-from flakemill.errors import BuildError
-from flakemill.host import nix, output
-from flakemill.host.builds import last_build
-from flakemill.host.builds.last_build import Snapshot
-from flakemill.host.inspection.root_causes import Cause, Tracer, merged
-from flakemill.host.project import flake, git_files, source_overrides
-from flakemill.host.project.plan import Plan
-
-Report = dict[str, Any]
+from flakemill.host import output
+from flakemill.host.inspection.root_causes import Cause, Report, explain, merged
+from flakemill.host.project import flake, source_overrides
 
 _NAMED = 6
-
-
-def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str | None) -> Snapshot:
-    """Only the targets are evaluated, so nothing else has to have worked then."""
-    commit = git_files.commit_of(root, revision)
-    name = targets[0] if len(targets) == 1 else targets[0].rpartition(".")[0]
-    try:
-        return last_build.snapshot(flake.plan(root, [name], toolchain, revision=commit, allow_stale=True))
-    except nix.NixError as error:
-        if ": there is no such name." in error.summary():
-            return {}
-        raise BuildError(
-            f"--since: the flake cannot be evaluated at {revision}: {error.summary()}"
-        ) from error
-
-
-def _reports(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:
-    nodes, targets = plan.nodes, plan.targets
-    stale = [owner for owner, node in nodes.items() if node.is_stale]
-    if since:
-        past = dict.fromkeys(nodes, _at_revision(root, since, targets, toolchain))
-    else:
-        past = {owner: it["nodes"] for owner, it in last_build.recall_each(root, [*targets, *stale]).items()}
-    new, project = last_build.snapshot(plan), os.path.relpath(root, git_files.repository(root) or root)
-
-    def causes(tracer: Tracer, owner: str, even_if_same: bool) -> list[Cause] | None:
-        old = past.get(owner, {})
-        return tracer.causes(owner, old, even_if_same=even_if_same) if owner in old else None
-
-    to_freeze = [
-        {"name": owner.removeprefix("datasets."), "causes": causes(Tracer(new, project), owner, True)}
-        for owner in stale
-    ]
-    shards = {owner: list((nodes[owner].work.shards or {}).values()) for owner in targets}
-    absent = nix.missing(path for owner in targets for path in (nodes[owner].path, *shards[owner]))
-    reports: list[Report] = []
-    tracer = Tracer(new, project)
-    for owner in targets:
-        found = causes(tracer, owner, False)
-        unbuilt = len(absent.intersection(shards[owner]))
-        reports.append(
-            {
-                "name": owner.removeprefix("datasets."),
-                "path": nodes[owner].path,
-                "since": since,
-                "built": nodes[owner].path not in absent,
-                "reasons": found and [cause["reason"] for cause in found],
-                "causes": found,
-                "shards": {"total": len(shards[owner]), "unbuilt": unbuilt} if shards[owner] else None,
-                "frozen": bool(nodes[owner].frozen),
-                "to_freeze_again": to_freeze,
-            }
-        )
-    return reports
 
 
 def _cause_lines(causes: list[Cause], subjects: list[str]) -> Iterator[str]:
@@ -144,7 +83,7 @@ def command(
     """
     root = flake.find_root(folder)
     plan = flake.plan(root, [name], toolchain, source_overrides.parse(src or [], [name]), allow_stale=True)
-    reports = _reports(root, plan, since, toolchain)
+    reports = explain(root, plan, since, toolchain)
     if as_json:
         output.print_json(reports)
     else:

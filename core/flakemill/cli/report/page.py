@@ -10,8 +10,6 @@ from flakemill.cli.report import charts, summary, wording
 from flakemill.host import output
 from flakemill.host.inspection.facts import Facts
 
-_UNSANDBOXED = "Built without Nix's sandbox: the commands could reach the network and the machine's files."
-
 
 def _visible(value: object) -> object:
     """Control characters are spelt out, as on a terminal: one could turn the rest of a line around."""
@@ -32,6 +30,6 @@ def render(facts: Facts) -> str:
         facts=facts,
         wording=wording,
         charts=charts,
-        notes=facts["notes"] + ([_UNSANDBOXED] if facts["sandboxed"] is False else []),
+        notes=facts["notes"],
         style=Markup((folder / "page.css").read_text(encoding="utf-8")),
     )

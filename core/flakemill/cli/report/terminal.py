@@ -6,7 +6,6 @@ from typing import Any
 
 from rich.text import Text
 
-from flakemill.builder import sandbox
 from flakemill.cli.report import wording
 from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.cli.report.summary import counted, size
@@ -36,8 +35,6 @@ def print_report(facts: Facts, path: str) -> None:
             output.stdout.print(output.printable("\n".join(f"  {line}".rstrip() for line in lines)))
     for note in facts["notes"]:
         output.warning(note)
-    if facts["sandboxed"] is False:
-        output.warning(sandbox.WARNING)
 
 
 def _labelled(rows: Sequence[tuple[str, str]]) -> Iterator[str]:

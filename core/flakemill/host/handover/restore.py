@@ -1,10 +1,12 @@
 """Checking an archive, loading it into the store and writing its project."""
 
-import json
 import os
 import shutil
 from pathlib import Path
 
+import msgspec
+
+from flakemill._files import read_versioned
 from flakemill.errors import BuildError, FormatError, MissingFileError
 from flakemill.fetch.unpack import unpack
 from flakemill.host import nix
@@ -21,24 +23,20 @@ def unpack_checked(file: Path, top: Path) -> Index:
     if not file.is_file():
         raise MissingFileError(f"There is no file {file}. Name one that `flakemill archive` wrote.")
     unpack(file, str(file.name), top)
-    try:
-        index: Index = json.loads((top / archive.INDEX).read_bytes())
-        is_newer = index["version"] > archive.VERSION
-    except (OSError, ValueError, TypeError, KeyError, RecursionError):
-        raise FormatError(f"{file} is not an archive that `flakemill archive` wrote.") from None
-    if is_newer:
-        raise FormatError(f"{file} has format version {index['version']}. Upgrade flakemill to read it.")
+    if not (top / archive.INDEX).is_file():
+        raise FormatError(f"{file} is not an archive that `flakemill archive` wrote.")
+    content = read_versioned(top / archive.INDEX, archive.VERSION, "Get another copy of the archive.")
 
     def refuse(what: str) -> FormatError:
         return FormatError(f"{file} was altered or damaged: {what}. Get another copy of it.")
 
     seal = top / archive.SEAL
-    if (
-        not seal.is_file()
-        or seal.read_bytes() != archive.seal_of(top)
-        or index.keys() != Index.__required_keys__
-    ):
+    if not seal.is_file() or seal.read_bytes() != archive.seal_of(top):
         raise refuse(f"{archive.INDEX} does not match {archive.SEAL}")
+    try:
+        index = msgspec.convert(content, Index)
+    except msgspec.ValidationError as error:
+        raise refuse(f"{archive.INDEX} is malformed ({error})") from None
     if differing := dict(archive.hashes_in(top).items() ^ index["hashes"].items()):
         raise refuse(f"{', '.join(sorted(differing))} does not match {archive.INDEX}")
     project = top / archive.PROJECT
@@ -48,7 +46,7 @@ def unpack_checked(file: Path, top: Path) -> Index:
         raise refuse("it holds a Git repository")
     if not (project / index["flake"]).resolve().is_relative_to(project.resolve()):
         raise refuse("its flake lies outside the project")
-    if not all(str(path).startswith("/nix/store/") for path in index["paths"]):
+    if not all(path.startswith("/nix/store/") for path in index["paths"]):
         raise refuse("it lists something that is not a store path")
     return index
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from flakemill._sequences import listed
 from flakemill.errors import FlakemillError
 from flakemill.host.builds.result_lookup import Located
 from flakemill.host.inspection import value_text
@@ -53,9 +54,8 @@ def gather(located: Located, sample_count: int) -> Facts:
     manifest = result.manifest or Manifest(source=located.source, files={})
     files = {}
     for name, path in result.files.items():
-        listed, size = result.listed.get(name), path.stat().st_size
-        is_as_listed = listed and listed.size == size
-        files[name] = listed if listed and is_as_listed else FileEntry(size, "", **counts_of(path))
+        entry, size = result.listed.get(name), path.stat().st_size
+        files[name] = entry if entry and entry.size == size else FileEntry(size, "", **counts_of(path))
     damaged = [name for name, entry in files.items() if not entry.sha256] if result.manifest else []
     problems = {"Missing or unreadable": result.unreadable, "Not as the manifest lists them": damaged}
     notes = [f"{what}: {value_text.clipped(', '.join(names))}" for what, names in problems.items() if names]
@@ -63,8 +63,11 @@ def gather(located: Located, sample_count: int) -> Facts:
         notes.append("Its earlier steps are not on this machine. A copy from `build --out` tells them all.")
     steps = steps_in_order(manifest)
     *earlier, _ = steps
-    if unsandboxed := [name for name in earlier if steps[name].sandboxed is False]:
-        notes.append(f"It is made from {', '.join(unsandboxed)}, which was built without the sandbox.")
+    if unsandboxed := [name for name, step in steps.items() if step.sandboxed is False]:
+        notes.append(
+            f"{listed(unsandboxed, 5)} was built without the sandbox, so its commands could reach the "
+            "network and the machine's files."
+        )
     contents = _contents(result, files, sample_count)
     told = msgspec.to_builtins(manifest)
     return {

@@ -1,13 +1,22 @@
 """The changes at the root of a rebuild, each once, with the datasets that it reaches."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
-from typing import TypedDict
+from pathlib import Path
+from typing import Any, TypedDict
 
 from flakemill._sequences import reached
+from flakemill.errors import BuildError
+from flakemill.host import nix
+from flakemill.host.builds import last_build
 from flakemill.host.builds.last_build import Snapshot
 from flakemill.host.inspection.rebuild_reasons import own_reasons
+from flakemill.host.project import flake, git_files
+from flakemill.host.project.plan import Plan
+
+Report = dict[str, Any]
 
 # Tracing each cause takes a pass over the graph, and nobody reads more than this.
 _TRACED = 100
@@ -79,3 +88,58 @@ def merged(causes: Iterable[Cause]) -> list[Cause]:
         Cause(reason=reason, origins=[*names], downstream=[n for n in downstream[reason] if n not in names])
         for reason, names in origins.items()
     ]
+
+
+def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str | None) -> Snapshot:
+    """Only the targets are evaluated, so nothing else has to have worked then."""
+    commit = git_files.commit_of(root, revision)
+    name = targets[0] if len(targets) == 1 else targets[0].rpartition(".")[0]
+    try:
+        return last_build.snapshot(flake.plan(root, [name], toolchain, revision=commit, allow_stale=True))
+    except nix.NixError as error:
+        if ": there is no such name." in error.summary():
+            return {}
+        raise BuildError(
+            f"--since: the flake cannot be evaluated at {revision}: {error.summary()}"
+        ) from error
+
+
+def explain(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:
+    """For each target, what has changed since a Git revision or else since its last build."""
+    nodes, targets = plan.nodes, plan.targets
+    stale = [owner for owner, node in nodes.items() if node.is_stale]
+    if since:
+        past = dict.fromkeys(nodes, _at_revision(root, since, targets, toolchain))
+    else:
+        past = {owner: it["nodes"] for owner, it in last_build.recall_each(root, [*targets, *stale]).items()}
+    new, project = last_build.snapshot(plan), os.path.relpath(root, git_files.repository(root) or root)
+
+    def causes(tracer: Tracer, owner: str, even_if_same: bool) -> list[Cause] | None:
+        old = past.get(owner, {})
+        return tracer.causes(owner, old, even_if_same=even_if_same) if owner in old else None
+
+    to_freeze = [
+        {"name": owner.removeprefix("datasets."), "causes": causes(Tracer(new, project), owner, True)}
+        for owner in stale
+    ]
+    shards = {owner: list((nodes[owner].work.shards or {}).values()) for owner in targets}
+    absent = nix.missing(path for owner in targets for path in (nodes[owner].path, *shards[owner]))
+    reports: list[Report] = []
+    tracer = Tracer(new, project)
+    for owner in targets:
+        found = causes(tracer, owner, False)
+        unbuilt = len(absent.intersection(shards[owner]))
+        reports.append(
+            {
+                "name": owner.removeprefix("datasets."),
+                "path": nodes[owner].path,
+                "since": since,
+                "built": nodes[owner].path not in absent,
+                "reasons": found and [cause["reason"] for cause in found],
+                "causes": found,
+                "shards": {"total": len(shards[owner]), "unbuilt": unbuilt} if shards[owner] else None,
+                "frozen": bool(nodes[owner].frozen),
+                "to_freeze_again": to_freeze,
+            }
+        )
+    return reports

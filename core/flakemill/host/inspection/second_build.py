@@ -9,18 +9,19 @@ from typing import Any
 
 from flakemill.errors import BuildError, FlakemillError
 from flakemill.host import nix
-from flakemill.host.builds import gpu
-from flakemill.host.builds.this_machine import Settings
+from flakemill.host.builds import freezing, gpu, last_build
+from flakemill.host.builds.this_machine import Settings, provide_inputs
 from flakemill.host.inspection.differences import compare
 from flakemill.host.nix import store_paths
 from flakemill.host.nix.realise import Log, Task, attempt, realise
-from flakemill.host.project.plan import Plan, Step
+from flakemill.host.project.plan import Node, Plan, Step
 from flakemill.results import integrity
+from flakemill.results.manifest import Manifest
 
 _MISMATCH = 104  # Nix's exit status
 
 
-def damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
+def _damaged(paths: Sequence[str]) -> list[dict[str, Any]]:
     """The paths whose content is no longer what Nix recorded, each with the files at fault."""
     absent = nix.missing(paths)
     found = store_paths.altered(path for path in paths if path not in absent)
@@ -35,7 +36,7 @@ def _altered_files(folder: Path) -> list[str]:
     return sorted(found.changed + found.missing)
 
 
-def obstacle(step: Step) -> str | None:
+def _obstacle(step: Step) -> str | None:
     """Why this machine cannot run the step again, if it cannot."""
     wanted = step.gpu
     if wanted not in (None, "any") and wanted not in gpu.offered_features(builders=""):
@@ -53,7 +54,7 @@ def _remove(folder: Path) -> None:
             folder.parent.rmdir()
 
 
-def rebuild(plan: Plan, tasks: Sequence[Task], cores: int, *, verbose: bool) -> dict[str, Any] | None:
+def _rebuild(plan: Plan, tasks: Sequence[Task], cores: int, *, verbose: bool) -> dict[str, Any] | None:
     """Run every task again, here. Nix stops at the first whose result differs, and this says how it does."""
     # Nix checks nothing under `max-jobs = 0`, and must not hand the work to another machine.
     here = Settings(cores, str(max(1, nix.settings()["max-jobs"])), builders="")
@@ -84,3 +85,66 @@ def rebuild(plan: Plan, tasks: Sequence[Task], cores: int, *, verbose: bool) -> 
     finally:
         for folder in [*copies, *log.kept_folders]:
             _remove(folder)
+
+
+def _other_cores(root: Path, owner: str, path: str) -> int:
+    """A number of cores other than the one that the stored result was built with."""
+    record = last_build.recall(root, owner)
+    asked = record["cores"] if record and record["nodes"][owner]["path"] == path else None
+    used = (nix.settings()["cores"] if asked is None else asked) or os.cpu_count()
+    return 2 if used == 1 else 1
+
+
+def _limits(node: Node) -> list[str]:
+    limits = [
+        f"its input `{name}`, which was taken as it is (`flakemill verify {name}` checks it)"
+        for name in (other.removeprefix("datasets.") for other in node.needs)
+    ]
+    if node.downloads:
+        limits.append("that its source can still be downloaded")
+    if node.step is None:
+        return [*limits, "a rebuild, as it has no step"]
+    if node.step.gpu:
+        limits.append("a build with another GPU, or with none")
+    if not Manifest.read(nix.real_path(node.path)).sandboxed:
+        limits.append("what the stored result read from its machine, as it was built without the sandbox")
+    return [*limits, "other machines and processors"]
+
+
+def verify(root: Path, plan: Plan, owner: str, verbose: bool) -> dict[str, Any]:
+    """The `verdict` on a built result, any `difference`, and what was `not_checked`."""
+    node = plan.nodes[owner]
+    report: dict[str, Any] = {
+        "name": owner.removeprefix("datasets."),
+        "path": node.path,
+        "frozen": bool(node.frozen),
+        "cores": None,
+        "shards": len(node.work.shards or ()),
+        "damaged": _damaged([path for task in node.work.tasks for path in task.outputs]),
+        "difference": None,
+        "not_checked": [],
+    }
+    if report["damaged"]:
+        return report | {"verdict": "damaged", "not_checked": ["a rebuild, as the stored result is damaged"]}
+    report["not_checked"] = _limits(node)
+    if node.step is None:
+        return report | {"verdict": "intact"}
+    if obstacle := _obstacle(node.step):
+        return report | {"verdict": "unchecked", "not_checked": [f"a rebuild, as {obstacle}"]}
+
+    # The frozen copy would pass whatever the step makes now, so the step is what has to run.
+    if node.frozen and (unlike := freezing.unlike_its_step(root, plan, owner, Settings(verbose=verbose))):
+        paths = [work.parts[unlike[0]] for work in (node.work, node.thawed)]
+        comparison = compare(*map(nix.real_path, paths))
+        changed = {"shard": unlike[0] or None, "path": paths[0], "comparison": comparison}
+        return report | {"verdict": "differs", "difference": changed}
+    provide_inputs(plan, [node, *(other for other in plan.nodes.values() if not other.step)])
+    cores = _other_cores(root, owner, node.path)
+    difference = _rebuild(plan, node.thawed.tasks, cores, verbose=verbose)
+    if difference and difference["shard"]:
+        report["not_checked"].insert(0, "the shards that were left when it stopped")
+    return report | {
+        "verdict": "differs" if difference else "reproduced",
+        "cores": cores,
+        "difference": difference,
+    }
