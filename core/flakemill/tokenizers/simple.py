@@ -7,7 +7,6 @@ from typing import Any
 
 from flakemill._arguments import thread_count, whole_number
 from flakemill._pickling import field
-from flakemill._warnings import Once
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.tokenizers.base import BaseTokenizer
 from flakemill.tokenizers.engines.added import cut, numbered
@@ -28,12 +27,11 @@ class WordEngine(Engine):
         self._names = [*OWN_SPECIAL_TOKENS, *words]
         super().__init__(numbered(OWN_SPECIAL_TOKENS), len(self._names), len(self._names))
         self._ids = {word: id_ for id_, word in enumerate(words, len(OWN_SPECIAL_TOKENS))}
-        self._untrained = Once()
 
     def encode(self, text: str, allow_special: bool) -> list[int]:
         if not self._ids:
-            self._untrained.warn(
-                "this tokenizer is untrained and word-level, so every word becomes <unk>; "
+            raise InvalidValueError(
+                "this tokenizer is untrained and word-level, so every word would be <unk>; "
                 "call train(), or load a file with Tokenizer(path)"
             )
         ids: list[int] = []

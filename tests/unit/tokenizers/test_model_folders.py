@@ -88,9 +88,9 @@ def test_other_formats_say_how_to_convert(tmp_path, name):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_configuration_that_contradicts_the_file_is_reported(tmp_path):
+def test_a_configuration_that_contradicts_the_file_is_refused(tmp_path):
     rules = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": True}
     spec = small_spec() | {"normalizer": {"type": "BertNormalizer", **rules}}
     Tokenizer(write_model(tmp_path / "a", spec, do_lower_case=True, strip_accents=None))
-    with pytest.warns(UserWarning, match="do_lower_case=False, against tokenizer.json"):
+    with pytest.raises(FlakemillError, match=r"do_lower_case=False, against tokenizer\.json"):
         Tokenizer(write_model(tmp_path / "b", spec, do_lower_case=False))

@@ -35,13 +35,12 @@ def test_words_are_numbered_by_count_and_then_by_spelling(kind):
 
 
 @both
-def test_it_warns_once_before_training(kind, recwarn):
+def test_it_refuses_to_encode_before_training(kind):
     tok = kind(vocab_size=32000)
-    assert tok.encode("hello world") == tok.encode("other words") == [1, 1]
-    assert [("untrained and word-level" in str(w.message), w.filename) for w in recwarn] == [(True, __file__)]
+    with pytest.raises(FlakemillError, match="untrained and word-level"):
+        tok.encode("hello world")
     tok.train(["hello"])
     assert tok.encode("hello world") == [4, 1]
-    assert len(recwarn) == 1
 
 
 @both

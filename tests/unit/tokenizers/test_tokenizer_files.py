@@ -81,8 +81,9 @@ def test_settings_come_from_beside_the_file_and_survive_saving(spec, tmp_path):
         assert twin.apply_chat_template([{"role": "user", "content": ""}]) == "!é<|end|>"
     with pytest.raises(FlakemillError, match=r"chat_template\.jinja"):
         bare.save(tmp_path / "model")
-    with pytest.warns(UserWarning, match="'<nope>'"):
-        assert Tokenizer(write_model(tmp_path, spec, pad_token="<nope>")).pad_token_id is None
+    assert Tokenizer(write_model(tmp_path, spec, pad_token="<new>")).pad_token_id == bare.vocab_size
+    with pytest.raises(FlakemillError, match=r"tokenizer_config.json: pad_token is '<new>'"):
+        Tokenizer(tmp_path / "alone.json")
 
 
 def test_ids_are_as_wide_as_the_largest_needs(tmp_path):

@@ -6,7 +6,6 @@ from typing import Any
 
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath, write_json
-from flakemill._warnings import warn
 from flakemill.errors import FormatError
 from flakemill.tokenizers.engines.interface import Engine
 from flakemill.tokenizers.files import template_files
@@ -46,7 +45,7 @@ def inferred(spec: Spec, engine: Engine) -> Settings:
     return Settings(**roles)
 
 
-def updated(settings: Settings, config: Config, engine: Engine, source: object) -> Settings:
+def updated(settings: Settings, config: Config, engine: Engine) -> Settings:
     """Apply the keys of a tokenizer_config.json. One that is null says that the model has no such token."""
     changes: dict[str, Any] = {}
     for role in USUAL_NAMES:
@@ -54,7 +53,7 @@ def updated(settings: Settings, config: Config, engine: Engine, source: object) 
             name = config[key]["content"] if isinstance(config[key], dict) else config[key]
             changes[role] = engine.token_id(checked_text(name, key)) if name else None
             if name and changes[role] is None:
-                warn(f"{source}: {key} is {name!r}, which is not in the vocabulary, so {key}_id is None")
+                raise FormatError(f"{key} is {name!r}, which is not in the vocabulary; correct or remove it")
     return template_files.with_templates(settings._replace(**changes), config.get("chat_template"))
 
 
@@ -66,26 +65,25 @@ def read_settings(file: Path, spec: Spec, engine: Engine) -> Settings:
             raise FormatError(
                 f"model.{OUR_KEY} has the unknown version {ours['version']!r}; upgrade flakemill"
             )
-        settings = updated(inferred(spec, engine), spec.get("role_to_token") or {}, engine, file)
-        settings = updated(settings, ours, engine, file)
+        settings = updated(inferred(spec, engine), spec.get("role_to_token") or {}, engine)
+        settings = updated(settings, ours, engine)
         settings = template_files.with_named(settings, ours.get("named_templates"))
     for path in map(file.with_name, CONFIG_FILES):
         if path.is_file():
             with blaming(path):
-                settings = updated(settings, config := parse_json(read_file(path)), engine, path)
-            if file.name == "tokenizer.json":
-                _warn_of_other_rules(spec, config, path)
+                settings = updated(settings, config := parse_json(read_file(path)), engine)
+                if file.name == "tokenizer.json":
+                    _require_same_rules(spec, config)
     return template_files.with_template_files(settings, file.parent)
 
 
-def _warn_of_other_rules(spec: Spec, config: Config, source: Path) -> None:
+def _require_same_rules(spec: Spec, config: Config) -> None:
     for key, (part, kind, field) in _RULES.items():
         own = spec.get(part) or {}
         if own.get("type") == kind and config.get(key) not in (None, own.get(field)):
-            warn(
-                f"{source} sets {key}={config[key]!r}, against tokenizer.json. flakemill follows the latter, "
-                "and transformers may give other ids. If the setting is meant, load the folder with "
-                "transformers and call save_pretrained."
+            raise FormatError(
+                f"it sets {key}={config[key]!r}, against tokenizer.json, so the model's ids are in doubt. "
+                f"Remove the key to follow tokenizer.json, or set {part}.{field} there to follow the key"
             )
 
 

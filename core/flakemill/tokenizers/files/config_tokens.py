@@ -35,18 +35,12 @@ def token_entry(given: Any, *, special: bool = True) -> Spec:
     return {"content": content} | {flag: bool(given.get(flag, flags[flag])) for flag in FLAGS}
 
 
-def _further_tokens(config: Spec) -> list[Spec]:
-    listed = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
-    return [
-        token_entry(given) | {"special": True}
-        for given in (listed.values() if isinstance(listed, dict) else listed)
-    ]
-
-
 def named_tokens(config: Spec) -> list[Spec]:
     """The special tokens that the configuration gives without ids."""
     roles = filter(None, (config.get(f"{role}_token") for role in ROLES))
-    return [token_entry(given) | {"special": True} for given in roles] + _further_tokens(config)
+    listed = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
+    further = listed.values() if isinstance(listed, dict) else listed
+    return [token_entry(given) | {"special": True} for given in (*roles, *further)]
 
 
 def numbered_tokens(file: Path, config: Spec) -> list[tuple[int, Spec]]:
@@ -83,9 +77,7 @@ def missing_from(engine: Engine, file: Path) -> list[Spec]:
         known = {token["content"] for _, token in wanted} | engine.added.tokens.keys()
         # Without an id of its own, a token gets one only if the model has none for it.
         named = [token for token in named_tokens(config) if token["content"] not in known]
-        new = [token for token in named if _id_in(engine, token["content"]) is None]
-        if any(token in _further_tokens(config) for token in new):
-            wanted += [(None, token) for token in new]
+        wanted += [(None, token) for token in named if _id_in(engine, token["content"]) is None]
     for given_id, token in wanted:
         name = token["content"]
         if not name or name in engine.added.tokens or name in missing:
