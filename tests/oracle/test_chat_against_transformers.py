@@ -51,16 +51,18 @@ def test_masks_need_no_generation_tags(smollm2, conversations):
         assert found == {key: expected[key] for key in ("input_ids", "assistant_masks")}
 
 
-@pytest.mark.filterwarnings("ignore:.*not taught to stop")
 @pytest.mark.parametrize("family", TEMPLATES)
 def test_the_last_answer_is_all_that_follows_the_generation_prompt(tmp_path, family):
     spec, template = small_spec(special_tokens=SPECIAL), TEMPLATES[family]
     folder = write_model(tmp_path, spec, chat_template=template, bos_token="<s>", eos_token="</s>")
     ours, theirs = Tokenizer(folder), PreTrainedTokenizerFast.from_pretrained(folder)
-    chat = [say("user", "Tide?"), say("assistant", "Six.", reasoning_content="Look."), say("user", "Next?")]
+    thought = (
+        {"thinking": "Look.", "reasoning_content": "Look."} if family in ("qwen3", "glm", "gpt-oss") else {}
+    )
+    chat = [say("user", "Tide?"), say("assistant", "Six.", **thought), say("user", "Next?")]
     if family != "deepseek":  # it needs a content of None, which transformers removes
         chat += [say("assistant", "", tool_calls=[call()]), say("tool", "12:20")]
-    chat += [say("assistant", " Noon.\n", thinking="Round it.")]
+    chat += [say("assistant", " Noon.\n", **thought)]
     for count, message in enumerate(chat, 1):
         messages = chat[:count]
         assert (
@@ -72,7 +74,8 @@ def test_the_last_answer_is_all_that_follows_the_generation_prompt(tmp_path, fam
             asked = theirs.apply_chat_template(messages[:-1], tokenize=False, add_generation_prompt=True)
             asked = asked.removesuffix("<think>\n")  # which no finished turn has
             assert whole.startswith(asked)
-            assert learnt(ours, messages, train_on="last") == [whole[len(asked) :].removesuffix("\n")]
+            stop = ("<result>" if "tool_calls" in message else "<user>") * (family == "glm")
+            assert learnt(ours, messages, train_on="last") == [whole[len(asked) :].removesuffix("\n") + stop]
 
 
 def test_named_templates_go_both_ways(tmp_path):
@@ -92,14 +95,14 @@ def test_real_chats_fill_packed_rows(smollm2, conversations):
         assert rows.counts["tokens"] >= 0.99 * 1024 * len(rows)
 
 
-@pytest.mark.filterwarnings("ignore:.*leaves the text of a 'system' message out")
 def test_the_template_language(tmp_path):
     template = """{{ bos_token }}{% set seen = namespace(count=0) %}
   {% for m in messages %}
-    {% if m.role == 'system' %}{% continue %}{% endif %}
+    {% if m.role == 'system' %}{{ m.content }}{% continue %}{% endif %}
     {% set seen.count = seen.count + 1 %}
 {{ seen.count }} {{ m | tojson }} {{ tools | tojson(indent=1) }} {{ m.name is defined }} {{ dict(a=1) }}
-    {% generation %}{{ m.content | trim }}{{ eos_token }}{% endgeneration %}
+    {% if m.role == 'assistant' %}{% generation %}{{ m.content | trim }}{{ eos_token }}
+    {% endgeneration %}{% endif %}
   {% endfor %}
 """
     folder = write_model(tmp_path, small_spec(), chat_template=template, bos_token="<s>", eos_token="</s>")

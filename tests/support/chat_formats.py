@@ -102,6 +102,7 @@ def call(name="tide", arguments=None):
 def learnt(tok, messages, **options):
     """The text of each run of ones in the mask."""
     found = tok.apply_chat_template(messages, return_assistant_tokens_mask=True, **options)
-    assert found["input_ids"] == tok.apply_chat_template(messages, tokenize=True, **options)
+    ids = tok.apply_chat_template(messages, tokenize=True, **options)
+    assert ids in (found["input_ids"], found["input_ids"][:-1])  # which may gain a stop token
     pairs = zip(found["input_ids"], found["assistant_masks"], strict=True)
     return [tok.decode(id_ for id_, _ in run) for bit, run in groupby(pairs, lambda pair: pair[1]) if bit]

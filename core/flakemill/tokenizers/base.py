@@ -184,20 +184,22 @@ class BaseTokenizer(Versioned):
         """The prompt for a list of messages, each a dict with a "role" and a "content".
 
         `tokenize` gives its ids instead, and `return_assistant_tokens_mask` a dict of "input_ids" and
-        "assistant_masks". The mask covers every answer or, with `train_on="last"`, only the last. A message
-        that spells a special token is ordinary text unless `allow_special`. `chat_template` is a Jinja
-        template, or the name of one of the model's, and `template_variables` are further values for it,
+        "assistant_masks". The mask covers every answer or, with `train_on="last"`, only the last, unless
+        the answer is marked as not to be learnt. It is an error if the template leaves out a text, a tool
+        call or a tool, or if there is nothing to learn.
+
+        A message that spells a special token is ordinary text unless `allow_special`. `chat_template` is a
+        Jinja template, or the name of one of the model's, and `template_variables` are further values for it,
         such as "tools".
         """
         from flakemill.tokenizers.chat.apply import Options, Rendered
 
         options = Options(chat_template, template_variables, add_generation_prompt, allow_special, train_on)
         chat = Rendered(self._engine, self._settings, messages, options)
+        if return_assistant_tokens_mask:
+            return chat.example()
         prompt = Prompt.of(chat.text, chat.written)
-        if not (tokenize or return_assistant_tokens_mask):
-            return prompt
-        ids = self.encode(prompt)
-        return {"input_ids": ids, "assistant_masks": chat.mask(ids)} if return_assistant_tokens_mask else ids
+        return self.encode(prompt) if tokenize else prompt
 
     def save(self, path: StrPath) -> None:
         """Write Hugging Face's tokenizer.json. Given a folder, write it there, with tokenizer_config.json."""

@@ -7,11 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import BPETokenizer, FlakemillError
+from flakemill.tokenizers.chat.turns import Turns
 from support.chat_formats import SPECIAL, TEMPLATES, call, learnt, say
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::UserWarning", "ignore:.*(not taught to stop|out the thinking)"
-)
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 TOK = BPETokenizer(special_tokens=SPECIAL)
 CHAT = [
@@ -19,10 +18,11 @@ CHAT = [
     say("user", "Tide?"),
     say("assistant", "", tool_calls=[call()]),
     say("tool", "06:10"),
-    say("assistant", "Six.", reasoning_content="Round it."),
+    say("assistant", "Six."),
     say("user", "Next?"),
-    say("assistant", "Noon.", reasoning_content="Add six."),
+    say("assistant", "Noon."),
 ]
+THINKERS = ("qwen3", "glm", "gpt-oss")
 CALL = '<call>tide{"at": 1}</call>'
 EXPECTED = {
     "llama3": ['{"name": "tide", "arguments": {"at": 1}}<more>', "Six.<e>", "Noon.<e>"],
@@ -33,7 +33,7 @@ EXPECTED = {
     "glm": [
         f"\n<think></think>{CALL}<result>",
         "\n<think></think>\nSix.<user>",
-        "\n<think>Add six.</think>\nNoon.",
+        "\n<think>Add six.</think>\nNoon.<user>",
     ],
     "gpt-oss": [
         ' to=tide<h>{"at": 1}<more>',
@@ -47,24 +47,30 @@ def under(family):
     return partial(learnt, TOK, chat_template=TEMPLATES.get(family, family))
 
 
+def chat_for(family):
+    thoughts = {4: "Round it.", 6: "Add six."} if family in THINKERS else {}
+    return [message | {"reasoning_content": thoughts.get(index)} for index, message in enumerate(CHAT)]
+
+
 def each(body):
     return "{% for m in messages %}" + body + "{% endfor %}"
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
 def test_calls_answers_and_thoughts(family):
-    masked, expected = under(family), EXPECTED[family]
-    assert masked(CHAT) == expected
-    assert masked(CHAT, train_on="last") == expected[2:]
+    masked, expected, chat = under(family), EXPECTED[family], chat_for(family)
+    assert masked(chat) == expected
+    assert masked(chat, train_on="last") == expected[2:]
     for number, index in enumerate([2, 4, 6]):
-        weighted = [message | {"weight": int(place != index)} for place, message in enumerate(CHAT)]
+        weighted = [message | {"weight": int(place != index)} for place, message in enumerate(chat)]
         assert masked(weighted) == expected[:number] + expected[number + 1 :]
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
 def test_a_long_chat(family):
+    chat = chat_for(family)
     assert (
-        under(family)(CHAT[:1] + CHAT[1:5] * 6 + CHAT[5:]) == EXPECTED[family][:2] * 6 + EXPECTED[family][2:]
+        under(family)(chat[:1] + chat[1:5] * 6 + chat[5:]) == EXPECTED[family][:2] * 6 + EXPECTED[family][2:]
     )
 
 
@@ -83,7 +89,11 @@ def test_no_text_of_others_is_covered_and_none_of_the_assistant_s_is_missed(fami
         for question, result, answer in rounds:
             used = [] if result is None else [CHAT[2], say("tool", result)]
             messages += [say("user", question), *used, say("assistant", answer)]
-        runs = under(family)(messages)
+        try:
+            runs = under(family)(messages)
+        except FlakemillError as error:
+            assert "leaves out" in str(error) and "think>" in str(messages)
+            return
         prompt = TOK.apply_chat_template(messages, chat_template=TEMPLATES[family])
         assert len(runs) == sum(message["role"] == "assistant" for message in messages)
         assert ("".join(runs).count("Ü"), "".join(runs).count("Ä")) == (0, prompt.count("Ä"))
@@ -154,10 +164,87 @@ def test_generation_tags_still_spare_results_and_turns_of_weight_0():
     assert masked(CHAT, train_on="last") == ["(", "Noon.)"]
 
 
-def test_a_last_answer_with_no_stop_token_warns():
-    with pytest.warns(UserWarning, match="not taught to stop"):
-        under("glm")(CHAT[5:])
-    assert under("glm")([*CHAT[5:], say("user", "")]) == ["\n<think></think>\nNoon.<user>"]
+def test_a_last_answer_gets_the_token_that_the_next_turn_would_stop_it_with():
+    masked = under("glm")
+    assert masked(CHAT[5:]) == masked([*CHAT[5:], say("user", "")]) == ["\n<think></think>\nNoon.<user>"]
+    assert masked(CHAT[1:3]) == masked(CHAT[1:4]) == [f"\n<think></think>{CALL}<result>"]
+    assert masked(CHAT[5:], add_generation_prompt=True) == ["\n<think></think>\nNoon."]
+
+
+ASKING = "{{ '<b>assistant\n' if add_generation_prompt }}"
+TURNS = each("<b>{{ m.role }}\n{{ m.content }}<e>\n")
+
+
+@pytest.mark.parametrize(
+    ("template", "ending"),
+    [
+        (
+            "<b>system\nSay <b>assistant\n first.<e>\n" + TURNS + ASKING,
+            "<e>",
+        ),
+        (TURNS + "<b>assistant\n<think>", "<e>"),
+        (TURNS.replace("<e>", "<h><e>") + "<b>assistant\n", "<h><e>"),
+        ("Be kind.\n" + each("### {{ m.role }}: {{ m.content }}\n") + "### assistant: ", "\n"),
+        (
+            "Be kind."
+            + each("{{ '<user>' ~ m.content ~ '<bot>' if m.role == 'user' else m.content ~ '<e>' }}"),
+            "<e>",
+        ),
+        (
+            TURNS.replace("<b>", "{% generation %}<b>").replace("<e>", "<e>{% endgeneration %}") + ASKING,
+            "<e>",
+        ),
+        (TURNS.replace("<b>", "{% generation %}<b>{% endgeneration %}"), "<e>"),
+    ],
+)
+def test_no_preamble_or_header_is_learnt_wherever_the_template_puts_them(template, ending):
+    chat = [say("assistant", "a"), say("user", "q"), say("assistant", "b")]
+    assert [run.lstrip() for run in under(template)(chat)] == ["a" + ending, "b" + ending]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [
+        (lambda start, stop: (start + 1, stop), "cannot be told"),
+        (lambda start, stop: (start - 3, stop), "header of an answer"),
+        (lambda start, stop: (start, stop + 9), "header of a question"),
+        (lambda start, stop: (start, stop + 10), r"messages\[2\]: the mask would hold its text"),
+    ],
+)
+def test_a_mask_that_breaks_the_law_is_never_returned(monkeypatch, wrong, words):
+    spans = Turns.spans
+    monkeypatch.setattr(Turns, "spans", lambda *args: [wrong(*span) for span in spans(*args)])
+    with pytest.raises(FlakemillError, match=words):
+        under(TURNS)([say("user", "q"), say("assistant", "ab"), say("user", "r")])
+
+
+@pytest.mark.parametrize(
+    "flag", [{"weight": 0}, {"loss_weight": 0.0}, {"train": False}, {"training": False}, {"masked": True}]
+)
+def test_each_trainer_s_flag(flag):
+    opposite = {key: not value for key, value in flag.items()}
+    chat = [say("user", "q", **opposite), say("assistant", "a", **flag), say("assistant", "b", **opposite)]
+    assert under(TURNS)(chat) == ["b<e>"]
+    with pytest.raises(FlakemillError, match="nothing to learn"):
+        under(TURNS)(chat[:2])
+    with pytest.raises(FlakemillError, match="must be 0 or 1"):
+        under(TURNS)([say("assistant", "a", **dict.fromkeys(flag, "false"))])
+
+
+def test_a_stretch_of_an_answer_may_be_unlearnt():
+    tok = BPETokenizer(special_tokens=SPECIAL)
+    tok.train(["Five. No, six."], vocab_size=300)
+    details = [
+        {"begin_offset": 0, "end_offset": 4, "train": False},
+        {"begin_offset": 5, "end_offset": 13, "train": True},
+    ]
+    parts = [{"type": "text", "text": "Five.", "train": False}, {"type": "text", "text": " No, six."}]
+    for answer in say("assistant", "Five. No, six.", train_detail=details), say("assistant", parts):
+        assert learnt(tok, [CHAT[1], answer], chat_template=TURNS) == [" No, six.<e>"]
+    inside = say("assistant", "Five.", train_detail=[{"begin_offset": 2, "end_offset": 4, "train": True}])
+    assert learnt(tok, [CHAT[1], inside], chat_template=TURNS) == [".<e>"]
+    parts[0]["text"] = "<think>Five.</think>\n"
+    assert under(TURNS)([CHAT[1], say("assistant", parts)]) == [" No, six.<e>"]
 
 
 @pytest.mark.parametrize(

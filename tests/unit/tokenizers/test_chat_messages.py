@@ -10,7 +10,7 @@ from flakemill import BPETokenizer, FlakemillError, Tokenizer, read_records, wri
 from support.chat_formats import SPECIAL, TEMPLATES, call, learnt, say
 from support.models import small_spec, write_model
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*not taught to stop")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 TOK = BPETokenizer(special_tokens=SPECIAL)
 CHAT = [say("user", "Tide?"), say("assistant", "", tool_calls=[call()]), say("tool", "06:10")]
@@ -23,6 +23,10 @@ def example(messages, family):
     return TOK.apply_chat_template(messages, chat_template=template, return_assistant_tokens_mask=True)
 
 
+def calls_of(message):
+    return {"tool_calls": message.get("tool_calls")}
+
+
 def parts(*texts):
     return [{"type": "text", "text": text, "image": None} for text in texts]
 
@@ -33,6 +37,8 @@ def test_every_way_to_store_a_chat_gives_one_example(family):
     empty = {"tool_calls": [], "name": "", "thinking": None, "weight": float("nan")}
     sharegpt = ["human", "function_call", "observation", "gpt"]
     values = ["Tide?", json.dumps(call()["function"]), "06:10", "At six."]
+    kinds = ["text", "tool_call", "text", "text"]
+    llamafactory = zip([message["role"] for message in CHAT], kinds, values, strict=True)
     for messages in (
         [message | {"content": parts(message["content"][:2], message["content"][2:])} for message in CHAT],
         [empty | message | {"content": message["content"] or None} for message in CHAT],
@@ -40,6 +46,19 @@ def test_every_way_to_store_a_chat_gives_one_example(family):
         [CHAT[0], CHAT[1] | {"tool_calls": json.dumps([call()])}, *CHAT[2:]],
         [CHAT[0], say("assistant", "", function_call=call()["function"]), *CHAT[2:]],
         [{"from": source, "value": value} for source, value in zip(sharegpt, values, strict=True)],
+        [
+            {"role": role, "content": [{"type": kind, "value": value}], "loss_weight": 1.0}
+            for role, kind, value in llamafactory
+        ],
+        [
+            say(each["role"], [{"type": "text", "content": each["content"]}], masked=False, eot=True)
+            | calls_of(each)
+            for each in CHAT
+        ],
+        [{"role": each["role"], "parts": [{"text": each["content"]}]} | calls_of(each) for each in CHAT],
+        [say(each["role"], [{"type": "text", "body": each["content"]}]) | calls_of(each) for each in CHAT],
+        [*CHAT[:3], say("assistant", None, refusal="At six.")],
+        [CHAT[0], say("function_call", json.dumps({"name": "tide", "args": {"at": 1}})), *CHAT[2:]],
     ):
         assert example(messages, family) == example(CHAT, family)
 
@@ -58,13 +77,62 @@ def test_a_trip_through_parquet_adds_no_arguments_or_parameters(tmp_path):
         template, tools = "{{ tools | tojson }}" + TEMPLATES["qwen3"], {"tools": row["tools"]}
         return TOK.apply_chat_template(row["messages"], chat_template=template, template_variables=tools)
 
-    with pytest.warns(UserWarning, match="null arguments"):
-        found = list(map(prompt, read_records(tmp_path / "chats.parquet")))
+    found = list(map(prompt, read_records(tmp_path / "chats.parquet")))
     assert (
         found
         == list(map(prompt, rows))
         == [prompt(row | {"tools": json.dumps(row["tools"])}) for row in rows]
     )
+
+
+def test_a_null_argument_that_no_table_added_stays():
+    chat = [CHAT[0], say("assistant", "", tool_calls=[call(arguments={"at": None})])]
+    assert learnt(TOK, chat, chat_template=TEMPLATES["qwen3"])[0].endswith('{"at": null}</call><e>')
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        say("assistant", "Six.", reasoning="Look up."),
+        say("assistant", "Six.", chain_of_thought="Look up.", reasoning_effort="high"),
+        say("assistant", [{"type": "reasoning", "value": "Look up."}, {"type": "text", "value": "Six."}]),
+    ],
+)
+def test_thinking_goes_where_the_template_looks_for_it(answer):
+    assert learnt(TOK, [CHAT[0], answer], chat_template=TEMPLATES["qwen3"]) == [
+        "<think>Look up.</think>Six.<e>"
+    ]
+    in_parts = PARTS_ONLY.replace("p.type", "p.thinking")
+    assert TOK.apply_chat_template([answer], chat_template=in_parts) == "[Look up.][Six.]"
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (say("user", "", body="Tide?"), r"empty but for \['body'\]"),
+        (say("user", "Tide?", text="Wind?"), "both 'content' and 'text'"),
+        (say("user", [{"type": "text", "text": "", "body": "Tide?"}]), "empty but for"),
+        (say("user", [{"type": "text", "body": "Tide?", "lang": "en"}]), "both 'body' and 'lang'"),
+        (say("assistant", "Six.", tool_plan="Look."), "no place for.*tool_plan"),
+        (say("assistant", "", tool_calls=[{"arguments": {}}]), "each name"),
+    ],
+)
+def test_text_under_a_key_in_doubt_is_refused(message, words):
+    with pytest.raises(FlakemillError, match=words):
+        example([message, CHAT[3]], "llama3")
+
+
+def test_every_tool_and_call_is_written():
+    tools = {"tools": [{"name": "tide"}, {"name": "wind"}]}
+    for shown, index in ("", 0), ("{{ tools[0] }}", 1):
+        with pytest.raises(FlakemillError, match=rf"\['tools'\]\[{index}\]"):
+            TOK.apply_chat_template(CHAT, chat_template=shown + TEMPLATES["qwen3"], template_variables=tools)
+    with pytest.raises(FlakemillError, match="a tool call"):
+        example([CHAT[0], say("assistant", "", tool_calls=[call(), call("wind")])], "llama3")
+
+
+def test_an_empty_result_is_written():
+    assert "[]" in TOK.decode(example([*CHAT[:2], say("tool", []), CHAT[3]], "llama3")["input_ids"])
 
 
 def test_parts_stay_parts_for_a_template_that_reads_them():
@@ -91,22 +159,22 @@ def test_no_turn_vanishes_in_silence():
     for role in ("developer", "tool"):
         with pytest.raises(FlakemillError, match=rf"messages\[0\] has the role '{role}'"):
             example([say(role, "a"), CHAT[0]], known)
-    with pytest.warns(UserWarning, match="'system' message"):
+    with pytest.raises(FlakemillError, match="role 'system'"):
         example([say("system", "a"), CHAT[0]], known)
-    with pytest.warns(UserWarning, match="tool calls"):
+    with pytest.raises(FlakemillError, match="a tool call"):
         example(CHAT[:2], known)
     with pytest.warns(UserWarning, match="is read as"):
         assert learnt(TOK, [say("human", "a"), say("gpt", "b")], chat_template=known) == ["b<e>"]
     assert learnt(
         TOK, [say("user", "a"), say("model", "b")], chat_template=known.replace("assistant", "model")
     )
-    with pytest.warns(UserWarning, match="all 0.*'bot'"):
+    with pytest.raises(FlakemillError, match=r"nothing to learn.*'bot'"):
         example([CHAT[0], say("bot", "b")], "llama3")
     with pytest.raises(FlakemillError, match=r"\['weight'\] must be 0 or 1"):
         example([CHAT[0], say("assistant", "b", weight=0.5)], known)
 
 
-def test_thinking_and_words_that_a_template_drops_are_reported():
+def test_thinking_and_words_that_a_template_drops_are_refused():
     turn = "{% for m in messages %}<b>{{ BODY }}<e>{% endfor %}"
     cutting = turn.replace("BODY", "m.content.split('</think>')[-1]")
     inline, apart = (
@@ -114,12 +182,12 @@ def test_thinking_and_words_that_a_template_drops_are_reported():
         say("assistant", "Six.", thinking="Look up."),
     )
     for answer in inline, apart:
-        with pytest.warns(UserWarning, match="thinking of the last answer"):
+        with pytest.raises(FlakemillError, match=r"thinking of messages\[1\]"):
             example([CHAT[0], answer], cutting)
         example([CHAT[0], answer, CHAT[0], CHAT[3]], cutting)
     example([CHAT[0], inline], turn.replace("BODY", "m.content.split('<think>')[-1].replace('think', '')"))
     calling = turn.replace("BODY", "m.tool_calls[0].function.name if m.tool_calls else m.content")
-    with pytest.warns(UserWarning, match="text of a 'assistant' message that also calls"):
+    with pytest.raises(FlakemillError, match=r"'I will look.' of messages.1., which also calls"):
         example([CHAT[0], CHAT[1] | {"content": "I will look."}], calling)
 
 

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from flakemill.tokenizers.chat.messages import Message
-
-OWN_ROLES = ("system", "user", "assistant")
+from flakemill.tokenizers.chat.messages import OWN_ROLES, Message
+from flakemill.tokenizers.engines.added import Span
 
 
 class Conversation(NamedTuple):
@@ -15,6 +14,7 @@ class Conversation(NamedTuple):
     variables: dict[str, Any]
     tokens: dict[str, str]
     add_generation_prompt: bool
+    unlearnt: dict[int, list[Span]]  # by message: ranges of its text parts, as if those were joined
 
     def render(self) -> str:
         if self.template is None:

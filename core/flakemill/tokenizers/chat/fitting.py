@@ -1,190 +1,157 @@
-"""Gives a template each message in a form that it can write, and reports what it leaves out all the same.
-
-Templates disagree on whether a content is a string or a list of parts, on whether a call's arguments are a
-dict or JSON text, and on what a turn that only calls has for its content. Given the wrong form, they fail,
-print Python's notation, or print nothing.
-"""
+"""Finds the form of a chat that its template writes whole, or says what the template leaves out."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
-from flakemill._warnings import warn
 from flakemill.errors import InvalidValueError
-from flakemill.tokenizers.chat.conversation import OWN_ROLES, Conversation
-from flakemill.tokenizers.chat.landmarks import CALL, REASONING, Layout, with_function
-from flakemill.tokenizers.chat.messages import Message, function_of, part_text, speaker
-
-AS_GIVEN = object()
-_WORD = re.compile(
-    r"<[^<>\s]*>|\[[^][\s]*\]|(\w+)"
-)  # outside tags, which a template may exchange for its own
-
-
-class Fault(NamedTuple):
-    message: str
-    is_fatal: bool = True
+from flakemill.tokenizers.chat.conversation import Conversation
+from flakemill.tokenizers.chat.forms import as_data, as_json, forms, is_text_parts
+from flakemill.tokenizers.chat.landmarks import Layout
+from flakemill.tokenizers.chat.markers import ARGUMENT, CALL, NOBODY, REASONING, Marker
+from flakemill.tokenizers.chat.messages import (
+    OWN_ROLES,
+    THINKING,
+    TOOL_KEYS,
+    Message,
+    function_of,
+    part_text,
+    speaker,
+    words_of,
+)
 
 
 def fitted(chat: Conversation) -> Layout:
-    layout = _best_layout(chat)
-    _warn_of_lost_thinking(layout)
-    return layout
-
-
-def _best_layout(chat: Conversation) -> Layout:
-    """The layout of the first form with no fault, or else of the one with the fewest."""
-    tried: list[tuple[Layout, list[Fault]]] = []
-    errors = []
-    for messages in _forms(chat.messages):
+    """The layout of the first form that has no fault. The error is that of the form with the fewest."""
+    faults_by_form, failures = [], []
+    for messages in forms(chat.messages):
         try:
             layout = Layout(chat._replace(messages=messages))
         except InvalidValueError as error:
-            errors.append(error)
+            failures.append(error)
             continue
         if not (faults := [*_misprinted(layout), *_left_out(layout)]):
+            _require_variables(layout)
             return layout
-        tried.append((layout, faults))
-    if not tried:
-        raise errors[0]
-    layout, faults = min(tried, key=lambda pair: (sum(fault.is_fatal for fault in pair[1]), len(pair[1])))
-    for fault in faults:
-        if fault.is_fatal or chat.template is None:
-            advice = "" if chat.template else f"; with no chat template there is only text from {OWN_ROLES}"
-            raise InvalidValueError(fault.message + advice)
-    for message in dict.fromkeys(fault.message for fault in faults):
-        warn(message)
-    return layout
+        faults_by_form.append(faults)
+    if not faults_by_form:
+        raise failures[0]
+    advice = "" if chat.template else f"; with no chat template there is only text from {OWN_ROLES}"
+    raise InvalidValueError(min(reversed(faults_by_form), key=len)[0] + advice)
 
 
-def _forms(messages: list[Message]) -> Iterator[list[Message]]:
-    yield messages
-    seen = [messages]
-    for blank, arguments, content in product(
-        (AS_GIVEN, "", None), (None, _as_data, _as_json), (None, _as_string, _as_parts)
-    ):
-        form = [_reformed(message, content, arguments, blank) for message in messages]
-        if form not in seen:
-            seen.append(form)
-            yield form
-
-
-def _reformed(message: Message, content: Any, arguments: Any, blank: object) -> Message:
-    message = dict(message)
-    if content and "content" in message:
-        message["content"] = content(message)
-    if arguments and "tool_calls" in message:
-        message["tool_calls"] = [
-            with_function(call, arguments=arguments(function_of(call).get("arguments", {})))
-            for call in message["tool_calls"]
-        ]
-    if blank is not AS_GIVEN and "tool_calls" in message and not message.get("content"):
-        message["content"] = blank
-    return message
-
-
-def _as_string(message: Message) -> Any:
-    content = message["content"]
-    if _is_text_parts(content):
-        return "".join(part_text(part) or "" for part in content)
-    return _as_json(content) if speaker(message) == "tool" else content
-
-
-def _as_parts(message: Message) -> Any:
-    content = message["content"]
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _as_json(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _as_data(value: object) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(value) if isinstance(value, str) else value
-    return value
-
-
-def _is_text_parts(content: object) -> bool:
-    return isinstance(content, list) and None not in map(part_text, content)
-
-
-def _misprinted(layout: Layout) -> Iterator[Fault]:
+def _misprinted(layout: Layout) -> Iterator[str]:
     for index, message in enumerate(layout.chat.messages):
         content = message.get("content")
-        if isinstance(content, list | dict):
-            yield from _misprinted_content(layout, index, content)
+        if isinstance(content, list | dict) and _is_misprinted(layout, index, content):
+            if is_text_parts(content) or all(map(_has_words, content)):
+                yield f"the chat template cannot write the parts of messages[{index}]; use one that does"
+            else:
+                yield (
+                    f"messages[{index}]['content'] has a part that is not text, such as an image, which the "
+                    "chat template cannot write; remove that part"
+                )
+    for index, message in enumerate(layout.marked.messages):
         for call in message.get("tool_calls", ()):
-            given = function_of(call).get("arguments")
             # JSON text is misprinted if it is quoted once more, and a dict if it is in Python's notation.
-            if isinstance(_as_data(given), dict):
-                wrong = json.dumps(given, ensure_ascii=False) if isinstance(given, str) else repr(given)
-                if wrong != _as_json(given) and wrong in layout.text:
-                    yield Fault("the chat template does not write a tool call's arguments as JSON", False)
+            given = function_of(call)["arguments"]
+            wrong = json.dumps(given, ensure_ascii=False) if isinstance(given, str) else repr(given)
+            is_object = isinstance(as_data(layout.marked.split(as_json(given))[0]), dict)
+            if is_object and wrong != as_json(given) and any(wrong in probe for probe in layout.probes):
+                yield f"the chat template does not write the arguments in messages[{index}] as JSON"
 
 
-def _misprinted_content(layout: Layout, index: int, content: Any) -> Iterator[Fault]:
-    def prompt_with(other: object) -> str | None:
-        messages = list(layout.chat.messages)
-        messages[index] = messages[index] | {"content": other}
-        with suppress(InvalidValueError):
-            return layout.chat._replace(messages=messages).render()
-        return None
+def _has_words(part: object) -> bool:
+    return part_text(part) is not None or part_text(part, "thinking") is not None
 
-    is_data = speaker(layout.chat.messages[index]) == "tool" and not _is_text_parts(content)
+
+def _is_same_with(layout: Layout, index: int, message: Message) -> bool:
+    messages = list(layout.chat.messages)
+    messages[index] = message
+    with suppress(InvalidValueError):
+        return layout.chat._replace(messages=messages).render() == layout.text
+    return False
+
+
+def _is_misprinted(layout: Layout, index: int, content: Any) -> bool:
+    def is_idle(less: object) -> bool:
+        return _is_same_with(layout, index, layout.chat.messages[index] | {"content": less})
+
+    is_data = speaker(layout.chat.messages[index]) == "tool" and not is_text_parts(content)
     values = [content, *(part for part in content if part and isinstance(part, dict))]
-    in_python, in_json = set(map(repr, values)), set(map(_as_json, values))
-    notations = in_python - in_json if is_data else in_python | in_json
-    is_wrong = any(notation in layout.text for notation in notations)
+    in_python, in_json = set(map(repr, values)), set(map(as_json, values))
+    if any(notation in layout.text for notation in (in_python - in_json if is_data else in_python | in_json)):
+        return True
     if is_data:
-        is_wrong = is_wrong or (bool(content) and prompt_with(type(content)()) == layout.text)
-    elif not _is_text_parts(content):
-        texts = [part for part in content if part_text(part) is not None]
-        is_wrong = is_wrong or prompt_with(texts) == layout.text
-    if is_wrong:
-        yield Fault(
-            f"messages[{index}]['content'] has a part that is not text, such as an image, which the chat "
-            "template cannot write; remove that part",
-            not _is_text_parts(content),
-        )
+        return is_idle(type(content)())
+    others = [place for place, part in enumerate(content) if not _has_words(part)]
+    return any(is_idle(content[:place] + content[place + 1 :]) for place in others)
 
 
-def _left_out(layout: Layout) -> Iterator[Fault]:
-    messages, markers = layout.chat.messages, list(layout.marked.markers.values())
+def _left_out(layout: Layout) -> Iterator[str]:
+    template = layout.chat.template or "messages"
+    if "messages" not in words_of(template):
+        return  # a template that does not ask for them loses none by mistake
+    for index, message in enumerate(layout.chat.messages):
+        for key in filter(message.__contains__, TOOL_KEYS):
+            if _is_same_with(layout, index, {other: message[other] for other in message if other != key}):
+                yield f"the chat template has no place for messages[{index}][{key!r}]; remove it"
     present = {marker.message for marker in layout.shown}
-    if not present and "content" not in (layout.chat.template or "content"):
-        return  # a template that asks for no message's text loses none by mistake
-    for first, last in zip(markers[::2], markers[1::2], strict=True):
-        if first in layout.shown or last in layout.shown or first.kind == REASONING:
+    for first, last in layout.marked.pairs:
+        shown = (first in layout.shown) + (last in layout.shown)
+        # Markers make a text longer, so a template that cuts long texts may drop one of them alone.
+        if shown == 2 or (shown and _is_whole(layout, first)) or _may_be_left_out(layout, first, template):
             continue
-        message = messages[first.message]
-        role = speaker(message)
-        if first.kind == CALL:
-            yield Fault(
-                "the chat template leaves tool calls out of the prompt; use one that writes them", False
-            )
-        elif first.message not in present and role not in OWN_ROLES:
-            yield Fault(
-                f"messages[{first.message}] has the role {role!r}, which the chat template leaves out; "
-                "give it a role that the template knows"
+        name, message = f"messages[{first.message}]", layout.chat.messages[first.message]
+        if first.kind in (CALL, ARGUMENT):
+            yield f"the chat template leaves out a tool call of {name}; use one that writes it"
+        elif first.kind == REASONING:
+            yield f"the chat template leaves out the thinking of {name}; remove it, or use another"
+        elif first.message not in present:
+            yield (
+                f"{name} has the role {speaker(message)!r}, which the chat template leaves out there; "
+                "give it a role that the template knows, or join its text to another message"
             )
         else:
-            beside = " that also calls a tool" * ("tool_calls" in message)
-            yield Fault(f"the chat template leaves out the text of a {role!r} message{beside}", False)
+            beside = ", which also calls a tool" * ("tool_calls" in message)
+            yield (
+                f"the chat template leaves out the text {first.words[:40]!r} of {name}{beside}; remove that "
+                "text, or use a template that writes it"
+            )
 
 
-def _warn_of_lost_thinking(layout: Layout) -> None:
-    """Templates drop the thinking of earlier answers by design. Some drop the last one's too."""
-    index = len(layout.chat.messages) - 1
-    message = layout.chat.messages[index]
-    own = {marker for marker in layout.marked.markers.values() if marker.message == index}
-    if speaker(message) != "assistant" or own <= layout.shown or not own & layout.shown:
-        return
-    texts = (message.get(key) for key in ("reasoning_content", "content"))
-    words = _WORD.findall(" ".join(text for text in texts if isinstance(text, str)))
-    lost = set(words) - {""} - set(re.findall(r"\w+", layout.text))
-    if len(lost) > 1 and "tool_calls" not in message:  # one word may be markup too
-        warn("the chat template leaves out the thinking of the last answer; use one that writes it")
+def _is_whole(layout: Layout, first: Marker) -> bool:
+    return any(marker == first and layout.text[a:b] == first.words for a, b, marker in layout.places())
+
+
+def _may_be_left_out(layout: Layout, marker: Marker, template: str) -> bool:
+    if marker.kind == ARGUMENT:  # a format may call tools by their names alone
+        return "arguments" not in words_of(template)
+    if marker.kind == REASONING and THINKING.search(template):
+        # A model that thinks is not shown its earlier thoughts, in training as in use.
+        later = layout.chat.messages[marker.message + 1 :]
+        return any(speaker(message) in ("user", "assistant") for message in later)
+    return not marker.words
+
+
+def _require_variables(layout: Layout) -> None:
+    """A model must not learn to use tools or documents that it was never shown."""
+    for key in ("tools", "documents"):
+        if not (given := layout.chat.variables.get(key)):
+            continue
+        items = given if isinstance(given, list) else [given]
+        marked = [layout.marked.each_string(item, NOBODY, key) for item in items]
+        variables = layout.chat.variables | {key: marked if items is given else marked[0]}
+        try:
+            text = layout.chat._replace(variables=variables).render()
+        except InvalidValueError:  # so the template does read them
+            continue
+        shown = {marker for _, marker in layout.marked.split(text)[1]}
+        for index, item in enumerate(marked):
+            own = {marker for _, marker in layout.marked.split(repr(item))[1]}
+            if own and not own & shown:
+                raise InvalidValueError(
+                    f"the chat template leaves out template_variables[{key!r}][{index}]; use one that writes "
+                    f"{key}, or describe them in a message"
+                )

@@ -20,9 +20,9 @@ def _widths(engine: Engine, ids: list[int]) -> Iterator[int]:
 
 
 def token_mask(
-    engine: Engine, text: str, written: list[Span], ids: list[int], spans: list[Span]
+    engine: Engine, text: str, written: list[Span], ids: list[int], spans: list[Span], banned: list[Span]
 ) -> list[int]:
-    """1 for each token that holds any part of a span.
+    """1 for each token that holds any part of `spans`, and none of `banned`.
 
     Not every engine can say which characters a token came from. So places are measured in the tokens' own
     widths, by encoding the text up to each. That starts two places back: however an engine treats the start
@@ -35,13 +35,14 @@ def token_mask(
         return sum(_widths(engine, engine.encode_prompt(text[start:stop], shifted)))
 
     measured, anchor, previous = {0: 0}, 0, 0
-    for place in sorted({end for span in spans for end in span} - {0}):
+    for place in sorted({end for span in spans + banned for end in span} - {0}):
         measured[place] = measured[previous] + width(anchor, place) - width(anchor, previous)
         anchor, previous = previous, place
 
     edges = np.fromiter(chain([0], _widths(engine, ids)), np.int64).cumsum()
     mask = np.zeros(len(ids), np.uint8)
-    for start, stop in spans:
-        if measured[start] < measured[stop]:
-            mask[edges.searchsorted(measured[start], "right") - 1 : edges.searchsorted(measured[stop])] = 1
+    for flag, chosen in (1, spans), (0, banned):
+        for start, stop in ((measured[start], measured[stop]) for start, stop in chosen):
+            if start < stop:
+                mask[edges.searchsorted(start, "right") - 1 : edges.searchsorted(stop)] = flag
     return list(mask.tobytes())

@@ -22,7 +22,7 @@ def written_by_template(engine: Engine, chat: Conversation, text: str, allow_spe
     reveal = {ord(stand_in): original for original, stand_in in disguise.items()}
     attempts: list[Callable[[str], str]] = [
         # With no first or last character of any, the user's text cannot even complete a special token.
-        lambda part: part.translate(disguise),
+        lambda part: part.translate(disguise) if any(map(part.__contains__, ends)) else part,
         # Some templates look for things like "</think>", so then only whole tokens can be disguised.
         lambda part: engine.special.regex.sub(lambda match: match[0].translate(disguise), part),
     ]
