@@ -18,7 +18,8 @@ from benchmarks._process import BenchmarkError, run_pinned
 
 WORKER = Path(__file__).with_name("worker.py")
 PEERS = ["duckdb==2.0.1", "polars==2.2.0"]
-PREDICATES = {"jsonl": ["function"], "parquet": ["function", "opaque function", "expression"]}
+# For each format and predicate, the most times DuckDB's CPU that flakemill may take.
+TARGETS = {"jsonl": {"function": 2.5}, "parquet": {"function": 4.5, "expression": 2}}
 ONE_THREAD = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -70,8 +71,10 @@ def keys_in(path: Path, field: str) -> list[str]:
         return sorted(json.loads(line)[field] for line in lines)
 
 
-def race(corpus: Corpus, source: Path, python: Path, rounds: int) -> None:
-    sides = [("duckdb", ""), ("polars", ""), *(("flakemill", it) for it in PREDICATES[source.suffix[1:]])]
+def race(corpus: Corpus, source: Path, python: Path, rounds: int) -> bool:
+    """Whether flakemill met its targets."""
+    targets = TARGETS[source.suffix[1:]]
+    sides = [("duckdb", ""), ("polars", ""), *(("flakemill", it) for it in targets)]
     target = source.with_stem("result")
     best: dict[tuple[str, str], tuple[float, float]] = {}
     expected = None
@@ -91,7 +94,9 @@ def race(corpus: Corpus, source: Path, python: Path, rounds: int) -> None:
     for side, (seconds, peak) in best.items():
         ratio = seconds / best[sides[0]][0]
         name = ", ".join(filter(None, side))
-        print(f"  {name:27} {seconds:6.2f} s of CPU {ratio:5.2f} times DuckDB's {peak:6.0f} MB", flush=True)
+        target_note = f"  (target: {targets[side[1]]})" if side[1] else ""
+        print(f"  {name:27} {seconds:6.2f} s of CPU {ratio:5.2f} times DuckDB's {peak:6.0f} MB{target_note}")
+    return all(best["flakemill", it][0] <= most * best[sides[0]][0] for it, most in targets.items())
 
 
 def memory(corpus: Corpus, source: Path) -> None:
@@ -122,13 +127,14 @@ def main(arguments: list[str]) -> int:
     add_common_options(parser)
     options = parser.parse_args(arguments)
     python = peer_python("records", PEERS, options.peers)
+    is_met = True
     for corpus in corpora(options.data, options.scale):
-        for suffix in PREDICATES:
+        for suffix in TARGETS:
             with tempfile.TemporaryDirectory() as scratch:
                 source = Path(scratch, f"source.{suffix}")
                 write(source.with_stem("small"), corpus.repeated(20))
                 write(source, corpus.repeated(corpus.rows))
-                race(corpus, source, python, options.rounds)
+                is_met &= race(corpus, source, python, options.rounds)
                 if options.memory:
                     memory(corpus, source)
-    return 0
+    return 0 if is_met else 1

@@ -17,12 +17,7 @@ def with_flakemill(predicate, source, target, field, least):
         import pyarrow.compute as pc
 
         is_long = pc.utf8_length(pc.field(field)) > least
-    elif predicate == "function":  # as people write it, with the field's name in it
-        is_long = {
-            "hypothesis": lambda record: len(record["hypothesis"]) > least,
-            "text": lambda record: len(record["text"]) > least,
-        }[field]
-    else:  # one of which flakemill cannot tell what it reads, so that every column is converted
+    else:
 
         def is_long(record):
             return len(record[field]) > least

@@ -41,7 +41,7 @@ _EXPORTS = {
         "get_rank",
         "get_world_size",
     ),
-    "records": ("dedup", "keep", "mix", "read_records", "split", "write_records"),
+    "records": ("dedup", "keep", "mix", "read_records", "split", "transform", "write_records"),
     "tokenizers": ("HAS_C_BACKEND", "BPETokenizer", "SimpleTokenizer", "Tokenizer"),
     "tokens": ("TokenArray", "TokenWriter"),
 }

@@ -46,9 +46,8 @@ let
     let
       name = replaceStrings [ "/" ] [ "-" ] folder + "-compiled";
       sources = "${folder}/[^/]+\\.(pyx|pxd|pxi|h)|${sharedNative}/[^/]+\\.(pxd|pxi|h)";
-      compiledPython = filter (file: elem "${file}x" files) (matching "${folder}/[^/]+\\.py" files);
     in
-    compile name [ (bundle name (matching "${sources}|flakemill/builder/cythonize\\.py" files ++ compiledPython)) ]
+    compile name [ (bundle name (matching "${sources}|flakemill/builder/cythonize\\.py" files)) ]
   ) (nativeFolders files);
 
   package =

@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 
 from flakemill import read_records
-from flakemill.records.ledger import read_ledger
+from flakemill.records.accounts.ledger import read_ledger
 from support.project import manifest_of
 
 SCRIPT = """

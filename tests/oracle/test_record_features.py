@@ -59,6 +59,20 @@ def labelled(path, *names):
 
 def test_labels_with_other_names_are_not_passed_off_as_one_kind(tmp_path):
     sources = [labelled(tmp_path / "a.parquet", "no", "yes"), labelled(tmp_path / "b.parquet", "yes", "no")]
-    with pytest.warns(UserWarning, match="feature of 'label'"):
-        write_records(tmp_path / "c.parquet", mix(sources, [1, 1]))
-    assert opened(tmp_path / "c.parquet").features == Features(label=Value("int64"))
+    with pytest.raises(FlakemillError, match="source 0 and source 1 disagree on the field 'label'"):
+        list(mix(sources, [1, 1]))
+    with pytest.raises(FlakemillError, match=r"a.parquet and .*b.parquet disagree"):
+        list(read_records(tmp_path))
+    for times in 1, 4096:
+        copies = [{**next(read_records(tmp_path / name))} for name in ["a.parquet", "b.parquet"]]
+        with pytest.raises(FlakemillError, match=r"its labels are .*no.* in some records"):
+            write_records(tmp_path / "c.parquet", copies[:1] * times + copies[1:])
+
+
+@pytest.mark.parametrize("is_renumbered", [False, True])
+def test_copies_keep_the_names_of_labels_unless_they_renumber_them(tmp_path, is_renumbered):
+    write_records(tmp_path / "a.parquet", [RECORD, RECORD | {"label": 0}], schema=FEATURES)
+    copies = [{**r, "label": r["label"] ^ is_renumbered} for r in read_records(tmp_path / "a.parquet")]
+    write_records(tmp_path / "b.parquet", copies)
+    plain = {"label": Value("int64")} if is_renumbered else {}
+    assert opened(tmp_path / "b.parquet").features == FEATURES | plain

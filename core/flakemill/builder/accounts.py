@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from flakemill.records import counts, ledger
+from flakemill.records.accounts import ledger
+from flakemill.records.accounts.passes import Pass, collect, distinct, merge
 from flakemill.results.manifest import FileEntry, Manifest
 
 
@@ -33,10 +34,10 @@ def of_step(
                         return os.fsencode(name / inner.relative_to(outer)).decode(errors="backslashreplace")
         return None
 
-    passes = counts.collect(journals)
-    part: dict[str, Any] = {"cleaning": counts.merge(passes)}
+    passes = collect(journals)
+    part: dict[str, Any] = {"cleaning": merge(passes)}
     if _has_drops(passes):
-        from flakemill.records.journal_drops import drops_of
+        from flakemill.records.accounts.journal_drops import drops_of
 
         part |= _write(out, drops_of(passes, name_of, numbered=is_shard))
     if is_shard:
@@ -45,12 +46,12 @@ def of_step(
 
 
 def of_shards(shards: Mapping[str, str], manifests: Mapping[str, Manifest], out: Path) -> dict[str, Any]:
-    passes = counts.distinct(
-        counts.Pass(operation, label, key, list(map(tuple, own)), [(shard, number)])
+    passes = distinct(
+        Pass(operation, label, key, list(map(tuple, own)), [(shard, number)])
         for shard, manifest in manifests.items()
         for number, (operation, label, key, own) in enumerate(manifest.passes)
     )
-    part: dict[str, Any] = {"cleaning": counts.merge(passes)}
+    part: dict[str, Any] = {"cleaning": merge(passes)}
     if _has_drops(passes):
         counted: dict[str, tuple[Path, list[int]]] = {shard: (Path(shards[shard]), []) for shard in manifests}
         for one in passes:
@@ -60,7 +61,7 @@ def of_shards(shards: Mapping[str, str], manifests: Mapping[str, Manifest], out:
     return part
 
 
-def _has_drops(passes: Iterable[counts.Pass]) -> bool:
+def _has_drops(passes: Iterable[Pass]) -> bool:
     return any(kind == "dropped" and count for one in passes for kind, _, count in one.counts)
 
 

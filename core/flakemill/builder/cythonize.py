@@ -131,20 +131,13 @@ def run_cython(root: Path, arguments: list[str]) -> None:
     setuptools_main()
 
 
-def body_of(source: Path) -> Path:
-    """A .pyx file that only includes the .py file of its name stands for it, and so a .pxd can type that."""
-    python = source.with_suffix(".py")
-    code = [line for line in source.read_bytes().splitlines() if line and not line.startswith(b"#")]
-    return python if code == [b'include "%b"' % os.fsencode(python.name)] else source
-
-
 def translate(source: Path, root: Path) -> str:
     """The C for `source`, which is always made anew and holds no absolute path."""
     name = module_name(source, root)
     load_cython()
     with tempfile.TemporaryDirectory() as scratch:
         target = Path(scratch, "module.c").absolute()
-        arguments = ["--module-name", name, "-o", str(target), f"./{body_of(source).relative_to(root)}"]
+        arguments = ["--module-name", name, "-o", str(target), f"./{source.relative_to(root)}"]
         child = fork(run_cython, root, arguments)
         child.join()
         if child.exitcode != 0:
@@ -170,8 +163,6 @@ def compile_module(source: Path, root: Path, target: Path) -> None:
         partial = Path(scratch, target.name).absolute()
         # From standard input, so that the module records no file name.
         command = [*compiler(), *flags(), "-fPIC", *(f"-I{folder}" for folder in folders), "-x", "c", "-"]
-        # Compiled Python spends its time in the interpreter's functions, so more would only slow the build.
-        command += ["-O1"] if body_of(source) != source else []
         done = subprocess.run([*command, *link, "-lm", "-o", str(partial)], input=code.encode(), cwd=root)
         if done.returncode != 0:
             raise SystemExit(f"error: the C compiler failed on {source}.")
@@ -182,7 +173,7 @@ def cached(source: Path, root: Path, cache: Path) -> Path:
     """The module's place in `cache`, under a digest of all that it depends on and never a time stamp."""
     folders = {source.parent, root / SHARED_NATIVE}
     included = sorted(path for folder in folders for path in folder.glob("*") if path.suffix in INCLUDED)
-    texts = [(path.name, path.read_bytes()) for path in [Path(__file__), body_of(source), *included]]
+    texts = [(path.name, path.read_bytes()) for path in [Path(__file__), source, *included]]
     tools = [sys.version, subprocess.run([*compiler(), "--version"], capture_output=True).stdout]
     digest = hashlib.sha256(repr((texts, tools, compiler(), flags(), pinned_version())).encode()).hexdigest()
     return cache / f"{module_name(source, root)}-{digest[:32]}"

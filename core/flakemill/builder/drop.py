@@ -9,7 +9,7 @@ from pathlib import Path
 from flakemill._sequences import listed
 from flakemill.builder.workspace import entries
 from flakemill.errors import BuildError
-from flakemill.records import ledger
+from flakemill.records.accounts import ledger
 from flakemill.results import manifest
 
 _LISTED = 12

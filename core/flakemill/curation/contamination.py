@@ -9,11 +9,11 @@ from flakemill.curation._native import kernels
 from flakemill.curation.scanning import check_arguments, checked, scan, strings_of
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.names import warn
-from flakemill.records.batching import batches
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.origins import unpack
-from flakemill.records.stream import Stream, check_records, is_spent, rows_of
+from flakemill.formats.origins import unpack
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.script_records import check_records
+from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.verdicts import Verdicts, lasting_origin
 
 T = TypeVar("T")
 
@@ -59,15 +59,14 @@ def decontaminate(
         texts = [item.text * (size >= least) for item, size in zip(items, sizes, strict=True)]
         kernel = kernels.Overlap(texts, n, coverage)
 
-    def run(tally: Tally, records: Iterable[T]) -> Rows:
-        passed, dropped, may_warn = tally.meter(), tally.meter("dropped", "contaminated"), min_words is None
-        for rows in batches(rows_of(records)):
-            for row, found in zip(rows, scan(kernel, rows, key).tolist(), strict=True):
+    def run(records: Iterable[T]) -> Judging:
+        may_warn = min_words is None
+        for batch in batches_of(records):
+            verdicts = Verdicts(batch)
+            for row, found in enumerate(scan(kernel, batch, key).tolist()):
                 if found < 0:
-                    passed.add(row)
-                    yield row
                     continue
-                dropped.drop(row, other=items[found].origin)
+                verdicts.drop(row, "contaminated", other=items[found].origin)
                 if may_warn and sizes[found] < min(n, _FEW_WORDS):
                     may_warn = False
                     _, position, *_ = unpack(items[found].origin)
@@ -76,8 +75,9 @@ def decontaminate(
                         f"{items[found].text.decode()!r:.60}, and removes every text that has those words. "
                         f"Pass min_words={_FEW_WORDS} to leave out such items, or min_words=1 to keep them."
                     )
+            yield verdicts
 
-    return Stream(run, Tally("decontaminate"), records)
+    return Stream(run, OperationCounts("decontaminate"), records)
 
 
 def _fields(names: str | Iterable[str]) -> list[str]:
@@ -91,20 +91,19 @@ def _items(against: Any, fields: list[str]) -> Iterator[_Item]:
     if hasattr(against, "to_pylist") and not hasattr(against, "schema"):  # an Arrow column
         against = against.to_pylist()
     check_records(against, "against")
-    if is_spent(against):
-        raise InvalidValueError("against= has been read to its end already. Call read_records again.")
-    for rows in batches(rows_of(against)):
-        records = []
-        for row in rows:
-            if row.is_made() and isinstance(row.value(), str):
-                text = checked(row.value(), f"Item {row.position} of against=")
-                yield _Item(text.encode(), row.packed_origin())
+    for batch in batches_of(against):
+        rows = []
+        for row, item in enumerate([None] * len(batch) if batch.schema else batch.records()):
+            if isinstance(item, str):
+                text = checked(item, f"Item {unpack(batch.origin(row))[1]} of against=")
+                yield _Item(text.encode(), batch.origin(row))
             else:
-                records.append(row)
-        for field in fields if records else ():
+                rows.append(row)
+        records = batch.take(rows)
+        for field in fields:
             try:
                 texts = strings_of(records, field)
             except (InvalidTypeError, InvalidValueError) as error:
                 raise type(error)(f"In against=, whose fields against_key= names: {error}") from None
-            for row, text in zip(records, texts, strict=True):
-                yield _Item(text.encode(), row.packed_origin())
+            for row, text in enumerate(texts):
+                yield _Item(text.encode(), lasting_origin(records, row))

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from flakemill.curation._native import kernels
 from flakemill.curation.scanning import check_arguments, scan
 from flakemill.errors import InvalidValueError
-from flakemill.records.batching import batches
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.operations.keys import digest, key_reader
-from flakemill.records.rows import Row
-from flakemill.records.stream import Stream, rows_of
+from flakemill.formats.batch import Batch
+from flakemill.records.accounts.counts import OperationCounts, keeps_ledger
+from flakemill.records.keys import KeyTypes, digest
+from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.verdicts import Verdicts, lasting_origin
 
 T = TypeVar("T")
 
@@ -49,12 +48,11 @@ class Similarity(NamedTuple):
     def bands(self) -> kernels.Bands:
         return kernels.Bands(*self)
 
-    def sign(self, rows: list[Row], key: str) -> NDArray[np.uint16]:
+    def sign(self, batch: Batch, key: str) -> NDArray[np.uint16]:
         if not self.is_exact:
-            return scan(kernels.Signer(), rows, key)
-        key_of = key_reader(key)
-        digests = b"".join([digest(key_of(row, row.position)) for row in rows])
-        return np.frombuffer(digests, np.uint16).reshape(len(rows), self.width)
+            return scan(kernels.Signer(), batch, key)
+        digests = b"".join(map(digest, batch.values(key)))
+        return np.frombuffer(digests, np.uint16).reshape(len(batch), self.width)
 
 
 def similarity(threshold: object) -> Similarity:
@@ -80,17 +78,17 @@ def near_dedup(records: Iterable[T], key: str = "text", threshold: float = 0.8) 
     check_arguments(records, key)
     rule = similarity(threshold)
 
-    def run(tally: Tally, records: Iterable[T]) -> Rows:
-        bands, origins = rule.bands(), array("q")
-        passed, dropped = tally.meter(), tally.meter("dropped", rule.reason)
-        for rows in batches(rows_of(records)):
-            if tally.recording:
-                origins.extend([row.packed_origin() for row in rows])
-            for row, original in zip(rows, bands.add(rule.sign(rows, key)).tolist(), strict=True):
-                if original < 0:
-                    passed.add(row)
-                    yield row
-                else:
-                    dropped.drop(row, other=origins[original] if origins else None)
+    def run(records: Iterable[T]) -> Judging:
+        bands, origins, types = rule.bands(), array("q"), KeyTypes()
+        for batch in batches_of(records):
+            verdicts = Verdicts(batch)
+            for value in batch.values(key) if rule.is_exact else ():
+                types.check(value)
+            if keeps_ledger():
+                origins.extend([lasting_origin(batch, row) for row in range(len(batch))])
+            for row, original in enumerate(bands.add(rule.sign(batch, key)).tolist()):
+                if original >= 0:
+                    verdicts.drop(row, rule.reason, other=origins[original] if origins else 0)
+            yield verdicts
 
-    return Stream(run, Tally("near_dedup"), records)
+    return Stream(run, OperationCounts("near_dedup"), records)

@@ -6,10 +6,9 @@ from typing import TypeVar
 
 from flakemill.curation.scanning import check_arguments, strings_of
 from flakemill.errors import InvalidTypeError, InvalidValueError, MissingPackageError
-from flakemill.records.batching import batches
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.stream import Stream, rows_of
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.verdicts import Verdicts, name_records
 
 T = TypeVar("T")
 Detector = Callable[[str], str | None]
@@ -39,23 +38,25 @@ def keep_language(
         raise InvalidTypeError(f"detector must be a function of a text, not {type(detector).__name__}.")
     detect = _eldc_for(wanted) if detector is None else detector
 
-    def run(tally: Tally, records: Iterable[T]) -> Rows:
-        passed, dropped = tally.meter(), tally.meter("dropped", "other language")
-        for rows in batches(rows_of(records)):
-            for row, text in zip(rows, strings_of(rows, key), strict=True):
-                code = detect(text)
+    def run(records: Iterable[T]) -> Judging:
+        for batch in batches_of(records):
+            verdicts = Verdicts(batch)
+            for row, text in enumerate(strings_of(batch, key)):
+                try:
+                    code = detect(text)
+                except Exception as error:
+                    name_records(error, batch.origin(row))
+                    raise
                 # The code goes into the ledger, which must hold no text.
                 if code is not None and not (isinstance(code, str) and len(code) <= _LONGEST_CODE):
                     raise InvalidTypeError(
-                        f'{row.place()}: the detector must return a code such as "en", not {code!r:.60}.'
+                        f'{batch.place(row)}: the detector must return a code such as "en", not {code!r:.60}.'
                     )
-                if (code or UNKNOWN) in wanted:
-                    passed.add(row)
-                    yield row
-                else:
-                    dropped.drop(row, str(code or UNKNOWN))
+                if (code or UNKNOWN) not in wanted:
+                    verdicts.drop(row, "other language", str(code or UNKNOWN))
+            yield verdicts
 
-    return Stream(run, Tally("keep_language"), records)
+    return Stream(run, OperationCounts("keep_language"), records)
 
 
 def _eldc_for(wanted: list[str]) -> Detector:

@@ -6,10 +6,9 @@ from typing import TypeVar
 from flakemill.curation._native import kernels
 from flakemill.curation.scanning import check_arguments, scan
 from flakemill.errors import InvalidValueError
-from flakemill.records.batching import batches
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.stream import Stream, rows_of
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.verdicts import Verdicts
 
 T = TypeVar("T")
 
@@ -26,22 +25,15 @@ def redact(records: Iterable[T], key: str = "text", kinds: str | Iterable[str] =
     if not wanted or not all(kind in KINDS for kind in wanted):
         raise InvalidValueError(f'kinds must be one or more of "email", "ip" and "phone", not {kinds!r}.')
 
-    def run(tally: Tally, records: Iterable[T]) -> Rows:
-        kernel, passed = kernels.Redactor(*(kind in wanted for kind in KINDS)), tally.meter()
-        for rows in batches(rows_of(records)):
-            counts = scan(kernel, rows, key)
-            changes = kernel.changes(range(len(rows)))
-            for at, row in enumerate(rows):
-                passed.add(row)
-                if at in changes:
-                    row = row.with_field(key, changes[at])
-                    for kind, count in zip(KINDS, counts[at].tolist(), strict=True):
-                        if count:
-                            tally.add("redacted", kind, count)
-                yield row
+    def run(records: Iterable[T]) -> Judging:
+        kernel = kernels.Redactor(*(kind in wanted for kind in KINDS))
+        for batch in batches_of(records):
+            verdicts, counts = Verdicts(batch), scan(kernel, batch, key)
+            for row, text in kernel.changes(range(len(batch))).items():
+                verdicts.set(row, {key: text})
+                for kind, count in zip(KINDS, counts[row].tolist(), strict=True):
+                    if count:
+                        verdicts.count(row, "redacted", kind, count)
+            yield verdicts
 
-    tally = Tally("redact", key)
-    for kind in KINDS:
-        if kind in wanted:
-            tally.add("redacted", kind, 0)
-    return Stream(run, tally, records)
+    return Stream(run, OperationCounts("redact", key, [("redacted", kind) for kind in wanted]), records)

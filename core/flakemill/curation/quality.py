@@ -11,10 +11,9 @@ from flakemill.curation._native import kernels
 from flakemill.curation.rules import Rules, choose_rules
 from flakemill.curation.scanning import check_arguments, scan
 from flakemill.formats.names import warn
-from flakemill.records.batching import batches
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.stream import Stream, rows_of
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.verdicts import Verdicts
 
 T = TypeVar("T")
 
@@ -35,32 +34,30 @@ def keep_quality(records: Iterable[T], rules: str, key: str = "text", **limits: 
     check_arguments(records, key)
     chosen = choose_rules(rules, limits)
     return Stream(
-        lambda tally, records: _judge(tally, records, chosen, key), Tally("keep_quality", rules), records
+        lambda records: _judge(records, chosen, key), OperationCounts("keep_quality", rules), records
     )
 
 
-def _judge(tally: Tally, records: Iterable[Any], rules: Rules, key: str) -> Rows:
-    kernel, passed, reasons, warned = rules.kernel(), tally.meter(), list(rules.limits), False
-    for rows in batches(rows_of(records)):
-        measures = scan(kernel, rows, key)
+def _judge(records: Iterable[Any], rules: Rules, key: str) -> Judging:
+    kernel, reasons, warned = rules.kernel(), list(rules.limits), False
+    for batch in batches_of(records):
+        verdicts, measures = Verdicts(batch), scan(kernel, batch, key)
         failed, values = _first_failures(measures, rules)
-        changes = kernel.changes(at for at, limit in enumerate(failed) if limit < 0)
+        changes = kernel.changes(row for row, limit in enumerate(failed) if limit < 0)
         unspaced, removed_lines = measures[:, [_COLUMN["unspaced"], _COLUMN["removed_lines"]]].T.tolist()
         if not warned and any(unspaced):
-            warn(_UNSPACED.format(place=rows[unspaced.index(1)].place(), preset=rules.preset))
+            warn(_UNSPACED.format(place=batch.place(unspaced.index(1)), preset=rules.preset))
             warned = True
-        for at, row in enumerate(rows):
-            if failed[at] >= 0:
-                tally.meter("dropped", reasons[failed[at]]).drop(row, values[at])
-                continue
-            passed.add(row)
-            if unspaced[at]:
-                tally.add("unspaced", "records")
-            if at in changes:
-                tally.add("changed", "records")
-                tally.add("changed", "lines removed", int(removed_lines[at]))
-                row = row.with_field(key, changes[at])
-            yield row
+        for row, limit in enumerate(failed):
+            if limit >= 0:
+                verdicts.drop(row, reasons[limit], values[row])
+            elif unspaced[row]:
+                verdicts.count(row, "unspaced", "records")
+        for row, text in changes.items():
+            verdicts.set(row, {key: text})
+            verdicts.count(row, "changed", "records")
+            verdicts.count(row, "changed", "lines removed", int(removed_lines[row]))
+        yield verdicts
 
 
 def _first_failures(measures: Any, rules: Rules) -> tuple[list[int], list[float]]:

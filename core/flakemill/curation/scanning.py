@@ -9,8 +9,8 @@ from flakemill._arguments import checked_text, thread_count
 from flakemill._native.texts import read_batches
 from flakemill.curation._native import kernels
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.rows import Row
-from flakemill.records.stream import check_records
+from flakemill.formats.batch import Batch
+from flakemill.records.script_records import check_records
 
 
 def check_arguments(records: object, key: object) -> None:
@@ -19,12 +19,6 @@ def check_arguments(records: object, key: object) -> None:
         raise InvalidTypeError(
             f'key must name the field that holds the text, as "text" does, not be {key!r}.'
         )
-
-
-def _texts(rows: list[Row], key: str) -> Any:
-    from flakemill.records.columns import texts_of  # which loads PyArrow
-
-    return texts_of(rows, key)
 
 
 def checked(text: object, name: str) -> str:
@@ -36,16 +30,18 @@ def checked(text: object, name: str) -> str:
     return text
 
 
-def strings_of(rows: list[Row], key: str) -> list[str]:
-    _texts(rows, key)  # explains a field that is missing, or is not text
-    return [checked(row.field(key), f"{row.place()}: the field {key!r}") for row in rows]
+def strings_of(batch: Batch, key: str) -> list[str]:
+    return [
+        checked(text, f"{batch.place(row)}: the field {key!r}") for row, text in enumerate(batch.texts(key))
+    ]
 
 
-def scan(kernel: kernels.Kernel, rows: list[Row], key: str) -> NDArray[Any]:
-    """What the kernel finds in each row's text."""
-    (batch,) = read_batches(_texts(rows, key), size=sys.maxsize)
+def scan(kernel: kernels.Kernel, batch: Batch, key: str) -> NDArray[Any]:
+    """What the kernel finds in each record's text."""
+    column = batch.arrow_texts(key)
+    (texts,) = read_batches(batch.texts(key) if column is None else column, size=sys.maxsize)
     try:
-        return kernel.run(batch, thread_count(None))
+        return kernel.run(texts, thread_count(None))
     except InvalidValueError:
-        strings_of(rows, key)  # says the same of the record, by its file and line
+        strings_of(batch, key)  # says the same of the record, by its file and line
         raise

@@ -2,60 +2,59 @@
 
 import base64
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from flakemill.errors import FormatError
-from flakemill.formats.arrow_types.to_python import Unreadable, check_names, in_chunks, rows_in_a_chunk, take
+from flakemill.formats.arrow_types.to_python import (
+    Unreadable,
+    check_names,
+    in_chunks,
+    python_values,
+    rows_in_a_chunk,
+    take,
+)
 from flakemill.formats.compression import compression_of, read_chunks
-from flakemill.formats.names import Options, Selection
-from flakemill.records.rows import Chunk
-from flakemill.records.stream import Record
+from flakemill.formats.names import Options, Record, Selection
 
 
 def read_columnar(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    for positions, table in _selected(path, options, selection):
-        chunk = Chunk(table)
-        for row in _readable(path, options, positions, chunk):
-            yield positions[row], {name: chunk.columns[name][row] for name in chunk.names}
+    for positions, table in read_tables(path, options, selection, {}):
+        names, columns = table.schema.names, list(map(python_values, table.columns))
+        problems = unreadable_rows(columns)
+        for row, position in enumerate(positions):
+            if row in problems:
+                detail = f"it cannot be read ({problems[row]})."
+                options.reject(f"{path}, row {position}", "bad value", detail, position)
+            else:
+                yield position, {name: values[row] for name, values in zip(names, columns, strict=True)}
 
 
 def read_tables(
     path: Path, options: Options, selection: Selection, partition: Record
-) -> Iterator[tuple[Sequence[int], Chunk]]:
-    """The selected rows with their numbers, after a chunk with no rows that tells the schema."""
-    import pyarrow as pa
+) -> Iterator[tuple[range, Any]]:
+    """The selected rows with their numbers, after a record batch with no rows that tells the schema."""
+    from flakemill.formats.arrow_types.buffers import plain_array
 
     for positions, table in _selected(path, options, selection):
         for name, value in partition.items():
             if name not in table.schema.names:
-                constant = pa.scalar(value, pa.int64() if isinstance(value, int) else pa.string())
-                table = table.append_column(name, pa.repeat(constant, table.num_rows))
-        chunk = Chunk(table)
-        rows = list(_readable(path, options, positions, chunk)) if options.skipped else positions
-        if len(rows) == len(positions):
-            yield positions, chunk
-        elif rows:
-            yield [positions[row] for row in rows], Chunk(take(table, list(rows)))
+                constant = plain_array([value] * len(table), int if isinstance(value, int) else str)
+                table = table.append_column(name, constant)
+        yield positions, table
 
 
-def _readable(path: Path, options: Options, positions: Sequence[int], chunk: Chunk) -> Iterator[int]:
-    faults = {
+def unreadable_rows(columns: list[list[Any]]) -> dict[int, Unreadable]:
+    """The rows that have a value which Python cannot hold, each with the first reason."""
+    return {
         row: value
-        for name in reversed(chunk.names)
-        if Unreadable in map(type, chunk.column(name))
-        for row, value in enumerate(chunk.column(name))
+        for values in reversed(columns)
+        if Unreadable in set(map(type, values))
+        for row, value in enumerate(values)
         if type(value) is Unreadable
     }
-    for row, position in enumerate(positions):
-        if row in faults:
-            options.reject(
-                f"{path}, row {position}", "bad value", f"it cannot be read ({faults[row]}).", position
-            )
-        else:
-            yield row
 
 
 def _selected(path: Path, options: Options, selection: Selection) -> Iterator[tuple[range, Any]]:

@@ -1,52 +1,47 @@
 """Writing Parquet, with bytes that depend on the records and their types and not on how they came."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, starmap
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
+from flakemill.formats.arrow_types.buffers import list_offsets, text_sizes
 from flakemill.formats.arrow_types.casting import Misfit, as_list, family
 from flakemill.formats.arrow_types.declared import declared, encoded
-from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features, storable
-from flakemill.formats.names import warn
-from flakemill.records.batching import Batch, batches, first_non_record
-from flakemill.records.columns import rows_of_chunk, table_of
-from flakemill.records.rows import Row
-from flakemill.records.spool import Spool
-from flakemill.records.stream import has_spans, non_record_error, rows_of, schema_of, spans_of
+from flakemill.formats.arrow_types.features import LabelCheck
+from flakemill.formats.arrow_types.schemas import common_schema, conform_table, storable
+from flakemill.formats.batch import Batch
+from flakemill.formats.spool import Spool
 
 _ROW_GROUP_BYTES = 1 << 25
 
 
-def write_rows(file: BinaryIO, path: Path, records: Any, schema: Any) -> int:
-    tables = _Tables(path, records, schema)
+def write_batches(
+    file: BinaryIO, path: Path, batches: Iterable[Batch], schema: Any, schema_if_empty: Callable[[], Any]
+) -> None:
+    """Write the batches to `file`, which will be `path`. `schema` is None, or as `write_records` takes it."""
+    tables = _Tables(path, batches, schema)
     try:
         if tables.schema is not None:
             write_tables(file, tables.schema, tables)
-            return tables.count
+            return
         with Spool(path.parent) as spool:
-            common = _write_undeclared(file, path, tables, spool)
-        if common is None:
-            common = storable(schema_of(records) or pa.schema([]))
-            write_tables(file, common, [])
-    except Misfit as misfit:
+            if not _write_undeclared(file, path, tables, spool):
+                write_tables(file, storable(schema_if_empty() or pa.schema([])), [])
+    except Misfit as conflict:
         advice = (
             "Convert it, pass schema=, or write .jsonl" if schema is None else "Convert it, or change schema="
         )
-        raise InvalidTypeError(f"{path}: {tables.place}{misfit}. {advice}.") from None
-    for name in lost_features(tables.described.values(), common):
-        warn(f"{path}: the records do not agree on the feature of {name!r}, so it has none. Pass schema=.")
-    return tables.count
+        raise InvalidTypeError(f"{path}: {tables.place}{conflict}. {advice}.") from None
 
 
-def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spool) -> Any:
-    """Write the tables with their common schema and return it, or None if there are none.
+def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spool) -> bool:
+    """Write the tables with their common schema, and return whether there were any.
 
     The last record may bring a new field, or the first value of one, so in general that takes two passes.
     Rows from Arrow seldom do, and are written at once until one does.
@@ -54,7 +49,7 @@ def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spoo
     waiting = iter(tables)
     first = next(waiting, None)
     if first is None:
-        return None
+        return False
     common, rest = first.schema, [first]
 
     def fitting() -> Iterator[Any]:
@@ -68,7 +63,7 @@ def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spoo
     if tables.is_typed and common.names and storable(common).equals(common):
         write_tables(file, common, fitting())
         if not rest:
-            return common
+            return True
         file.flush()
         with pq.ParquetFile(file.name) as written:
             for table in written.iter_batches(1024, use_threads=False):
@@ -81,59 +76,43 @@ def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spoo
     if not common.names:
         raise InvalidValueError(f"{path}: Parquet cannot hold records that have no fields.")
     write_tables(file, storable(common), spool)
-    return common
+    return True
 
 
 class _Tables:
-    """The records as Arrow batches."""
+    """The batches as Arrow's."""
 
-    def __init__(self, path: Path, records: Any, schema: Any) -> None:
+    def __init__(self, path: Path, batches: Iterable[Batch], schema: Any) -> None:
         self.schema: Any
         self.schema, self._features = (None, {}) if schema is None else declared(schema)
-        self._path, self._records = path, records
-        self.count, self.place = 0, ""  # the records so far, and those of the batch at hand
-        self.is_typed = False  # whether that batch is from Arrow, and unchanged
-        self.described: dict[str, Any] = {}  # the schemas with features that the rows came with
+        self._path, self._batches = path, batches
+        self.place = ""  # the records of the batch at hand
+        self.is_typed = False  # whether that batch still has the types that it came with
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self._of_spans() if has_spans(self._records) and not self._features else self._of_rows()
+        count, labels = 0, LabelCheck()
+        for batch in self._batches:
+            self.place = f"records {count + 1} to {count + len(batch)}: "
+            table = (self._encoded(batch, count) if self._features else batch).table(declared=self.schema)
+            self.is_typed = batch.schema is not None and table.schema.equals(batch.schema)
+            labels.add(table.schema, batch.place(0))
+            count += len(batch)
+            yield table
         self.place = ""
 
-    def _of_spans(self) -> Iterator[Any]:
-        self.is_typed = True
-        for span in spans_of(self._records):
-            self._note(len(span.indices), [span.chunk.table.schema])
-            table = rows_of_chunk(span.chunk, span.indices)
-            yield table if self.schema is None else conform_table(table, self.schema, declared=True)
-
-    def _of_rows(self) -> Iterator[Any]:
-        every = rows_of(self._records)
-        for rows in batches(starmap(self._encoded, enumerate(every, 1)) if self._features else every):
-            if (place := first_non_record(rows)) >= 0:
-                raise non_record_error(rows[place].value(), self.count + place + 1, self._path)
-            batch = Batch(rows)
-            self.is_typed = all(group.chunk is not None and not group.changed for group in batch.groups)
-            self._note(len(rows), [group.schema for group in batch.groups])
-            yield table_of(batch, declared=self.schema)
-
-    def _note(self, count: int, schemas: list[Any]) -> None:
-        self.place = f"records {self.count + 1} to {self.count + count}: "
-        self.count += count
-        for schema in schemas:
-            if schema is not None and schema.metadata:
-                self.described[str(schema.metadata.get(b"huggingface"))] = schema
-
-    def _encoded(self, number: int, row: Row) -> Row:
-        row = row.held()
-        for name, feature in self._features.items():
-            if first_non_record([row]) < 0 and (value := row.get(name)) is not None:
+    def _encoded(self, batch: Batch, before: int) -> Batch:
+        records = batch.records()
+        for row, record in enumerate(records):
+            records[row] = record = dict(record)
+            for name in filter(record.__contains__, self._features):
                 try:
-                    row = row.with_field(name, encoded(value, feature))
+                    record[name] = encoded(record[name], self._features[name])
                 except (ValueError, TypeError, KeyError, AttributeError, OSError) as error:
                     raise InvalidValueError(
-                        f"{self._path}: record {number}: the field {name!r} cannot be encoded ({error})."
+                        f"{self._path}: record {before + row + 1}: the field {name!r} cannot be encoded "
+                        f"({error})."
                     ) from None
-        return row
+        return batch
 
 
 def write_tables(file: BinaryIO, schema: Any, tables: Iterable[Any]) -> None:
@@ -170,13 +149,11 @@ def _sizes(array: Any) -> Any:
     array = getattr(array, "storage", array)
     kind = family(array.type)
     if kind in ("text", "bytes"):
-        array = array.cast(pa.large_binary()) if str(array.type).endswith("_view") else array
-        return 8 + pc.binary_length(array).fill_null(0).to_numpy().astype(np.int64)
+        return 8 + text_sizes(array)
     if kind == "struct":
         return sum(map(_sizes, array.flatten()), np.ones(len(array), np.int64))
     if kind == "map":
         array = array.view(as_list(array.type))
     if kind in ("list", "map"):
-        ends = np.cumsum(pc.list_value_length(array).fill_null(0).to_numpy())
-        return 8 + np.diff(np.concatenate([[0], np.cumsum(_sizes(array.flatten()))])[ends], prepend=0)
+        return 8 + np.diff(np.concatenate([[0], np.cumsum(_sizes(array.flatten()))])[list_offsets(array)])
     return np.full(len(array), 8)

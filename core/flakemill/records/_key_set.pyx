@@ -26,6 +26,7 @@ cdef extern from *:
 cdef enum:
     AHEAD = 8  # rows
     SHORT_KEY = 128  # bytes
+    LONGEST_NUMBER = 40
 
 
 cdef struct Hash:
@@ -113,18 +114,22 @@ cdef class TextColumn:
 
 @cython.final
 cdef class KeySet:
-    """`spell` gives the bytes of a key that is not a str. Adding a key returns its number if it was there
-    already, and otherwise -1.
+    """Adding a key returns its number if it was there already, and otherwise -1.
+
+    `spell` gives the bytes of a key that is not a str. `check` sees every such key, the first text, and every
+    short text that starts as a number does.
     """
 
-    cdef object spell
+    cdef object spell, check
+    cdef bint has_text
+    cdef readonly uint64_t count
     cdef uint64_t[4] secrets  # for texts, and for spellings
     cdef Hash* hashes
     cdef uint32_t* slots
-    cdef uint64_t count, room, mask
+    cdef uint64_t room, mask
 
-    def __cinit__(self, spell):
-        self.spell = spell
+    def __cinit__(self, spell, check):
+        self.spell, self.check = spell, check
         self.secrets = [secrets.randbits(64) for _ in range(4)]
         self.grow(64)
 
@@ -136,31 +141,38 @@ cdef class KeySet:
         cdef bytes spelt
         if not isinstance(key, str):
             spelt = self.spell(key)
+            self.check(key)
             return self.add_hash(siphash(&self.secrets[2], spelt, len(spelt)))
         if PyUnicode_IS_COMPACT_ASCII(key):
-            size = PyUnicode_GET_LENGTH(key)
-            return self.add_hash(siphash(self.secrets, <uint8_t*>PyUnicode_DATA(key), size))
+            return self.add_text(<uint8_t*>PyUnicode_DATA(key), PyUnicode_GET_LENGTH(key))
         spelt = str.encode(key, "utf-8", "surrogatepass")
-        return self.add_hash(siphash(self.secrets, spelt, len(spelt)))
+        return self.add_text(spelt, len(spelt))
 
-    def in_place(self, array):
-        """What `add_in_place` takes, or None for a column whose values have to be made first."""
-        kind = str(array.type)
-        is_text = kind in ("string", "large_string") and array.is_cpu and not array.null_count
-        return TextColumn(array, kind == "large_string") if is_text else None
+    def add_texts(self, array):
+        """`add` for each value of an Arrow array of strings with no nulls."""
+        cdef TextColumn column = TextColumn(array, str(array.type) == "large_string")
+        cdef Py_ssize_t index, ahead
+        cdef int64_t start, end
+        cdef uint64_t slot
+        numbers = []
+        for index in range(column.count):
+            ahead = min(index + AHEAD, column.count - 1)
+            start, end = column.start(ahead), column.start(ahead + 1)
+            # Hashing a short key twice takes less time than waiting for its slot.
+            if 0 <= start <= end <= min(column.size, start + SHORT_KEY):
+                slot = siphash(self.secrets, &column.data[start], end - start).low & self.mask
+                prefetch(self.slots + slot)
+            start, end = column.start(index), column.start(index + 1)
+            if not 0 <= start <= end <= column.size:
+                raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
+            numbers.append(self.add_text(&column.data[start], end - start))
+        return numbers
 
-    def add_in_place(self, TextColumn column not None, Py_ssize_t index):
-        if not 0 <= index < column.count:
-            raise IndexError(index)
-        cdef Py_ssize_t ahead = min(index + AHEAD, column.count - 1)
-        cdef int64_t start = column.start(ahead), end = column.start(ahead + 1)
-        # Hashing a short key twice takes less time than waiting for its slot.
-        if 0 <= start <= end <= min(column.size, start + SHORT_KEY):
-            prefetch(self.slots + (siphash(self.secrets, &column.data[start], end - start).low & self.mask))
-        start, end = column.start(index), column.start(index + 1)
-        if not 0 <= start <= end <= column.size:
-            raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
-        return self.add_hash(siphash(self.secrets, &column.data[start], end - start))
+    cdef int64_t add_text(self, const uint8_t* data, Py_ssize_t size) except -2:
+        if not self.has_text or (0 < size <= LONGEST_NUMBER and data[0] in b"-0123456789"):
+            self.has_text = True
+            self.check(data[:size].decode("utf-8", "replace"))
+        return self.add_hash(siphash(self.secrets, data, size))
 
     cdef int64_t add_hash(self, Hash found) except -2:
         if self.count == self.room:

@@ -2,29 +2,29 @@
 
 import json
 import operator
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.formats.columnar import read_columnar, read_tables
+from flakemill.formats.arrow_types.features import LabelCheck
+from flakemill.formats.columnar import read_columnar
 from flakemill.formats.delimited import read_table
 from flakemill.formats.json_lines import read_json
 from flakemill.formats.listing import find_data, share
-from flakemill.formats.names import Options, Selection, format_of
+from flakemill.formats.names import Options, Record, Selection, format_of
+from flakemill.formats.origins import base_of, file_source
 from flakemill.formats.partitions import DataFile
 from flakemill.formats.text import read_text
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows, file_rows, joined
-from flakemill.records.rows import Source
-from flakemill.records.spans import Span, Spans
-from flakemill.records.stream import Record, Stream
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.file_batches import Reader, record_batches, table_batches
+from flakemill.records.stream import Judging, Stream
 
 _COLUMNAR = {"parquet", "arrow"}
-_READERS = {
+_READERS: dict[str, Reader] = {
     "jsonl": read_json,
     "json": read_json,
     "csv": read_table,
@@ -66,49 +66,32 @@ def read_records(
     options = _checked_options(format, encoding, columns, delimiter)
     options = replace(options, records_at=records_at, quotes=quotes)
     files = find_data(path, format=format, split=split, config=config)
-    formats = {_format_for(file.path, options) for file in files}
+    for file in files:
+        _format_for(file.path, options)
     index, count = _checked_shard(shard)
-    _refuse_second_split([file.path for file in files], index, count)
     # Resolved now, so that the stream stays with its build when the link `result` moves.
     settled = [replace(file, path=file.path.parent.resolve() / file.path.name) for file in files]
     shares = share(settled, index, count)
 
-    def pieces(tally: Tally) -> Iterator[Rows | Span]:
+    def run() -> Judging:
+        labels = LabelCheck()
         for file, part in shares:
-            yield from _pieces(file, part, options, tally, on_error == "skip")
+            for verdicts in _file_verdicts(file, part, options, on_error == "skip"):
+                labels.add(verdicts.batch.schema, str(file.path))
+                yield verdicts
 
-    def run(tally: Tally) -> Rows:
-        return joined(it.rows(tally.meter()) if isinstance(it, Span) else it for it in pieces(tally))
-
-    def in_spans(tally: Tally) -> Spans:
-        for span in cast(Spans, pieces(tally)):
-            tally.meter().add_all(span.visit(), len(span.indices))
-            yield span
-
-    return Stream(run, Tally("read_records"), in_spans=in_spans if formats <= _COLUMNAR else None)
+    return Stream(run, OperationCounts("read_records"))
 
 
-def _pieces(
-    file: DataFile, part: tuple[int, int], options: Options, tally: Tally, skips: bool
-) -> Iterator[Rows | Span]:
+def _file_verdicts(file: DataFile, part: tuple[int, int], options: Options, skips: bool) -> Judging:
     given = {name: value for name, value in asdict(options).items() if value is not None}
-    source = Source(file.path, json.dumps(given) if given else None)
-    tally.begin(f"{source.identity:016x} {part[0]}/{part[1]}")
-
-    def skip(reason: str, position: int) -> None:
-        tally.meter("dropped", reason).drop(source.row(None, position))
-
-    options = replace(options, format=_format_for(file.path, options), skipped=skip if skips else None)
-    if options.format in _COLUMNAR:
-        for positions, chunk in read_tables(file.path, options, Selection(*part), file.partition):
-            source.schema = chunk.table.schema
-            tally.schema = tally.schema or source.schema
-            yield Span.whole(source, chunk, positions)
-        return
-    records = _READERS[str(options.format)](file.path, options, Selection(*part))
-    if file.partition:
-        records = ((position, record | file.partition | record) for position, record in records)
-    yield file_rows(records, source, tally.meter())
+    format = _format_for(file.path, options)
+    is_columnar = format in _COLUMNAR
+    source = file_source(file.path, json.dumps(given) if given else None, "row" if is_columnar else "line")
+    read = table_batches if is_columnar else partial(record_batches, _READERS[format])
+    for verdicts in read(file, replace(options, format=format), Selection(*part), base_of(source), skips):
+        verdicts.pass_key = f"{source.identity:016x} {part[0]}/{part[1]}"
+        yield verdicts
 
 
 def read_file(
@@ -120,7 +103,8 @@ def read_file(
     """
     options = options or Options()
     format = _format_for(path, options)
-    return _READERS[format](Path(path), replace(options, format=format), Selection(*part, after))
+    records = _READERS[format](Path(path), replace(options, format=format), Selection(*part, after))
+    return ((position, record) for position, record in records if not isinstance(record, str))
 
 
 def _format_for(path: StrPath, options: Options) -> str:
@@ -172,15 +156,3 @@ def _checked_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
     if not 0 <= index < count:
         raise InvalidValueError(f"shard must be two integers (i, n) with 0 <= i < n, not {shard!r}.")
     return index, count
-
-
-def _refuse_second_split(files: Sequence[Path], index: int, count: int) -> None:
-    """Down a chain of numbered shards, the usual `shard=($shard, $shards)` would silently drop rows."""
-    if count == 1 or os.environ.get("FLAKEMILL_DATASET_PART") != f"{index}/{count}":
-        return
-    if any(file.absolute().is_relative_to(os.environ["dataset"]) for file in files):
-        raise InvalidValueError(
-            f"$dataset is already part {index} of {count}, as `src.from` is sharded too, so "
-            f"shard=({index}, {count}) would lose rows. Leave out shard=. To divide the part further, "
-            'declare shards = "files", which follows the same parts.'
-        )

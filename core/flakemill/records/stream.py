@@ -1,194 +1,174 @@
-"""The iterator that the public functions return, and the rows behind any records."""
+"""The iterator that the public functions return, and the batches behind any records.
 
-import os
+An operation is a generator that takes its inputs and yields `Verdicts`:
+
+    def run(records):
+        for batch in batches_of(records):
+            verdicts = Verdicts(batch)
+            for row, text in enumerate(batch.texts("text")):
+                if not text:
+                    verdicts.drop(row, "empty")
+            yield verdicts
+
+    return Stream(run, OperationCounts("keep_filled"), records)
+
+What it remembers belongs inside the generator, since `mix` may run it again.
+"""
+
+import dis
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from operator import length_hint
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from flakemill.errors import InvalidTypeError
-from flakemill.formats.arrow_types.to_python import in_chunks
-from flakemill.formats.names import warn
-from flakemill.records.counts import Entry, Tally
-from flakemill.records.loops import Rows, latest, script_rows
-from flakemill.records.rows import Chunk, Row, Source
-from flakemill.records.spans import InSpans, Span, Spans
+from flakemill.errors import InvalidValueError
+from flakemill.formats.batch import Batch
+from flakemill.records import script_records
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.accounts.passes import Counts
+from flakemill.records.driver import Driver, Passage
+from flakemill.records.verdicts import Decide, Verdicts
 
 T = TypeVar("T")
-Record = dict[str, Any]
+Judging = Generator[Verdicts, None, None]
 
 
 class Stream(Generic[T]):
-    """An iterator whose `counts` say what it has taken in, passed on and dropped so far.
+    """An iterator whose `counts` say what it has taken in, passed on and dropped so far."""
 
-    `run(tally, *inputs)` is a generator of rows, which it gets from `rows_of(input)`.
-    `in_spans(tally, *inputs)` does the same work on the spans of the first input, if the operation can.
-    """
-
-    def __init__(
-        self, run: Callable[..., Rows], tally: Tally, *inputs: Iterable[Any], in_spans: InSpans | None = None
-    ) -> None:
-        self._run, self._tally, self._inputs, self._in_spans = run, tally, inputs, in_spans
-        self._generator = run(tally, *inputs)
-        self._ended: list[bool] = []
-        self._rows = chain(self._generator, _noting_end(self._ended))
-        self._given = 0  # the records that the script has taken
-        self._starts: tuple[int, ...] = ()  # how many it had taken when its first loops began
+    def __init__(self, run: Callable[..., Judging], counts: OperationCounts, *inputs: Iterable[Any]) -> None:
+        self._run, self._inputs = run, inputs
+        self._driver = Driver(run(*inputs), counts)
+        self._records: Iterator[T] = script_records.hand_out(self._driver.passages())
+        self._is_spent = False  # the script has come to its end, or an operation has taken it over
+        self._loop: tuple[object, int] = (None, 0)  # where the script's last loop began, and after how many
+        self._is_taken_in_pieces = False
 
     def __iter__(self) -> "Stream[T]":
-        # A loop over `islice(stream, n)` comes back once after the end, and means no harm.
-        if self._ended and len(self._starts) < 2:
-            self._warn_if_spent()
-        elif len(self._starts) < 2 and self._given not in self._starts:
-            self._starts += (self._given,)
+        caller, given = sys._getframe().f_back, self.counts["out"]
+        place = caller and (caller.f_code, caller.f_lineno)
+        last_place, before = self._loop
+        self._loop = place, given
+        if not self._is_spent:
+            self._is_taken_in_pieces |= place == last_place and given > before
+        # A loop that takes a piece at a time comes back once after the last piece, and means no harm.
+        elif given == before or not (self._is_taken_in_pieces or _calls_islice(caller)):
+            self._refuse_second_reading()
         return self
 
     def __next__(self) -> T:
-        row = latest.row = next(self._rows, None)
-        if row is None:
-            raise StopIteration
-        self._given += 1
-        value: T = row.value()
-        return value
+        try:
+            return next(self._records)
+        except BaseException:
+            self._is_spent = True
+            raise
 
     def __repr__(self) -> str:
         return f"<iterator of records: {self.counts}>"
 
     @property
-    def counts(self) -> Entry:
-        return self._tally.entry()
+    def counts(self) -> Counts:
+        self._driver.count_so_far()
+        return self._driver.counts.summary()
 
     def close(self) -> None:
         """Stop early, and close any file that is being read."""
-        self._generator.close()
-        self._in_spans = None
+        self._driver.close()
+        self._records = iter(())
         for source in self._inputs:
             if isinstance(source, Stream):
                 source.close()
 
-    def _warn_if_spent(self) -> None:
-        if is_spent(self):
-            warn(
-                f"The records of {self.counts['operation']}() were read to their end already, so this time "
-                "there are none. Make the calls again, from read_records on, or keep the records in a list."
-            )
+    def _take_over(self) -> Iterator[Passage]:
+        """For an operation, which may read ahead, so that nobody else can have the rest."""
+        if self._is_spent:
+            self._refuse_second_reading()
+        self._is_spent, self._records = True, _refusing(self._driver.counts.operation)
+        return self._driver.passages()
 
-    def _as_rows(self) -> Iterator[Row]:
-        def check() -> Iterator[Row]:
-            self._warn_if_spent()
-            yield from ()
-
-        return chain(check(), self._generator, _noting_end(self._ended))
-
-    def _as_spans(self) -> Spans:
-        assert self._in_spans is not None
-        self._generator.close()
-        self._ended.append(True)
-        return self._in_spans(self._tally, *self._inputs)
+    def _refuse_second_reading(self) -> None:
+        if self.counts["out"] or not self._driver.is_finished:
+            raise _second_reading(self._driver.counts.operation)
+        self._records = iter(())  # there never were any
 
 
-class NamedStream(Stream[Any]):
-    """A stream of `(name, record)`, whose rows hold `(name, row)`."""
-
-    def __next__(self) -> tuple[str, Any]:
-        name, row = super().__next__()
-        latest.row = row
-        return name, row.value()
-
-    def _as_rows(self) -> Iterator[Row]:
-        for pair in super()._as_rows():
-            name, row = pair.made
-            pair.made, pair.borrowed = (name, row.value()), row.borrowed
-            yield pair
-
-
-def _noting_end(ended: list[bool]) -> Iterator[Row]:
-    ended.append(True)
-    yield from ()
-
-
-def is_spent(records: object) -> bool:
-    return isinstance(records, Stream) and bool(records._ended and records.counts["out"])
-
-
-def rows_of(records: Any) -> Iterator[Row]:
-    """The rows of a stream, an Arrow table or any iterable."""
-    if isinstance(records, Stream):
-        return records._as_rows()
-    if has_spans(records):
-        return chain.from_iterable(span.rows() for span in spans_of(records))
-    return script_rows(records, Source(schema=schema_of(records)))
-
-
-def has_spans(records: Any) -> bool:
-    """Whether all of the records can come as spans."""
-    if not isinstance(records, Stream):
-        return _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader")
-    is_untouched = not records._ended and not records.counts["in"]
-    return is_untouched and records._in_spans is not None and all(map(has_spans, records._inputs[:1]))
-
-
-def spans_of(records: Any) -> Spans:
-    """For a consumer that takes all records, where `has_spans` allows it. No span is empty."""
-    if isinstance(records, Stream):
-        return (span for span in records._as_spans() if span.indices)
-    source = Source(schema=records.schema)
-    if _is_arrow(records, "Table"):
-        records = records.to_batches()
-    return (
-        Span.whole(source, Chunk(table), range(start + 1, start + table.num_rows + 1))
-        for start, table in in_chunks([records] if _is_arrow(records, "RecordBatch") else records)
+def _second_reading(operation: str) -> InvalidValueError:
+    return InvalidValueError(
+        f"The records of {operation}() have been read already, and a stream can be read only once. Make the "
+        "calls again, from read_records on, or keep the records in a list."
     )
+
+
+def _refusing(operation: str) -> Iterator[Any]:
+    raise _second_reading(operation)
+    yield
+
+
+def _calls_islice(frame: FrameType | None) -> bool:
+    """Nothing else tells `islice(stream, n)` whose first piece was the last from a second `list(stream)`."""
+    return frame is not None and any(
+        step.argval == "islice" and step.positions and step.positions.lineno == frame.f_lineno
+        for step in dis.get_instructions(frame.f_code)
+    )
+
+
+def passages_of(records: Iterable[Any]) -> Iterator[Passage]:
+    return records._take_over() if isinstance(records, Stream) else script_records.passages_of(records)
+
+
+def batches_of(records: Iterable[Any]) -> Iterator[Batch]:
+    """A stream, an Arrow table or any iterable, a few megabytes at a time. No batch is empty."""
+    for batch, coming in passages_of(records):
+        rows: list[int] = []
+        try:
+            rows.extend(coming)
+        except Exception:
+            if rows:  # the records before a bad one still go on
+                yield batch.take(rows)
+            raise
+        if rows:
+            yield batch.take(rows)
+
+
+def each_record(
+    records: Iterable[Any], decide: Decide, decide_all: Callable[[Verdicts], None] | None = None
+) -> Judging:
+    """For an operation that calls a script's function: `decide(verdicts, row, record)` for each record.
+
+    `decide_all` is a faster way to the same verdicts, for a batch that waits for no script's function.
+    """
+    for batch, rows in passages_of(records):
+        verdicts = Verdicts(batch)
+        if decide_all and 0 < len(batch) == length_hint(rows):
+            deque(rows, maxlen=0)
+            decide_all(verdicts)
+            yield verdicts
+        else:
+            yield verdicts.one_by_one(rows, decide)
+
+
+def from_batches(batches: Iterable[Batch]) -> Stream[Any]:
+    """The batches as records, which no manifest counts."""
+    return Stream(lambda: (Verdicts(batch) for batch in batches), OperationCounts("batches", shared=False))
 
 
 def schema_of(records: Any) -> Any:
     """The Arrow schema of the first table behind `records`, or None. A file's is known once it is read."""
-    if isinstance(records, Stream):
-        return schema_of(records._inputs[0]) if records._inputs else records._tally.schema
-    if _is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
-        return records.schema
-    dataset: Any = getattr(sys.modules.get("datasets"), "Dataset", ())
-    return records.features.arrow_schema if isinstance(records, dataset) else None
-
-
-def _is_arrow(records: object, *classes: str) -> bool:
-    arrow = sys.modules.get("pyarrow")  # a library that is not loaded cannot have made the object
-    return any(isinstance(records, getattr(arrow, name, ())) for name in classes)
+    if not isinstance(records, Stream):
+        return script_records.schema_of(records)
+    return schema_of(records._inputs[0]) if records._inputs else records._driver.schema
 
 
 def can_restart(records: Iterable[Any]) -> bool:
     if isinstance(records, Stream):
         return not records.counts["in"] and all(map(can_restart, records._inputs))
-    return not isinstance(records, Iterator) and not _is_arrow(records, "RecordBatchReader")
+    return not isinstance(records, Iterator) and not script_records.is_arrow(records, "RecordBatchReader")
 
 
 def restart(records: Iterable[T]) -> Iterable[T]:
     """The same records from their start. The first pass has counted them, so this one does not."""
     if isinstance(records, Stream):
-        return type(records)(records._run, Tally("", shared=False), *map(restart, records._inputs))
+        return Stream(records._run, OperationCounts("", shared=False), *map(restart, records._inputs))
     return records
-
-
-def check_records(records: object, name: str) -> None:
-    """Refuse things that can be iterated, but would give characters or keys."""
-    if isinstance(records, str | bytes | os.PathLike):
-        advice = " To read a file, pass read_records(path)."
-    elif isinstance(records, Mapping):
-        advice = ' Put a single record in a list; of a DatasetDict, choose a split, as in data["train"].'
-    elif isinstance(records, Iterable) or hasattr(records, "__getitem__"):
-        is_table = hasattr(records, "to_records") or hasattr(records, "to_pylist")
-        if not is_table or _is_arrow(records, "Table", "RecordBatch"):
-            return
-        advice = ' Convert a table with .to_dict("records") or .to_pylist().'
-    else:
-        advice = ""
-    raise InvalidTypeError(f"{name} must be an iterable of records, not {type(records).__name__}.{advice}")
-
-
-def non_record_error(record: Any, number: int, path: object) -> InvalidTypeError:
-    """For what cannot be written, as it is no mapping with strings for keys."""
-    if not isinstance(record, Mapping):
-        advice = " split yields (name, record) pairs." if isinstance(record, tuple) else ""
-        return InvalidTypeError(f"{path}: record {number} is {type(record).__name__}, not a dict.{advice}")
-    name = next(name for name in record if not isinstance(name, str))
-    return InvalidTypeError(f"{path}: record {number} has the field {name!r}; names must be strings.")

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from flakemill._files import StrPath, atomic_write
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.formats.compression import COMPRESSIONS, compressing
-from flakemill.formats.json_values import spelt, write_lines
+from flakemill.formats.batch import Batch
+from flakemill.formats.compression import COMPRESSIONS
+from flakemill.formats.json_writer import write_lines
 from flakemill.formats.names import format_of
-from flakemill.records.batching import is_record
-from flakemill.records.counts import Tally
-from flakemill.records.rows import Row
-from flakemill.records.stream import check_records, non_record_error, rows_of
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.script_records import check_records
+from flakemill.records.stream import batches_of, schema_of
 
 
 def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema: Any = None) -> int:
@@ -34,25 +34,31 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
     if target.is_dir():
         raise InvalidValueError(f"{path} is a folder.")
     target.parent.mkdir(parents=True, exist_ok=True)
+    count = 0
+
+    def batches() -> Iterator[Batch]:
+        nonlocal count
+        for batch in batches_of(records):
+            if (row := batch.first_non_record()) is not None:
+                raise _non_record_error(batch.records()[row], count + row + 1, target)
+            count += len(batch)
+            yield batch
+
     with atomic_write(target) as file:
         if format == "jsonl":
-            count = _write_lines(file, target, rows_of(records))
+            write_lines(file, target, batches())
         else:
-            from flakemill.formats.parquet_rows import write_rows
+            from flakemill.formats.parquet_rows import write_batches
 
-            count = write_rows(file, target, records, schema)
-    Tally("write_records").add(count=count)
+            write_batches(file, target, batches(), schema, lambda: schema_of(records))
+    OperationCounts("write_records").add("out", "", count)
     return count
 
 
-def _write_lines(file: BinaryIO, path: Path, rows: Iterator[Row]) -> int:
-    def spell(number: int, record: Any) -> bytes:
-        if not is_record(record):
-            raise non_record_error(record, number, path)
-        try:
-            return spelt(record)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise InvalidTypeError(f"{path}: record {number}: {error}") from None
-
-    with compressing(file, path) as output:
-        return write_lines(map(Row.value, rows), output.write, spell)
+def _non_record_error(record: Any, number: int, path: Path) -> InvalidTypeError:
+    """For what cannot be written, as it is no mapping with strings for keys."""
+    if not isinstance(record, Mapping):
+        advice = " split yields (name, record) pairs." if isinstance(record, tuple) else ""
+        return InvalidTypeError(f"{path}: record {number} is {type(record).__name__}, not a dict.{advice}")
+    name = next(name for name in record if not isinstance(name, str))
+    return InvalidTypeError(f"{path}: record {number} has the field {name!r}; names must be strings.")

@@ -106,5 +106,5 @@ def test_items_that_were_read_already_are_refused(tmp_path):
     write_records(tmp_path / "test.jsonl", [{"text": "a"}])
     items = read_records(tmp_path)
     decontaminate([], items)
-    with pytest.raises(FlakemillError, match="read to its end"):
+    with pytest.raises(FlakemillError, match="read already"):
         decontaminate([], items)

@@ -9,7 +9,6 @@ import io
 import json
 import lzma
 import math
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -288,10 +287,7 @@ def test_columns_name_a_file_with_no_header(read):
     assert read("a.txt", "x y\n", columns=["a", "b"], delimiter=" ") == [{"a": "x", "b": "y"}]
 
 
-@pytest.mark.parametrize("has_msgspec", [True, False])
-def test_json_values_stay_as_written(read, monkeypatch, has_msgspec):
-    if not has_msgspec:
-        monkeypatch.setitem(sys.modules, "msgspec.json", None)
+def test_json_values_stay_as_written(read):
     values = [
         "123456789012345678901234567890",
         "1.0",

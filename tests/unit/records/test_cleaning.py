@@ -1,10 +1,8 @@
 """`keep`, `dedup`, `split` and `mix`, and their counts."""
 
+import datetime
 import hashlib
-import os
 import random
-import subprocess
-import sys
 from collections import Counter
 from fractions import Fraction
 from itertools import count, islice, repeat
@@ -15,7 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flakemill import FlakemillError, dedup, keep, mix, read_records, split, write_records
+from flakemill import FlakemillError, dedup, keep, mix, read_records, split, transform, write_records
+
+WAYS_TO_READ = [list, lambda it: [row for row in it], lambda it: list(dedup(it, "v"))]  # noqa: C416
 
 
 def rows(values):
@@ -43,33 +43,38 @@ def test_dedup_keeps_the_first_and_drops_what_is_held_out():
 def test_used_up_held_out_records_do_not_pass_for_none():
     held_out = keep(rows("a"), bool, "empty")
     list(held_out)
-    with pytest.raises(FlakemillError, match="read to its end"):
+    with pytest.raises(FlakemillError, match="read already"):
         list(dedup(rows("a"), "v", against=held_out))
 
 
 def test_keys_are_equal_exactly_when_their_values_are():
-    different = [
-        1,
-        "1",
-        b"1",
-        True,
-        None,
-        "None",
-        1.5,
-        "\ud800",
-        ("a", "b"),
-        ("ab",),
-        [["a"], "b"],
-        {"a": 1, "b": 2},
-    ]
-    again = [1.0, np.int64(1), np.str_("1"), ["a", "b"], np.array(["ab"]), {"b": 2, "a": 1}]
+    different = [1, None, "None", 1.5, "\ud800", ("a", "b"), ("ab",), [["a"], "b"], {"a": 1, "b": 2}]
+    again = [1.0, np.int64(1), np.str_("None"), ["a", "b"], np.array(["ab"]), {"b": 2, "a": 1}]
     assert list(dedup(rows(different + again), "v")) == rows(different)
 
 
-@pytest.mark.parametrize("absent", [[], ["flakemill.records._key_set"]])
-def test_dedup_is_exact_while_its_table_grows(monkeypatch, absent):
-    for module in absent:
-        monkeypatch.setitem(sys.modules, module, None)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["x", "7", 7],
+        [-0.5, "x", "-0.5"],
+        [("a", "007"), ("a", np.int8(7))],
+        ["a", b"a"],
+        [True, "true"],
+        ["2024-03-01", datetime.date(2024, 3, 1)],
+    ],
+    ids=str,
+)
+def test_keys_that_may_be_one_in_two_types_are_refused(keys):
+    *texts, last = keys
+    calls = [dedup(rows(keys), "v"), dedup(rows([last]), "v", against=rows(texts))]
+    calls += [split(rows(keys), {"all": 1}, "v"), dedup(pa.table({"v": ["x", "7"]}), "v", against=rows([8]))]
+    for call in calls:
+        with pytest.raises(FlakemillError, match="keys are of different types"):
+            list(call)
+
+
+def test_dedup_is_exact_while_its_table_grows():
     pick = random.Random(0)
     values = ["x" * pick.randrange(40) + pick.choice("a\0é🙂") * pick.randrange(70) for _ in range(20_000)]
     assert [row["v"] for row in dedup(rows(values), "v")] == list(dict.fromkeys(values))
@@ -79,7 +84,7 @@ def test_dedup_is_exact_while_its_table_grows(monkeypatch, absent):
 def test_a_text_is_one_key_in_arrow_and_in_python(kind):
     table = pa.table({"v": pa.array(["cut", "", "é🙂", "a", "a", "long " * 9], kind)}).slice(1)
     assert list(dedup(table, "v", against=rows(["", "é🙂"]))) == rows(["a", "long " * 9])
-    assert list(dedup(rows(["cut", "é🙂", b"a"]), "v", against=table)) == rows(["cut", b"a"])
+    assert list(dedup(rows(["cut", "é🙂", 7]), "v", against=table)) == rows(["cut", 7])
 
 
 def test_split_is_the_documented_hash():
@@ -172,6 +177,13 @@ def test_a_repeated_file_is_counted_once(tmp_path):
         (lambda: mix([[]], [0]), "above zero"),
         (lambda: mix([[1]], [1], size=lambda _: None), "size gave None"),
         (lambda: mix([[], [1]], [1, 1], on_exhausted="repeat"), "Source 0 is empty"),
+        (lambda: mix({"web": [1], "books": []}, [1, 1]), "Source books is empty"),
+        (lambda: mix([[1], iter([])], [1, 1], on_exhausted="drain"), "Source 1 is empty"),
+        (lambda: transform(rows("a"), lambda _: None), "Record 1: the function must return"),
+        (lambda: transform(["a"], lambda _: {}), "Record 1 is str"),
+        (lambda: transform(rows("ab"), lambda _: [{}], batch_size=2), "each of the 2 records"),
+        (lambda: transform(rows("ab"), lambda _: {"v": [1, 2]}, batch_size=2), "not dict"),
+        (lambda: transform([], dict, batch_size=0), "batch_size"),
         (lambda: mix([[0], [1, 1]], [1, 1], size=abs, on_exhausted="repeat"), "of size 0"),
         (lambda: mix([[]], [1], on_exhausted="cycle"), "on_exhausted"),
     ],
@@ -181,17 +193,42 @@ def test_refusals(call, message):
         list(call())
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_stream_that_is_used_again_after_its_end_warns():
-    for again in list, lambda it: [row for row in it], lambda it: list(dedup(it, "v")):  # noqa: C416
-        stream = keep(rows("abc"), bool, "empty")
-        assert len(again(stream)) == 3
-        with pytest.warns(UserWarning, match=r"keep\(\) were read to their end"):
-            assert again(stream) == []
-    stream, pieces = keep(rows("abcde"), bool, "empty"), []
-    while piece := list(islice(stream, 2)):
-        pieces.append(len(piece))
-    assert pieces == [2, 2, 1]
+@pytest.mark.parametrize("second", WAYS_TO_READ)
+@pytest.mark.parametrize("first", WAYS_TO_READ)
+def test_a_stream_is_read_only_once(first, second):
+    stream = keep(rows("abc"), bool, "empty")
+    assert len(first(stream)) == 3
+    with pytest.raises(FlakemillError, match=r"keep\(\) have been read already"):
+        second(stream)
+
+
+def test_a_stream_that_an_operation_has_begun_is_not_read_on(tmp_path):
+    stream = keep(rows([1, b"x"]), bool, "empty")
+    with pytest.raises(FlakemillError, match="JSON cannot hold"):
+        write_records(tmp_path / "a.jsonl", stream)
+    for again in next, lambda it: write_records(tmp_path / "a.jsonl", it):
+        with pytest.raises(FlakemillError, match="read already"):
+            again(stream)
+
+
+@pytest.mark.parametrize(("size", "expected"), [(2, [2, 2, 1]), (5, [5]), (9, [5])])
+def test_a_stream_may_be_taken_in_pieces(size, expected):
+    stream = keep(rows("abcde"), bool, "empty")
+
+    def pieces():
+        while piece := list(islice(stream, size)):
+            yield len(piece)
+
+    assert list(pieces()) == expected
+    with pytest.raises(FlakemillError, match="read already"):
+        list(pieces())
+
+
+def test_a_stream_that_was_begun_or_closed_does_not_start_again(tmp_path):
+    begun, closed = (dedup(pa.table({"v": list("abac")}), "v") for _ in range(2))
+    assert next(begun) == {"v": "a"}
+    closed.close()
+    assert [write_records(tmp_path / "a.parquet", it) for it in (begun, closed)] == [2, 0]
 
 
 def test_chained_functions_see_one_record_after_another():
@@ -200,34 +237,61 @@ def test_chained_functions_see_one_record_after_another():
     assert list(keep(fresh, lambda row: not seen.add(row["v"]), "never")) == rows("ab")
 
 
-WITHOUT_CORE = """
-import sys
-from importlib.machinery import PathFinder
-
-class PythonOnly:
-    def find_spec(name, path, target=None):
-        spec = PathFinder.find_spec(name, path) if name.startswith("flakemill.") else None
-        if spec and spec.origin.endswith(".so"):
-            from importlib.util import spec_from_file_location
-            from os.path import exists
-
-            python = spec.origin.rsplit(".", 2)[0] + ".py"
-            if not exists(python):
-                raise ImportError(name)
-            return spec_from_file_location(name, python)
-
-sys.meta_path.insert(0, PythonOnly)
-from flakemill import dedup, keep, read_records, write_records
-from flakemill.records import rows
-
-assert rows.__file__.endswith(".py")
-for name in "a.parquet", "a.jsonl":
-    write_records(name, ({"v": str(n % 4)} for n in range(9)))
-    write_records(name, dedup(keep(read_records(name), lambda r: r["v"] != "1", "one"), "v"))
-"""
+def test_a_script_s_loop_and_its_predicate_take_turns(tmp_path):
+    write_records(tmp_path / "a.parquet", rows("abcdef"))
+    taken = []
+    for row in dedup(keep(read_records(tmp_path / "a.parquet"), lambda _: len(taken) < 2, "enough"), "v"):
+        taken.append(row)
+    assert taken == rows("ab")
 
 
-def test_the_loops_run_where_nothing_was_compiled(tmp_path):
-    environment = {**os.environ, "FLAKEMILL_COUNTS": "counts", "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", WITHOUT_CORE], cwd=tmp_path, env=environment, check=True)
-    assert list(read_records(tmp_path / "a.*")) == rows("023023")
+def test_counts_are_right_in_the_middle_of_a_batch():
+    unique = dedup(pa.table({"v": list("aabbcc")}), "v")
+    assert list(islice(unique, 2)) == rows("ab")
+    assert unique.counts == {"operation": "dedup", "in": 3, "out": 2, "dropped": {"duplicate": 1}}
+    assert list(unique) == rows("c")
+    assert unique.counts["in"] == 6
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda records, function: keep(records, function, "no"),
+        lambda records, function: keep((row for row in records), function, "no"),
+        lambda records, function: dedup(records, function),
+        lambda records, function: dedup([], function, against=records),
+        lambda records, function: split(records, {"all": 1}, function),
+        lambda records, function: mix([records], [1], size=function),
+        lambda records, function: transform(records, lambda row: {"w": function(row)}),
+        lambda records, function: transform(records, lambda rows: [{"w": function(*rows)}], batch_size=1),
+    ],
+)
+def test_a_failure_names_its_record(tmp_path, name, operation):
+    write_records(tmp_path / name, rows([1, 2, 0, 3]))
+    with pytest.raises(ZeroDivisionError) as caught:
+        list(operation(read_records(tmp_path / name), lambda row: 1 / row["v"]))
+    unit = "line" if name == "a.jsonl" else "row"
+    assert caught.value.__notes__ == [f"While processing {tmp_path.resolve() / name}, {unit} 3"]
+
+
+@pytest.mark.parametrize("batch_size", [None, 3000])
+def test_transform_sets_fields_and_leaves_the_script_s_dicts(batch_size):
+    records, sizes = rows(range(7000)), []
+
+    def twice(given):
+        sizes.append(len(given))
+        return [{"w": 2 * row["v"]} for row in given] if batch_size else {"w": 2 * given["v"]}
+
+    assert list(transform(records, twice, batch_size)) == [{"v": n, "w": 2 * n} for n in range(7000)]
+    assert records == rows(range(7000))
+    assert sizes == ([3000, 3000, 1000] if batch_size else [1] * 7000)
+
+
+@pytest.mark.parametrize("first", [{"test": 0.1, "train": 0.9}, {"train": 0.9, "validation": 0.1}])
+def test_a_part_is_not_split_again_with_the_same_seed(first):
+    rest = [row for name, row in split(rows(range(500)), first, "v") if name == "train"]
+    with pytest.raises(FlakemillError, match="seed=1"):
+        list(split(rest, {"dev": 0.1, "train": 0.9}, "v"))
+    assert 25 < Counter(name for name, _ in split(rest, {"dev": 0.1, "train": 0.9}, "v", 1))["dev"] < 65
+    assert len(list(split(rows([1, 2] * 500), first, "v"))) == 1000

@@ -14,9 +14,11 @@ import pytest
 from flakemill import dedup, keep, read_records, split, write_records
 from flakemill.builder import accounts
 from flakemill.errors import FormatError
-from flakemill.records.counts import Tally, collect, merge
-from flakemill.records.ledger import NAME, Drop, read_ledger
-from flakemill.records.origins import Origin
+from flakemill.formats.origins import Origin
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.accounts.ledger import NAME, Drop, read_ledger
+from flakemill.records.accounts.passes import collect, merge
+from flakemill.records.stream import Stream, each_record
 from flakemill.results.manifest import Manifest
 
 
@@ -159,13 +161,12 @@ def test_the_bytes_are_few_and_do_not_depend_on_the_order_of_the_work(tmp_path, 
 
 
 def test_values_and_other_counts_are_kept(tmp_path, step):
-    from flakemill.records.stream import rows_of
+    def decide(verdicts, row, value):
+        verdicts.drop(row, "bad", value)
+        verdicts.count(row, "redacted", "email", 2)
 
     def script():
-        tally = Tally("filter")
-        for row, value in zip(rows_of(rows("abc")), [0.31, 49, "fr"], strict=True):
-            tally.meter("dropped", "bad").drop(row, value)
-            tally.add("redacted", "email", 2)
+        list(Stream(lambda: each_record([0.31, 49, "fr"], decide), OperationCounts("filter")))
 
     entry = {"operation": "filter", "in": 3, "out": 0, "dropped": {"bad": 3}, "redacted": {"email": 6}}
     assert step("out", script)["cleaning"] == [entry]
@@ -189,7 +190,7 @@ def test_a_damaged_ledger_is_refused(tmp_path):
 
 STEP = """
 import os, signal, sys
-for name in "numpy", "pyarrow", "zstandard", "chardet", "msgspec":
+for name in "numpy", "pyarrow", "zstandard", "chardet":
     sys.modules[name] = None
 from flakemill import keep, read_records, split, write_records
 
@@ -231,10 +232,10 @@ def test_every_process_of_a_step_leaves_its_counts_and_needs_no_library(tmp_path
 
 def test_counters_outgrow_their_first_pages(tmp_path, monkeypatch):
     monkeypatch.setenv("FLAKEMILL_COUNTS", str(tmp_path))
-    tally = Tally("mix")
+    counts = OperationCounts("mix")
     for n in range(4200):
-        tally.add("parts", str(n), n)
-    assert merge(collect(tmp_path)) == [tally.entry()]
+        counts.add("parts", str(n), n)
+    assert merge(collect(tmp_path)) == [counts.summary()]
 
 
 def test_a_ledger_of_version_1_opens(tmp_path):

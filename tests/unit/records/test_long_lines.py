@@ -1,7 +1,6 @@
 """The compiled short cut through JSON Lines gives the standard library's values, or gives up."""
 
 import json
-import sys
 
 import pytest
 from hypothesis import given
@@ -75,10 +74,7 @@ def test_a_fault_in_a_long_line_is_reported_with_its_line(tmp_path, end, message
         list(read_records(tmp_path / "a.jsonl", encoding="utf-8"))
 
 
-@pytest.mark.parametrize("absent", [[], ["msgspec.json"], ["flakemill.formats._long_lines"]])
-def test_unusual_long_lines_are_still_read(tmp_path, monkeypatch, absent):
-    for module in absent:
-        monkeypatch.setitem(sys.modules, module, None)
+def test_unusual_long_lines_are_still_read(tmp_path):
     ends = ['"', '\traw"', r'\ud83d"', r'\ude42\ud83d"', '", "n": NaN', f'", "n": {2**70}', '", "n": 1.10']
     lines = [f'{{"text": "{PAD}{end}}}' for end in ends] + ["{" + " " * 500 + "}"]
     lines += [json.dumps({"ids": list(range(200)), "text": PAD})]

@@ -1,5 +1,6 @@
 """Types flow from Parquet and Arrow to Parquet, and no value is changed on the way in."""
 
+import copy
 import datetime as dt
 import decimal
 import uuid
@@ -12,11 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flakemill import FlakemillError, dedup, keep, mix, read_records, split, write_records
+from flakemill import FlakemillError, dedup, keep, mix, read_records, split, transform, write_records
 from flakemill.formats import parquet_rows
 from flakemill.formats.arrow_types import to_python
-from flakemill.records import rows
-from flakemill.records.operations.lookups import fields_read
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -62,6 +61,11 @@ CHAINS = {
     "dedup": (lambda it: dedup(it, "kind"), [0, 1, 2]),
     "split": (lambda it: (r for _, r in split(it, {"all": 1}, "n")), [0, 1, 2, 3]),
     "a generator": (lambda it: (r for r in keep(it, bool, "empty") if r["n"] > 1), [2, 3]),
+    "a list": (lambda it: list(keep(it, bool, "empty"))[::-1], [3, 2, 1, 0]),
+    "copies": (lambda it: ({**r} for r in keep(it, bool, "empty")), [0, 1, 2, 3]),
+    "deep copies": (lambda it: copy.deepcopy(list(keep(it, bool, "empty"))), [0, 1, 2, 3]),
+    "transform": (lambda it: transform(it, lambda r: {"n": r["n"]}), [0, 1, 2, 3]),
+    "transform of lists": (lambda it: transform(it, lambda rs: [{}] * len(rs), 3), [0, 1, 2, 3]),
     "mix": (lambda it: mix([it, []], [1, 0]), [0, 1, 2, 3]),
     "nothing": (lambda it: keep(it, lambda r: False, "all"), []),
 }
@@ -78,39 +82,13 @@ def test_a_schema_flows_through(stored, source, name):
 
 
 def test_columns_that_nobody_looks_at_stay_in_arrow(stored, tmp_path):
-    chain = dedup(
-        keep(BEYOND, lambda r: r.get("n", 0) < 3 and r["inner"] is not None, "x"), lambda r: r["hash"]
-    )
+    chain = dedup(keep(BEYOND, (pc.field("n") < 3) & pc.field("inner").is_valid(), "x"), "hash")
     assert stored(chain)["far"].cast(pa.int64()).to_pylist() == [2**62, 2]
     with pytest.raises(FlakemillError, match=r"out.parquet, row 1: it cannot be read"):
         list(read_records(tmp_path / "out.parquet"))
     skipping = read_records(tmp_path / "out.parquet", on_error="skip")
     assert stored(skipping)["n"].to_pylist() == [2]
     assert skipping.counts["dropped"] == {"bad value": 1}
-
-
-def test_only_plain_lookups_are_trusted():
-    def stores(record):
-        record["a"] = 1
-
-    def adds(record):
-        record["a"] += 1
-
-    def rebinds(record):
-        record = {"a": 1}
-        return record["a"]
-
-    assert fields_read(lambda r: len(r["a"]) > r.get("b", 0) or r.get("c") or r["a"]) == ["a", "b", "c"]
-    name = "a"
-    others = [lambda r: r[name], lambda r: r.get("a" + name), lambda r: r.pop("a"), lambda r: "a" in r]
-    others += [
-        lambda r: [r["a"] for _ in "x"] and r,
-        lambda r: locals(),
-        lambda *r: r[0]["a"],
-        lambda r: r[0],
-    ]
-    others += [lambda r: (r or name)["a"], lambda r: r.get("a" if name else "b"), stores, adds, rebinds, len]
-    assert [fields_read(function) for function in others] == [None] * len(others)
 
 
 def test_what_a_script_changes_is_stored_and_the_rest_keeps_its_type(stored, source):
@@ -328,5 +306,17 @@ def test_an_expression_that_does_not_fit(records, expression, message):
         list(keep(records, expression, "no"))
 
 
-def test_the_loops_are_compiled():
-    assert not rows.__file__.endswith(".py")
+@pytest.mark.parametrize(
+    ("expression", "late"),
+    [
+        (pc.field("stars") > 3, {"stars": 5}),
+        (pc.utf8_length(pc.field("a (b)")) > pc.field("n"), {"a (b)": "long"}),
+        (pc.match_substring(pc.field("m", "x"), "a") & (pc.field("m", "y") > 0), {"m": {"x": "a", "y": 1}}),
+    ],
+    ids=range(3),
+)
+def test_a_field_that_comes_late_is_null_before(tmp_path, expression, late):
+    write_records(tmp_path / "a.parquet", [{"n": 1}])
+    write_records(tmp_path / "b.jsonl", [{"n": 2, **late}])
+    files = [tmp_path / "a.parquet", tmp_path / "b.jsonl"]
+    assert [record["n"] for record in keep(read_records(files), expression, "no")] == [2]

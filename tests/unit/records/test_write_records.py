@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import sys
 import time
 from collections import UserDict
 from http import HTTPStatus
@@ -59,10 +58,7 @@ def test_the_bytes_are_the_standard_librarys(tmp_path_factory, record):
     assert repr(list(read_records(path))) == repr([record])
 
 
-@pytest.mark.parametrize("has_msgspec", [True, False])
-def test_arrays_and_dates_become_json(tmp_path, monkeypatch, has_msgspec):
-    if not has_msgspec:
-        monkeypatch.setitem(sys.modules, "msgspec", None)
+def test_arrays_and_dates_become_json(tmp_path):
     write_records(
         tmp_path / "a.jsonl", [{"ids": np.arange(2), "n": np.int8(1), "on": datetime.date(2024, 1, 2)}]
     )

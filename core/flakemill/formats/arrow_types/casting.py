@@ -3,9 +3,9 @@
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
+from flakemill.formats.arrow_types.buffers import from_numpy, list_offsets
 from flakemill.formats.arrow_types.to_python import is_json
 
 _FAMILIES = {
@@ -147,6 +147,8 @@ def _cast(array: Any, kind: Any, path: str, declared: bool) -> Any:
         array = array.cast(pa.decimal128(20))
     cast = array.cast(kind)
     if source == target == "float" and kind.bit_width < array.type.bit_width:
+        import pyarrow.compute as pc
+
         before, after = array.cast(pa.float64()), cast.cast(pa.float64())
         lost = pc.is_inf(after) if declared else pc.not_equal(before, after)
         if pc.any(pc.and_(lost, pc.is_finite(before))).as_py():
@@ -167,8 +169,7 @@ def _cast_struct(array: Any, kind: Any, path: str, declared: bool) -> Any:
 
 
 def _cast_list(array: Any, kind: Any, path: str, declared: bool) -> Any:
-    lengths = pc.list_value_length(array).fill_null(0).cast(pa.int64())
-    offsets = pa.concat_arrays([pa.array([0], pa.int64()), pc.cumulative_sum(lengths)])
+    offsets = from_numpy(list_offsets(array))
     items = conform(array.flatten(), kind.value_type, path, declared)
     if items.null_count and not kind.value_field.nullable:
         raise Misfit(path, "an item is null, which its type forbids")

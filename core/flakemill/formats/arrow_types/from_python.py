@@ -4,15 +4,17 @@ import datetime
 import decimal
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from flakemill.formats.arrow_types.buffers import from_numpy, plain_array
 from flakemill.formats.arrow_types.casting import Misfit, conform, family, list_of
+from flakemill.formats.arrow_types.plain_values import as_json, is_pandas_null
 from flakemill.formats.arrow_types.to_python import is_json
-from flakemill.formats.json_values import as_json, is_pandas_null
 
 # The first that fits counts.
 _KINDS: dict[str, Any] = {
@@ -31,11 +33,10 @@ _KINDS: dict[str, Any] = {
 
 def array_of(values: list[Any], hint: Any, path: str) -> Any:
     """The values with the type `hint` if that holds them exactly, and otherwise with a type of their own."""
-    array = inferred(values, hint, path)
-    try:
-        return array if hint is None else conform(array, hint, path)
-    except Misfit:
-        return array
+    if hint is not None:
+        with suppress(Misfit):
+            return conform(inferred(values, hint, path), hint, path)
+    return inferred(values, None, path)
 
 
 def inferred(values: list[Any], hint: Any, path: str) -> Any:
@@ -74,6 +75,11 @@ def _inferred(values: list[Any], hint: Any, path: str) -> Any:
         values = [value.item() if isinstance(value, np.generic) else value for value in values]
     if kinds == {"int", "Decimal"}:  # or Arrow leaves no room for the integers' digits
         values = [None if value is None else decimal.Decimal(value) for value in values]
+    if classes == {int, float} and all(type(it) is not int or abs(it) <= 2**53 for it in values):
+        classes = {float}
+    with suppress(OverflowError):
+        if len(classes) == 1 and (plain := classes.pop()) in (str, bytes, bool, int, float):
+            return plain_array(values, plain)
     if kinds == {"int"}:
         try:
             return pa.array(values)
@@ -91,11 +97,11 @@ def _from_array(value: Any) -> Any:
 
 def _nulls(values: list[Any]) -> Any:
     nulls = [value is None for value in values]
-    return pa.array(nulls) if any(nulls) else None
+    return plain_array(nulls, bool) if any(nulls) else None
 
 
 def _offsets(values: list[Any]) -> Any:
-    return pa.array(accumulate((0 if it is None else len(it) for it in values), initial=0), pa.int32())
+    return from_numpy(np.array([0, *accumulate(0 if it is None else len(it) for it in values)], np.int32))
 
 
 def _structs(values: list[Any], hint: Any, path: str) -> Any:
@@ -118,7 +124,7 @@ def _lists(values: list[Any], classes: set[type], hint: Any, path: str) -> Any:
     lists = [value for value in values if value is not None]
     shapes = {(it.ndim, it.dtype) for it in lists} if classes == {np.ndarray} else set()
     if len(shapes) == 1 and lists[0].ndim == 1 and lists[0].dtype.kind in "biuf":
-        items = pa.array(np.concatenate(lists))
+        items = from_numpy(np.concatenate(lists))
     else:
         items = inferred(list(chain.from_iterable(lists)), hint, path)
     return pa.ListArray.from_arrays(_offsets(values), items, list_of(items.type), mask=_nulls(values))

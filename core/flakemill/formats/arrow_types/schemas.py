@@ -1,27 +1,12 @@
 """One schema for several tables, with the `datasets` features on which they agree."""
 
-import json
 from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 
 from flakemill.formats.arrow_types.casting import common_fields, conform_columns, family
-
-_FEATURES = b"huggingface"
-
-
-def features_of(schema: Any) -> dict[str, Any]:
-    """What `datasets` says of each column, such as the names of its labels."""
-    try:
-        return dict(json.loads(schema.metadata[_FEATURES])["info"]["features"])
-    except (TypeError, KeyError, ValueError):
-        return {}
-
-
-def with_features(schema: Any, features: dict[str, Any]) -> Any:
-    metadata = {_FEATURES: json.dumps({"info": {"features": features}})}
-    return schema.with_metadata(metadata) if features else schema.remove_metadata()
+from flakemill.formats.arrow_types.features import features_of, with_features
 
 
 def common_schema(schemas: Iterable[Any]) -> Any:

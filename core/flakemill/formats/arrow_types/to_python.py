@@ -1,7 +1,8 @@
 """Arrow's values as Python's, a bounded chunk at a time."""
 
 import json
-from collections.abc import Iterable, Iterator
+from array import array as python_array
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from flakemill.errors import FormatError
@@ -29,14 +30,14 @@ def in_chunks(tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         start += table.num_rows
 
 
-def take(table: Any, indices: Any) -> Any:
+def take(table: Any, rows: Sequence[int]) -> Any:
     """These rows of an Arrow batch. Arrow has no `take` for some types, such as string views."""
     import pyarrow as pa
 
+    numbers = pa.py_buffer(python_array("q", rows))
     try:
-        return table.take(indices)
+        return table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, numbers]))
     except pa.ArrowNotImplementedError:
-        rows = indices if isinstance(indices, list) else indices.to_pylist()
         return pa.Table.from_batches([table.slice(row, 1) for row in rows]).combine_chunks().to_batches()[0]
 
 

@@ -12,10 +12,10 @@ from typing import Any
 from flakemill.errors import FlakemillError, FormatError, InvalidValueError
 from flakemill.formats.json_documents import is_document
 from flakemill.formats.names import Options, format_of
+from flakemill.formats.origins import Origin
 from flakemill.formats.text import TextFile
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
-from flakemill.records import ledger
-from flakemill.records.origins import Origin
+from flakemill.records.accounts import ledger
 from flakemill.records.reading import read_file
 from flakemill.results.history import steps_in_order
 

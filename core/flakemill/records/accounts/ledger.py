@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakemill.errors import FormatError
-from flakemill.records.origins import Origin
+from flakemill.formats.origins import Origin
 
 NAME = ".flakemill.ledger"
 VERSION = 1

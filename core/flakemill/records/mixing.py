@@ -5,20 +5,25 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.records.counts import Tally
-from flakemill.records.loops import Rows
-from flakemill.records.operations.cleaning import exact
-from flakemill.records.operations.keys import seed_bytes
-from flakemill.records.rows import Row, Source
-from flakemill.records.spool import Spool
-from flakemill.records.stream import Stream, can_restart, check_records, restart, rows_of
+from flakemill.formats._values import snapshot
+from flakemill.formats.arrow_types.features import LabelCheck
+from flakemill.formats.arrow_types.field_names import COLUMNS
+from flakemill.formats.spool import Spool
+from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.cleaning import exact
+from flakemill.records.keys import seed_bytes
+from flakemill.records.script_records import check_records, gathered
+from flakemill.records.stream import Judging, Stream, can_restart, passages_of, restart
+from flakemill.records.verdicts import Verdicts, name_records
 
 T = TypeVar("T")
 _Size = Callable[[Any], float] | None
+_Item = tuple[Any, int]  # a record and its packed origin
 
 
 def mix(
@@ -45,21 +50,32 @@ def mix(
     shares = _whole_weights(list(named), weights)
     salt = b"mix:" + seed_bytes(seed)
 
-    def run(tally: Tally, *inputs: Iterable[T]) -> Rows:
+    def run(*inputs: Iterable[T]) -> Judging:
+        served = ""
+
+        def items(turns: Iterator[_Turn]) -> Iterator[_Item]:
+            nonlocal served
+            for turn in turns:
+                served = turn.queue.name
+                yield turn.item
+
+        def note_source(verdicts: Verdicts, row: int, _: object) -> None:
+            verdicts.parts[row] = served
+
         with ExitStack() as spools:
-            queues = []
+            queues, labels = [], LabelCheck()
             for name, records in zip(named, inputs, strict=True):
-                tally.add("parts", name, 0)
                 if shares[name]:
+                    read = partial(_items, labels=labels, name=name)
                     passes = (
-                        _passes(records, spools) if on_exhausted == "repeat" else iter([rows_of(records)])
+                        _passes(read, records, spools) if on_exhausted == "repeat" else iter([read(records)])
                     )
                     queues.append(_Queue(name, shares[name], passes, size))
-            for turn in _jittered(_turns(queues, on_exhausted), _coins(salt)):
-                tally.meter("parts", turn.queue.name).add(turn.row)
-                yield turn.row
+            turns = _jittered(_turns(queues, on_exhausted), _coins(salt))
+            for batch, rows in gathered(items(turns), may_change=False):
+                yield Verdicts(batch).one_by_one(rows, note_source)
 
-    return Stream(run, Tally("mix"), *named.values())
+    return Stream(run, OperationCounts("mix", shown=[("parts", name) for name in named]), *named.values())
 
 
 def _named(items: Any, what: str) -> dict[str, Any]:
@@ -85,43 +101,73 @@ def _whole_weights(names: list[str], weights: Any) -> dict[str, int]:
     return {name: int(share * scale) for name, share in shares.items()}
 
 
-def _passes(records: Iterable[Any], spools: ExitStack) -> Iterator[Iterable[Row]]:
-    """The same rows, again and again. What can be read only once is kept on disk."""
-    if can_restart(records):
-        yield rows_of(records)
-        while True:
-            yield rows_of(restart(records))
-    spool = spools.enter_context(Spool())
-    sources: dict[int, Source] = {}
+def _items(records: Iterable[Any], labels: LabelCheck, name: str) -> Iterator[_Item]:
+    """Records that are safe to keep while the source goes on."""
+    for batch, rows in passages_of(records):
+        labels.add(batch.schema, f"source {name}")
+        values = batch.records()
+        for row in rows:
+            yield (
+                values[row] if isinstance(records, list | tuple) else snapshot(values[row]),
+                batch.origin(row),
+            )
 
-    def copying() -> Rows:
-        for row in rows_of(records):
-            sources[row.source.identity] = row.source
-            spool.append((row.value(), row.source.identity, row.position))
-            yield row
+
+def _passes(
+    read: Callable[[Iterable[Any]], Iterator[_Item]], records: Iterable[Any], spools: ExitStack
+) -> Iterator[Iterator[_Item]]:
+    """The same records, again and again. What can be read only once is kept on disk."""
+    if can_restart(records):
+        yield read(records)
+        while True:
+            yield read(restart(records))
+    spool = spools.enter_context(Spool())
+
+    def copying() -> Iterator[_Item]:
+        for record, origin in read(records):
+            # Pickling would make new keys, and a column's own key is what tells its type.
+            keys = [id(key) if id(key) in COLUMNS else None for key in record] if type(record) is dict else []
+            spool.append((record, keys if any(keys) else None, origin))
+            yield record, origin
+
+    def copied() -> Iterator[_Item]:
+        for record, keys, origin in spool:
+            if keys:
+                fields = zip(keys, record.items(), strict=True)
+                record = {COLUMNS[key].key if key else name: value for key, (name, value) in fields}
+            yield record, origin
 
     yield copying()
     while True:
-        yield (sources[identity].row(value, position) for value, identity, position in spool)
+        yield copied()
 
 
 class _Queue:
     """A source, read one record ahead."""
 
-    def __init__(self, name: str, weight: int, passes: Iterator[Iterable[Row]], measure: _Size) -> None:
+    def __init__(self, name: str, weight: int, passes: Iterator[Iterator[_Item]], measure: _Size) -> None:
         self.name, self.weight, self._passes, self._measure = name, weight, passes, measure
-        self.row: Row
+        self.item: _Item
         self.given: float = 0
         self.size: float = 1
         self.seen_whole = self.empty = self._has_size = False
-        self._rows = iter(next(passes))
+        self._items = next(passes)
         self.advance()
+        if self.empty:
+            raise InvalidValueError(
+                f"Source {name} is empty, so it cannot have its share. Check where it comes from, or give it "
+                "the weight 0."
+            )
 
     def advance(self) -> None:
-        for row in self._rows:
-            self.row = row.held()
+        for item in self._items:
+            self.item = item
             if self._measure:
-                self.size = self._checked(self._measure(self.row.value()))
+                try:
+                    self.size = self._checked(self._measure(item[0]))
+                except Exception as error:
+                    name_records(error, item[1])
+                    raise
             self._has_size |= self.size > 0
             return
         self.seen_whole = True
@@ -129,7 +175,7 @@ class _Queue:
         if again is None:
             self.empty = True
         elif self._has_size:
-            self._rows, self._has_size = iter(again), False
+            self._items, self._has_size = again, False
             self.advance()
         else:
             raise InvalidValueError(
@@ -146,7 +192,7 @@ class _Queue:
 
 class _Turn(NamedTuple):
     queue: _Queue
-    row: Row
+    item: _Item
     size: float
     round: list[_Queue]  # the sources that share the stream at this point
 
@@ -166,7 +212,7 @@ def _turns(queues: list[_Queue], on_exhausted: str) -> Iterator[_Turn]:
         )
         if due.empty:
             return
-        yield _Turn(due, due.row, due.size, queues)
+        yield _Turn(due, due.item, due.size, queues)
         due.given += due.size
         total += due.size
         due.advance()

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakemill.records import ledger
-from flakemill.records.counts import Pass
-from flakemill.records.journal import DROP_FIELDS, read_words
+from flakemill.formats.origins import version_of
+from flakemill.records.accounts import ledger
+from flakemill.records.accounts.journal import DROP_FIELDS, read_words
+from flakemill.records.accounts.passes import Pass
 
 _DROP = np.dtype(list(DROP_FIELDS.items()))
 _AT_ONCE = 1 << 16
@@ -60,8 +61,13 @@ def _read(path: Path, cells: list[int], start: int) -> Iterator[Any]:
 
 
 def _file(word: Any, name_of: _NameOf) -> tuple[str | None, str | None]:
-    name = word and name_of(word[0])
-    return (name, word[1]) if name else (None, None)
+    """A file that was written to after it was read has no name, as its lines now hold other records."""
+    if word is None:
+        return None, None
+    file, options, version = word
+    is_as_read = version is None or (Path(file).exists() and version_of(Path(file)) == version)
+    name = name_of(file) if is_as_read else None
+    return name, options if name else None
 
 
 def _sorted(drops: Any, words: list[Any], pass_of: dict[int, int], name_of: _NameOf) -> Iterator[Any]:

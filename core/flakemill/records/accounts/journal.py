@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from flakemill.records.origins import Origin, unpack
+from flakemill.formats.origins import unpack
 
 # A cell is one count: the word that names it, the count, a checksum of the rows' origins, and whether any of
 # them was outside the store.
@@ -48,7 +48,7 @@ class Journal:
         self._words = stem.with_suffix(".words").open("xb", buffering=0)
         self._cells = _Slots(stem.with_suffix(".cells"), CELL.size)
         self._drops = _Slots(stem.with_suffix(".drops"), _DROP.size)
-        self._numbers: dict[object, int] = {(None, None): 0}
+        self._numbers: dict[object, int] = {}
         self._known_cells: dict[tuple[str, ...], memoryview] = {}
         self._word_count = 0
         self._lock = threading.Lock()
@@ -63,18 +63,19 @@ class Journal:
                 self._known_cells[key][0] = self._new_word(key)
             return self._known_cells[key]
 
-    def drop(self, cell: int, origin: Origin | int, value: float | str | None, other: Origin | int) -> None:
-        """An origin may be packed, and 0 is none."""
+    def drop(self, cell: int, origin: int, id: str | None, value: float | str | None, other: int) -> None:
+        """The origins are packed, and 0 is none."""
         with self._lock:
             note = self._word(value) if isinstance(value, str) else 0
             number = math.nan if value is None or note else value
-            _DROP.pack_into(
-                self._drops.take(), 0, cell, note, *self._spelt(origin), *self._spelt(other), number
-            )
+            fields = cell, note, *self._spelt(origin, id), *self._spelt(other, None), number
+            _DROP.pack_into(self._drops.take(), 0, *fields)
 
-    def _spelt(self, origin: Origin | int) -> tuple[int, int, int]:
-        file, position, id, options = unpack(origin) if isinstance(origin, int) else origin
-        return self._word((file, options)), 0 if id is None else self._new_word(id), position
+    def _spelt(self, origin: int, id: str | None) -> tuple[int, int, int]:
+        source, position, own_id = unpack(origin)
+        file = source.file and self._word((source.file, source.options, source.version))
+        id = own_id if id is None else id
+        return file or 0, 0 if id is None else self._new_word(id), position
 
     def _word(self, value: object) -> int:
         if value not in self._numbers:

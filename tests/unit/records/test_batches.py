@@ -1,4 +1,8 @@
-"""Rows that go from Arrow to Parquet in spans end as those that go one at a time."""
+"""Records that stay in Arrow end as those that go through a script, whenever that passes them on."""
+
+import os
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,8 +13,7 @@ from hypothesis import strategies as st
 
 from flakemill import dedup, keep, read_records, write_records
 from flakemill.builder import accounts
-from flakemill.records.ledger import NAME
-from flakemill.records.stream import has_spans
+from flakemill.records.accounts.ledger import NAME
 
 SCHEMA = pa.schema({"text": pa.string(), "n": pa.int8(), "tags": pa.list_(pa.string())})
 RECORD = st.fixed_dictionaries(
@@ -20,7 +23,10 @@ RECORD = st.fixed_dictionaries(
         "tags": st.lists(st.text("x", max_size=1), max_size=2),
     }
 )
-TABLE = pa.table({"v": ["a", "b", "a", "c"]})
+
+
+def read_ahead(records):
+    yield from list(records)
 
 
 @settings(max_examples=25)
@@ -31,40 +37,41 @@ TABLE = pa.table({"v": ["a", "b", "a", "c"]})
     st.sampled_from([None, (1, 2)]),
 )
 def test_both_ways_give_the_same_file_counts_and_ledger(tmp_path_factory, files, key, against, shard):
-    folder = tmp_path_factory.mktemp("spans").resolve()
+    folder = tmp_path_factory.mktemp("batches").resolve()
     paths = [folder / f"{number}.parquet" for number in range(len(files))]
     for path, records in zip(paths, files, strict=True):
         pq.write_table(pa.Table.from_pylist(records, SCHEMA), path, row_group_size=5)
 
-    def step(out, in_spans):
+    def step(out, through):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("NIX_STORE", str(folder))
             patch.setenv("FLAKEMILL_COUNTS", str(out / "journals"))
             records = keep(read_records(paths, shard=shard), pc.field("n") > 0, "zero")
-            records = keep(dedup(records, key, against=against), pc.field("text") != "a", "a")
-            assert has_spans(records)
-            if not in_spans:
-                patch.setattr("flakemill.formats.parquet_rows.has_spans", lambda _: False)
+            records = keep(dedup(through(records), key, against=against), pc.field("text") != "a", "a")
             write_records(out / "kept.parquet", records)
         manifest = accounts.of_step(out / "journals", out, {"dataset": str(folder)}, [], is_shard=True)
         return manifest, {file.name: file.read_bytes() for file in (out / "kept.parquet", *out.glob(NAME))}
 
-    assert step(folder / "spans", True) == step(folder / "rows", False)
+    whole, ahead = step(folder / "whole", lambda records: records), step(folder / "ahead", read_ahead)
+    assert whole[0] == ahead[0]
+    if pq.read_metadata(folder / "whole/kept.parquet").num_rows:  # with no rows, a generator has no types
+        assert whole[1] == ahead[1]
 
 
-def test_a_stream_that_was_begun_or_closed_does_not_start_again(tmp_path):
-    begun, closed, inner = dedup(TABLE, "v"), dedup(TABLE, "v"), dedup(TABLE, "v")
-    outer = keep(inner, pc.field("v") != "c", "c")
-    assert next(begun) == next(inner) == {"v": "a"}
-    closed.close()
-    assert [write_records(tmp_path / "a.parquet", it) for it in (begun, closed, outer)] == [2, 0, 1]
+SHARD = """
+import sys
+from flakemill import dedup, keep, read_records, write_records
+
+records = [{"text": "é", "n": 1, "x": 0.5, "ok": None, "meta": {"tags": ["a"]}}]
+records += [{"text": "", "x": 1, "ok": True}]
+write_records("a.jsonl", records * 2)
+write_records("a.parquet", read_records("a.jsonl"))
+write_records("b.parquet", dedup(keep(read_records("a.parquet"), lambda record: record["n"], "none"), "text"))
+assert "pandas" not in sys.modules
+"""
 
 
-def test_streams_that_were_written_are_spent(tmp_path):
-    inner = keep(TABLE, pc.field("v") != "c", "c")
-    outer = dedup(inner, "v")
-    assert write_records(tmp_path / "a.parquet", outer) == 2
-    with pytest.warns(UserWarning, match=r"keep\(\) were read to their end"):
-        assert list(inner) == []
-    with pytest.warns(UserWarning, match=r"dedup\(\) were read to their end"):
-        assert write_records(tmp_path / "a.parquet", outer) == 0
+def test_plain_records_are_written_without_importing_pandas(tmp_path):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", SHARD], cwd=tmp_path, env=environment, check=True)
+    assert pq.read_table(tmp_path / "b.parquet")["meta"].to_pylist() == [{"tags": ["a"]}]

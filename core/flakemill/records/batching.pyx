@@ -1,2 +1,0 @@
-# The Python runs as it is where nothing was compiled. The .pxd gives it C types.
-include "batching.py"

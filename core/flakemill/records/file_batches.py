@@ -1,0 +1,65 @@
+"""One file's records in batches, with verdicts on those that cannot be read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from flakemill.formats._values import size_of
+from flakemill.formats.arrow_types.to_python import python_values
+from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
+from flakemill.formats.columnar import read_tables, unreadable_rows
+from flakemill.formats.names import Options, Record, Selection
+from flakemill.formats.partitions import DataFile
+from flakemill.records.stream import Judging
+from flakemill.records.verdicts import Verdicts
+
+# It yields records with their positions. A str in place of a record is the reason for which that is dropped.
+Reader = Callable[[Path, Options, Selection], Iterator[tuple[int, Record | str]]]
+
+
+def table_batches(file: DataFile, options: Options, selection: Selection, base: int, skips: bool) -> Judging:
+    """Of a Parquet or Arrow file. `base` makes packed origins of positions."""
+    for rows, table in read_tables(file.path, options, selection, file.partition):
+        verdicts = Verdicts(Batch(range(base + rows.start, base + rows.stop, rows.step), table))
+        for row in unreadable_rows(list(map(python_values, table.columns))) if skips else ():
+            verdicts.drop(row, "bad value")
+        yield verdicts
+
+
+def record_batches(
+    reader: Reader, file: DataFile, options: Options, selection: Selection, base: int, skips: bool
+) -> Judging:
+    """Of a file in any other format."""
+    origins: list[int] = []
+    records: list[Record | str] = []
+
+    def skip(reason: str, position: int) -> None:
+        origins.append(base + position)
+        records.append(reason)
+
+    def judged() -> Verdicts:
+        verdicts = Verdicts(Batch(origins.copy(), records.copy()))
+        for row, record in enumerate(records):
+            if isinstance(record, str):
+                verdicts.drop(row, record)
+            elif file.partition:
+                verdicts.set(row, file.partition | record)
+        origins.clear()
+        records.clear()
+        return verdicts
+
+    size = 0
+    try:
+        for position, record in reader(
+            file.path, replace(options, skipped=skip if skips else None), selection
+        ):
+            origins.append(base + position)
+            records.append(record)
+            size += size_of(record)
+            if size >= BATCH_BYTES or len(records) >= BATCH_ROWS:
+                yield judged()
+                size = 0
+    except Exception:
+        yield judged()  # the records before a bad one still go on
+        raise
+    yield judged()
