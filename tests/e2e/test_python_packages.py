@@ -128,10 +128,22 @@ def test_going_back_a_little_keeps_the_toolchain_whole(project, index):
     assert lock(project)["datasets.extra"] == {"fm-model": "4.56"}
 
 
-def test_the_wheel_is_the_one_that_pip_would_take(project, index):
-    for platform in ("any", "manylinux2014_x86_64", "manylinux_2_28_x86_64", "manylinux_2_99_x86_64"):
-        make_wheel(index, "fm-sound", tag=f"py2.py3-none-{platform}")
-    declare(project, own='"fm-sound"')
+def test_the_wheel_is_the_one_that_pip_would_take_of_all_indexes(project, index, tmp_path):
+    offered = {
+        "extra/fm-sound": ["any", "manylinux2014_x86_64"],
+        "extra/fm-zeta": ["any"],
+        "main/fm-sound": ["manylinux_2_28_x86_64", "manylinux_2_99_x86_64"],
+    }
+    for page, platforms in offered.items():
+        name = page.partition("/")[2]
+        wheels = [make_wheel(tmp_path / page, name, tag=f"py2.py3-none-{each}").name for each in platforms]
+        (tmp_path / page / "index.html").write_text("".join(f'<a href="{it}">{it}</a>' for it in wheels))
+    project.env |= {
+        "PIP_NO_INDEX": "0",
+        "PIP_INDEX_URL": (tmp_path / "main").as_uri(),
+        "PIP_EXTRA_INDEX_URL": (tmp_path / "extra").as_uri(),
+    }
+    declare(project, own='"fm-sound" "fm-zeta"')
     lock(project)
     [entry] = project_lock.read(project.folder / LOCK).environments
     assert entry.packages[0]["file"] == "fm_sound-1.0-py2.py3-none-manylinux_2_28_x86_64.whl"

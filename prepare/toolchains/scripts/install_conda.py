@@ -52,7 +52,7 @@ def use_own_loader(prefix: Path) -> None:
             changes = ["--set-interpreter", str(loader), "--force-rpath", "--set-rpath", search]
             subprocess.run(["patchelf", *changes, path], check=True)
     # So that what a compiler makes can run too.
-    for specs in prefix.glob("lib/gcc/*/*/specs"):
+    for specs in prefix.glob("lib/gcc/*/*/*specs"):
         specs.write_bytes(specs.read_bytes().replace(USUAL_LOADER, bytes(loader)))
 
 

@@ -22,6 +22,10 @@ def _pip_settings(python: str) -> dict[str, str]:
     }
 
 
+def extra_indexes(python: str) -> list[str]:
+    return _pip_settings(python).get("extra-index-url", "").split()
+
+
 def uv_options(python: str) -> list[str]:
     """Options for `uv pip`, with which it takes from all indexes alike."""
     options = ["--quiet", "--no-config", "--color=never", "--no-python-downloads"]
@@ -38,7 +42,7 @@ def uv_variables(python: str) -> dict[str, str]:
         "UV_NATIVE_TLS": "1",
         "UV_SYSTEM_CERTS": "1",
         "UV_DEFAULT_INDEX": pip.get("index-url"),
-        "UV_INDEX": " ".join(pip.get("extra-index-url", "").split()),
+        "UV_INDEX": " ".join(extra_indexes(python)),
         "UV_FIND_LINKS": ",".join(pip.get("find-links", "").split()),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
         "UV_HTTP_TIMEOUT": (pip.get("timeout") or pip.get("default-timeout", "")).partition(".")[0],

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -37,12 +37,12 @@ def _program() -> str:
         return shutil.which("uv") or "uv"
 
 
-def _compile(folder: str, files: Mapping[str, Iterable[str]], *options: str) -> str:
+def _compile(folder: str, files: Mapping[str, Iterable[str]], *options: str, **variables: str) -> str:
     for name, lines in files.items():
         Path(folder, name).write_text("\n".join(lines), encoding="utf-8")
     done = subprocess.run(
         [_program(), "pip", "compile", *indexes.uv_options(sys.executable), "wanted.txt", *options],
-        env=indexes.uv_variables(sys.executable),
+        env=indexes.uv_variables(sys.executable) | variables,
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -66,18 +66,37 @@ def resolve(
         return Path(scratch, "pins.txt").read_text(encoding="utf-8").splitlines()
 
 
-def releases(pinned: Iterable[str], python: str) -> list[Release]:
-    """The files of these pins for every system. Asked for one system, uv leaves out wheels that fit it."""
+def _listed(pinned: Sequence[str], python: str, extra_indexes: Sequence[str]) -> list[Release]:
+    """The pins with the files of the first index that has each. The main index comes last."""
     with tempfile.TemporaryDirectory() as scratch:
         exact = [pin.replace("==", "===", 1) for pin in pinned]  # 2.0 would also match 2.0+cpu
         options = ["--no-deps", "--universal", f"--python-version={python}", "--format=pylock.toml"]
-        document = _compile(scratch, {"wanted.txt": exact}, *options)
+        try:
+            document = _compile(scratch, {"wanted.txt": exact}, *options, UV_INDEX=" ".join(extra_indexes))
+        except FetchError:
+            if extra_indexes or not indexes.extra_indexes(sys.executable):
+                raise
+            # The main index alone may lack some, and uv does not say which in a form to rely on.
+            halves = (pinned[::2], pinned[1::2]) if len(pinned) > 1 else ()
+            return [release for half in halves for release in _listed(half, python, extra_indexes)]
         packages: list[Release] = tomllib.loads(document).get("packages", [])
         for package in packages:
             for file in [*package.setdefault("wheels", []), package.get("sdist", {})]:
                 if "path" in file:
                     file["url"] = Path(scratch, file["path"]).resolve().as_uri()
     return packages
+
+
+def releases(pinned: Sequence[str], python: str) -> list[Release]:
+    """The files of these pins for every system. pip chooses among those of all indexes, so each is asked."""
+    extra = indexes.extra_indexes(sys.executable)
+    merged: dict[tuple[str, str], Release] = {}
+    for order in [*(extra[first:] + extra[:first] for first in range(len(extra))), []]:
+        for release in _listed(pinned, python, order):
+            key = release["name"], release["version"]
+            known = merged.get(key, {"wheels": []})
+            merged[key] = known | release | {"wheels": known["wheels"] + release["wheels"]}
+    return list(merged.values())
 
 
 def file_name(file: Mapping[str, Any]) -> str:
@@ -135,7 +154,7 @@ def _best_file(release: Release, python: str, platforms: list[str]) -> Package:
     raise FetchError(f"{release['name']} has no source, and no wheel for Python {python} on x86-64 Linux.")
 
 
-def best_files(pinned: Iterable[str], conda: CondaTree) -> list[Package]:
+def best_files(pinned: Sequence[str], conda: CondaTree) -> list[Package]:
     """The file of each pin that pip would choose inside the locked toolchain: a wheel, or else the source."""
     python, platforms = target_of(conda)
     return [_best_file(release, python, platforms) for release in releases(pinned, python)]
