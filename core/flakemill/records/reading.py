@@ -71,12 +71,21 @@ def read_records(
     index, count = _checked_shard(shard)
     # Resolved now, so that the stream stays with its build when the link `result` moves.
     settled = [replace(file, path=file.path.parent.resolve() / file.path.name) for file in files]
-    shares = share(settled, index, count)
+    return _stream_of(share(settled, index, count), options, on_error == "skip")
 
+
+def read_found(files: Iterable[DataFile]) -> Stream[Record]:
+    """Some of the files that `find_data` has given, with their partitions' columns."""
+    return _stream_of([(file, (0, 1)) for file in files], Options(), skips=False)
+
+
+def _stream_of(
+    shares: list[tuple[DataFile, tuple[int, int]]], options: Options, skips: bool
+) -> Stream[Record]:
     def run() -> Judging:
         labels = LabelCheck()
         for file, part in shares:
-            for verdicts in _file_verdicts(file, part, options, on_error == "skip"):
+            for verdicts in _file_verdicts(file, part, options, skips):
                 labels.add(verdicts.batch.schema, str(file.path))
                 yield verdicts
 
