@@ -13,7 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 
 VARIABLE = "FLAKEMILL_UNFINISHED"
-_HANDLED = ".handled"
 
 
 class Mark:
@@ -23,8 +22,7 @@ class Mark:
             name = os.fsencode(os.path.realpath(target))
             # Named after the target, so that a second try that succeeds clears the first one's mark.
             self._path = Path(folder, hashlib.sha256(name).hexdigest())
-            self._path.with_suffix(_HANDLED).unlink(missing_ok=True)
-            self._path.write_bytes(name)
+            self._path.write_bytes(b"0 " + name)
 
     def clear(self) -> None:
         """The file is complete."""
@@ -37,16 +35,18 @@ class Mark:
         # A pool of threads catches errors by itself, and one of processes never runs `atexit`.
         in_main = threading.current_thread() is threading.main_thread()
         if self._path and in_main and isinstance(sys.exception(), Exception):  # `sys.exit(0)` is no error
-            atexit.register(_note_as_handled, self._path)
+            atexit.register(_note_the_end, self._path)
 
 
-def _note_as_handled(mark: Path) -> None:
-    if not hasattr(sys, "last_value"):  # which an uncaught exception sets
-        with suppress(FileNotFoundError):
-            mark.rename(mark.with_suffix(_HANDLED))
+def _note_the_end(mark: Path) -> None:
+    with suppress(FileNotFoundError):
+        if hasattr(sys, "last_value"):  # nothing caught it, but the step's commands may handle our failure
+            mark.write_bytes(b"%d %s" % (os.getpid(), mark.read_bytes().partition(b" ")[2]))
+        else:
+            mark.unlink()
 
 
-def marked(folder: Path) -> dict[Path, bool]:
-    """Each unfinished file, and whether the script caught its writer's error and carried on."""
-    targets = {Path(os.fsdecode(mark.read_bytes())): mark.suffix == _HANDLED for mark in folder.iterdir()}
-    return dict(sorted(targets.items()))
+def marked(folder: Path, handled: set[int]) -> list[Path]:
+    """The unfinished files, but for those of the `handled` processes, which died of an exception."""
+    marks = (mark.read_bytes().partition(b" ") for mark in folder.iterdir())
+    return sorted(Path(os.fsdecode(name)) for pid, _, name in marks if int(pid or 0) not in handled)

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 WRITERS = """
-import os, sys, flakemill
+import os, subprocess, sys, flakemill
 from concurrent.futures import ThreadPoolExecutor
 
 def rows(trouble):
@@ -27,6 +27,9 @@ def tokens(trouble):
 
 def threaded(trouble):
     ThreadPoolExecutor().submit(records, trouble)
+
+def in_a_child(trouble):
+    subprocess.run([sys.executable, "write.py", "records", trouble])
 
 def caught(trouble):
     try:
@@ -54,34 +57,44 @@ def build(project, commands, ok):
 
 
 @pytest.mark.parametrize(
-    "job", ["records killed", "records raised", "tokens killed", "tokens exited", "threaded raised"]
+    "commands",
+    [
+        "python write.py tokens exited",
+        "python write.py threaded raised",
+        "python write.py records killed || true",
+        "python write.py in_a_child raised",
+    ],
 )
-def test_an_unfinished_writer_fails_the_step(project, job):
-    said = build(project, f"python write.py {job} & wait", ok=False)
+def test_an_unfinished_writer_fails_the_step(project, commands):
+    said = build(project, commands, ok=False)
     assert "error: datasets.d.prepare.commands: `out/b." in said
     assert "was left unfinished" in said
 
 
-def test_a_script_may_catch_a_writers_error(project, nonce):
-    for _ in "built", "cached":
-        said = build(project, f"python write.py caught raised # {nonce}", ok=True)
-        assert "writing `out/b.jsonl` failed, and the script carried on" in said
-    assert "carried on" not in build(project, f"python write.py retried raised # {nonce}", ok=True)
+def test_a_job_that_failed_under_a_bare_wait_is_named(project):
+    said = build(project, "python write.py records killed & true & wait", ok=False)
+    assert "`python write.py records killed &` failed with exit status 137. It was killed" in said
 
 
-@pytest.mark.parametrize(
-    "commands",
-    [
-        "(echo 1; sleep 60) > out/a 2> /dev/null &",
-        "touch out/a; (while sleep 1; do echo 1 >> out/a; done > /dev/null 2>&1 &)",
-    ],
-)
-def test_a_process_that_still_writes_a_kept_file_fails_the_step(project, commands):
-    assert "was still writing `out/a`" in build(project, commands, ok=False)
+def test_a_failure_that_is_handled_leaves_a_whole_result(project):
+    commands = """
+        python write.py caught raised
+        python write.py retried raised
+        python write.py tokens raised || echo none > out/note
+        echo late | tee >(sleep 1; gzip > out/a.gz)
+    """
+    build(project, commands, ok=True)
+    kept = project.folder / "result/out"
+    assert sorted(path.name for path in kept.iterdir()) == ["a.gz", "a.jsonl", "b.jsonl", "note"]
+    assert gzip.decompress((kept / "a.gz").read_bytes()) == b"late\n"
 
 
-def test_a_short_job_may_finish_and_an_idle_one_is_stopped(project, nonce):
-    build(project, "echo late | tee >(sleep 1; gzip > out/a.gz)", ok=True)
-    assert gzip.decompress((project.folder / "result/out/a.gz").read_bytes()) == b"late\n"
-    said = build(project, f"touch out/a; sleep 60 < out/a > log & # {nonce}", ok=True)
-    assert "(sleep) outlived the commands" in said
+def test_a_given_file_that_was_replaced_is_kept(project):
+    for name in "train", "test", "fixed", "stale", "copied":
+        project.write(f"scripts/{name}.txt", name)
+    swap = "mv train.txt t; mv test.txt train.txt; mv t test.txt; cp -p fixed.txt copied.txt; chmod +x *"
+    project.declare(
+        f'datasets.d.prepare = {{ directoryPath = ./scripts; commands = "{swap}"; drop = [ "*.txt" ]; }};'
+    )
+    kept = {path.stem: path.read_text() for path in project.build("d").glob("*.txt")}
+    assert kept == {"train": "test", "test": "train", "copied": "fixed"}

@@ -8,11 +8,12 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from flakemill.builder import leftovers
+from flakemill import _unfinished
+from flakemill.builder import leftovers, lost_failures
 from flakemill.errors import BuildError
 
-# $0 is the file of commands, so that Bash's own messages name it. $1 gets the command that failed.
-_RUNNER = '_failed=$1; shift; trap \'printf %s "$BASH_COMMAND" >"$_failed"\' ERR; source "$0"'
+# $0 is the file of commands, so that Bash's own messages name it. The function is from hooks/watch.sh.
+_RUNNER = 'source "$0"; _fm_after_commands'
 _TAIL_BYTES = 1 << 16
 _NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
@@ -23,16 +24,16 @@ _NETWORK = re.compile(
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
-def run(
-    commands: str, work: Path, scratch: Path, variables: dict[str, str], option: str
-) -> leftovers.Survivors:
-    script, failed = scratch / "commands", scratch / "failed"
+def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], option: str) -> None:
+    """Raises BuildError unless all that the commands started has succeeded, or the script has handled it."""
+    script, notes, marks = scratch / "commands", scratch / "watch", scratch / "unfinished"
     script.write_text(commands, encoding="utf-8")
+    marks.mkdir()
     leftovers.adopt_orphans()
     process = subprocess.Popen(
-        ["bash", "-euo", "pipefail", "-c", _RUNNER, str(script), str(failed)],
+        ["bash", "-euo", "pipefail", "-c", _RUNNER, str(script)],
         cwd=work,
-        env=variables,
+        env=lost_failures.watch(notes, variables) | {_unfinished.VARIABLE: str(marks)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -42,14 +43,16 @@ def run(
     relay = threading.Thread(target=_relay, args=(process.stdout, tail), daemon=True)
     relay.start()
     status = process.wait()
-    relay.join(timeout=0.1)
-    survivors = leftovers.stop_survivors(work, relay.is_alive)
     if status != 0:
-        command = failed.read_text(errors="replace").partition("\n")[0] if failed.exists() else ""
+        leftovers.kill_descendants()
+        relay.join(timeout=1)
+        command = lost_failures.stopping_command(notes, process.pid).partition("\n")[0]
         subject = f"`{command[:200]}`" if command else "the commands"
         advice = _advice(status, tail.decode(errors="replace"))
         raise BuildError(f"{option}.commands: {subject} failed with exit status {status}. {advice}")
-    return survivors
+    orphans = leftovers.require_ended(relay.is_alive, option)
+    handled = lost_failures.require_none(notes, orphans, option)
+    leftovers.require_finished(marks, handled, work, scratch / "cache", option)
 
 
 def _relay(output: IO[bytes], tail: bytearray) -> None:

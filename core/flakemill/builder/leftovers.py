@@ -6,27 +6,16 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from flakemill import _unfinished
-from flakemill.builder import log
 from flakemill.errors import BuildError
 
 # Time for a helper that ends by itself, as gzip does in `tee >(gzip > a.gz)`.
-GRACE_SECONDS = 5.0
+GRACE_SECONDS = 5
 _PR_SET_CHILD_SUBREAPER = 36
-_WAIT = "Wait for each job by its id, as in `job & pid=$!` and then `wait $pid`"
-
-
-@dataclass
-class Survivors:
-    """The processes that outlived the commands, and the files that they were writing."""
-
-    names: list[str] = field(default_factory=list)
-    written: set[Path] = field(default_factory=set)
 
 
 def adopt_orphans() -> None:
@@ -35,39 +24,39 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def stop_survivors(work: Path, holds_output: Callable[[], bool]) -> Survivors:
-    """Let the processes that are left finish, and kill those that do not in time."""
-    before, deadline = None, time.monotonic() + GRACE_SECONDS
-    while _has_children() or holds_output():
-        before = _stamps(work) if before is None else before
+def require_ended(holds_output: Callable[[], bool], option: str) -> dict[int, int]:
+    """Fail unless the processes that outlived the commands end soon. Return the status of each, by its id."""
+    deadline, statuses = time.monotonic() + GRACE_SECONDS, dict[int, int]()
+    while _reap(statuses) or holds_output():
         if time.monotonic() > deadline:
-            processes = dict(_descendants())
-            written = {path for pid in processes for path in _open_for_writing(pid)}
-            for pid in processes:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            # A loop that appends has its file open for moments only.
-            written |= {path for path, stamp in _stamps(work).items() if before.get(path) != stamp}
-            return Survivors(sorted(set(processes.values())) or ["unknown"], written)
-        time.sleep(0.01)
-    return Survivors()
+            names = ", ".join(kill_descendants()) or "unknown"
+            raise BuildError(
+                f"{option}.commands: a process in the background ({names}) was still running after the "
+                "commands had ended, so its work may be cut short. End the commands with `wait`, or stop a "
+                "process that is no longer needed with `kill`."
+            )
+        time.sleep(0.002)
+    return statuses
 
 
-def _has_children() -> bool:
+def _reap(statuses: dict[int, int]) -> bool:
+    """Collect the children that have ended, and say whether any is left."""
     try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(ended[1])
+            statuses[ended[0]] = code if code >= 0 else 128 - code
     except ChildProcessError:
         return False
     return True
 
 
-def _stamps(work: Path) -> dict[Path, tuple[int, int]]:
-    stamps = {}
-    for path in (Path(folder, name) for folder, _, names in os.walk(work.resolve()) for name in names):
-        with suppress(OSError):
-            stamps[path] = path.lstat().st_size, path.lstat().st_mtime_ns
-    return stamps
+def kill_descendants() -> list[str]:
+    """Returns their names."""
+    processes = dict(_descendants())
+    for pid in processes:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return sorted(set(processes.values()))
 
 
 def _descendants() -> Iterator[tuple[int, str]]:
@@ -83,43 +72,12 @@ def _descendants() -> Iterator[tuple[int, str]]:
         parents += (pid for pid, _ in children[parent])
 
 
-def _open_for_writing(pid: int) -> Iterator[Path]:
-    with suppress(OSError):
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                if link.lstat().st_mode & 0o200:  # the link's own mode tells how the file was opened
-                    yield link.readlink()
-
-
-def require_whole(kept: Iterable[Path], survivors: Survivors, work: Path, option: str) -> None:
-    """Fail if a survivor was writing one of the `kept` files, which are relative to `work`."""
-    if not survivors.names:
-        return
-    names = ", ".join(survivors.names)
-    for path in kept:
-        if (work / path).resolve() in survivors.written:
+def require_finished(marks: Path, handled: set[int], work: Path, cache: Path, option: str) -> None:
+    """Fail if one of our writers did not finish, unless the script or, in `handled`, the commands know."""
+    for path in _unfinished.marked(marks, handled):
+        if not path.is_relative_to(cache.resolve()):  # which is no loss
             raise BuildError(
-                f"{option}.commands: a process in the background ({names}) was still writing `{path}` "
-                f"after the commands had ended, so that file may be cut short. {_WAIT}."
+                f"{option}.commands: `{os.path.relpath(path, work.resolve())}` was left unfinished, though "
+                "the commands ended without an error. The job that wrote it failed, exited early, or was "
+                "killed for lack of memory. In Python, ask each worker for its result or its exit status."
             )
-    log.say(
-        f"warning: {option}.commands: a process in the background ({names}) outlived the commands, and was "
-        f"stopped before it could do more. {_WAIT}, or end it with `kill $pid`."
-    )
-
-
-def require_finished(marks: Path, work: Path, cache: Path, option: str) -> list[str]:
-    """Fail if one of our writers did not finish, or return a warning if the script caught its error."""
-    warnings = []
-    for path, is_handled in _unfinished.marked(marks).items():
-        name = os.path.relpath(path, work.resolve())
-        if path.is_relative_to(cache.resolve()):  # which is no loss
-            continue
-        if not is_handled:
-            raise BuildError(
-                f"{option}.commands: `{name}` was left unfinished, though the commands ended without an "
-                "error. The job that wrote it failed, exited early, or was killed for lack of memory. "
-                f"{_WAIT}, since a bare `wait` hides a failure. In Python, ask each worker for its result."
-            )
-        warnings.append(f"{option}.commands: writing `{name}` failed, and the script carried on without it.")
-    return warnings

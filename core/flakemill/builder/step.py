@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from flakemill import _unfinished
-from flakemill.builder import accounts, commands, drop, gpu, leftovers, log, sandbox, workspace
+from flakemill.builder import accounts, commands, drop, gpu, log, sandbox, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.finish import finish
@@ -23,7 +22,6 @@ _SCRATCH_FOLDERS = {
     "XDG_CACHE_HOME": "cache",
     "TMPDIR": "tmp",
     "FLAKEMILL_COUNTS": "counts",
-    _unfinished.VARIABLE: "unfinished",
 }
 # Nix's own, which would let the commands write around `drop`, or point them at the wrong place.
 _HIDDEN = {"out", "NIX_ATTRS_JSON_FILE", "NIX_ATTRS_SH_FILE", "PWD", "TMP", "TEMP", "TEMPDIR"}
@@ -77,21 +75,17 @@ def build(attributes: Attributes, out: Path) -> None:
     )
     inputs = {name: item["folder"] for name, item in attributes["inputs"].items()}
     workspace.lay_out(work, inputs, configuration, option)
-    given = workspace.mark_given(work) - (
-        {work / workspace.CONFIGURATION} if configuration is not None else set()
-    )
+    given = workspace.mark_given(work)
+    if configuration is not None:
+        del given[work / workspace.CONFIGURATION]  # so that it is kept
     variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
     modules = _lay_out_modules(spec, scratch, variables)
     with ThreadPoolExecutor(1) as background:
         origin = background.submit(provenance, attributes, is_shard=is_shard)
-        survivors = commands.run(spec["commands"], work, scratch, variables, option)
-    warnings = leftovers.require_finished(scratch / "unfinished", work, scratch / "cache", option)
-    for warning in warnings:
-        log.say(f"warning: {warning}")
+        commands.run(spec["commands"], work, scratch, variables, option)
 
     wanted = spec["drop"] + ([] if configuration is None else [workspace.CONFIGURATION])
     kept = drop.select(wanted, work, workspace.made_since(work, given), option)
-    leftovers.require_whole(kept, survivors, work, option)
     files = drop.copy_out(kept, work, out, spec["toolchainPaths"], option)
     for name in files:
         if names := refers_to_main(out / name):
@@ -113,7 +107,6 @@ def build(attributes: Attributes, out: Path) -> None:
         toolchain=Toolchain(**spec["toolchain"]),
         sandboxed=sandboxed,
         files=files,
-        warnings=warnings,
         **accounts.of_step(scratch / "counts", out, roots, lasting, is_shard=is_shard),
     )
     os.environ.update(variables)  # by which a reader knows a shard's place in the whole source

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -71,21 +72,23 @@ def lay_out(work: Path, inputs: dict[str, str], configuration: object, option: s
         (work / CONFIGURATION).write_text(text + "\n", encoding="utf-8")
 
 
-def mark_given(work: Path) -> set[Path]:
+def mark_given(work: Path) -> dict[Path, object]:
     """Note what is in `work` before the commands run."""
-    given = set(entries(work))
-    for path in given:
+    for path in entries(work):
         os.utime(path, (GIVEN_TIME, GIVEN_TIME), follow_symlinks=False)
-    return given
+    return {path: _state(path) for path in entries(work)}
 
 
-def made_since(work: Path, given: set[Path]) -> list[Path]:
-    """What the commands created or wrote to, relative to `work`."""
-    return [
-        path.relative_to(work)
-        for path in entries(work)
-        if path not in given or path.lstat().st_mtime != GIVEN_TIME
-    ]
+def _state(path: Path) -> object:
+    # The time is not enough: `mv` and `cp -p` give one file the time of another.
+    status = path.lstat()
+    return status.st_mtime_ns, status.st_ino, sha256_of(path) if stat.S_ISREG(status.st_mode) else None
+
+
+def made_since(work: Path, given: Mapping[Path, object]) -> list[Path]:
+    """What the commands created, wrote to or replaced, relative to `work`."""
+    made = (path for path in entries(work) if path not in given or given[path] != _state(path))
+    return [path.relative_to(work) for path in made]
 
 
 def build(attributes: Attributes, out: Path) -> None:
