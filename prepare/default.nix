@@ -54,7 +54,8 @@ let
     {
       localSources ? { },
       allowStale ? false,
-    }:
+      sandboxed ? true,
+    }@settings:
     let
       graphs = mapAttrs (toolchain: systems: fromNames (graph toolchain) systems) supported;
       graphOn =
@@ -68,8 +69,9 @@ let
             config
             localSources
             packageLock
-            graphOn
+            sandboxed
             ;
+          graphOn = if sandboxed then graphOn else graphsWith (settings // { sandboxed = true; });
           environment = import ./toolchains/environment.nix { inherit system toolchain nixpkgs; };
           frozen = {
             records = frozenRecords;
@@ -96,6 +98,7 @@ let
     {
       legacyPackages = default.results // {
         locked = locked.results;
+        unsandboxed = (buildWith chosen { sandboxed = false; }).results;
         _flakemill = import ./plan.nix {
           inherit
             config

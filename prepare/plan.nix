@@ -125,10 +125,11 @@ in
       toolchain,
       sources,
       allowStale,
+      sandboxed,
     }:
     let
       graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) {
-        inherit allowStale;
+        inherit allowStale sandboxed;
         localSources = sources;
       };
       targets = concatMap (find graph) names;

@@ -7,7 +7,9 @@
   localSources,
   # The `records` of flakemill.frozen.json, and `whenStale`, as frozen.nix takes them.
   frozen,
-  # This graph for any system and toolchain.
+  # False where Nix has no sandbox. Steps then have other store paths, and do not refuse to run.
+  sandboxed,
+  # This graph, with the sandbox, for any system and toolchain.
   graphOn,
 }:
 let
@@ -137,7 +139,9 @@ let
     import ./node.nix (
       arguments
       // {
-        environment = withPackages owner (packagesOf options);
+        environment = withPackages owner (packagesOf options) // {
+          inherit sandboxed;
+        };
         inputs = fromNames asInput (copied option options);
       }
     );

@@ -59,6 +59,7 @@ let
       ;
     inherit (options) commands drop env;
     inherit ((builtins.fromTOML (builtins.readFile ../../pyproject.toml)).project) version;
+    inherit (environment) sandboxed;
     toolchain = { inherit (environment) name versions; };
     toolchainPaths = environment.closure;
   };

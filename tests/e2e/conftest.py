@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from flakemill.host.nix import sandbox_probe
 from support.project import CHECKOUT, Project, snapshot_library
 
 NIX_CONFIG = """
@@ -32,6 +33,8 @@ def nix_ready(tmp_path_factory):
             [sys.executable, "-m", "flakemill", "setup"], cwd=CHECKOUT, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+        if not sandbox_probe.works():
+            pytest.skip("needs a machine on which Nix's sandbox works")
         yield
 
 

@@ -60,7 +60,7 @@ def test_a_missing_nix_comes_from_debian_with_flakes_and_the_sandbox_on(machine,
     assert "refused" not in said
     assert "nix-bin" in (tmp_path / "log").read_text()
     settings = machine.nix("show-config").stdout.splitlines()
-    assert {"sandbox = true", "sandbox-fallback = false"} <= set(settings)
+    assert "sandbox = true" in settings
     assert machine.nix("eval", "--expr", "builtins ? getFlake").stdout == "true\n"
 
 

@@ -1,6 +1,7 @@
 """What a step sees, what it keeps, and how it fails."""
 
 import json
+import os
 import socket
 
 import pytest
@@ -160,14 +161,26 @@ def test_a_wholly_untracked_folder_names_its_script(project):
     assert "datasets.demo.prepare.directoryPath: Git does not track new/a.py" in message
 
 
-def test_a_build_without_the_sandbox_says_so(project, nonce):
+@pytest.mark.current_nix
+def test_a_build_without_the_sandbox_never_has_the_usual_store_path(project, nonce, tmp_path):
     declare_step(project, f"echo {nonce} > out.txt")
     project.nix("build", "--no-link", ".#_flakemill.environment.core")
-    done = project.nix("build", "-L", "--option", "sandbox", "false", ".#datasets.demo")
+    off = ["-L", "--option", "sandbox", "false"]
+    refused = project.nix("build", *off, ".#datasets.demo", ok=False).stderr
+    assert "sandbox = true" in refused and ".#unsandboxed.datasets.demo" in refused
+    unsandboxed = project.nix_build("unsandboxed.datasets.demo", *off)
+    assert manifest_of(unsandboxed)["sandboxed"] is False
+
+    cannot = {"NIX_CONFIG": f"{os.environ['NIX_CONFIG']}\nsandbox-paths = {tmp_path}/absent"}
+    done = project.flakemill("build", "demo", env=cannot)
+    assert done.stdout.strip() == str(unsandboxed)
     assert "BUILT WITHOUT NIX'S SANDBOX" in done.stderr
-    assert "sandbox = true" in done.stderr
-    assert manifest_of(project.folder / "result")["sandboxed"] is False
-    assert "BUILT WITHOUT NIX'S SANDBOX" in project.flakemill("build", "demo").stderr
+    assert "BUILT WITHOUT NIX'S SANDBOX" in project.flakemill("show", "demo", env=cannot).stderr
+    assert "cannot be frozen" in project.flakemill("freeze", "demo", env=cannot, ok=False).stderr
+
+    sandboxed = project.build("demo")
+    assert sandboxed != unsandboxed and manifest_of(sandboxed)["sandboxed"] is True
+    assert project.build("demo", env=cannot) == sandboxed
 
 
 def test_a_killed_build_leaves_no_result(project, nonce):

@@ -1,5 +1,6 @@
 """Running a step's commands, and saying why they failed."""
 
+import os
 import re
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from flakemill import _unfinished
-from flakemill.builder import leftovers, lost_failures
+from flakemill.builder import leftovers, lost_failures, standard_paths
 from flakemill.errors import BuildError
 
 # $0 is the file of commands, so that Bash's own messages name it. The function is from hooks/watch.sh.
@@ -70,6 +71,8 @@ def _advice(status: int, output: str) -> str:
         return "It was killed, which usually means that memory ran out."
     if "No space left on device" in output:
         return "The disk is full. Free some space where Nix builds, which `flakemill doctor` names."
+    if any(path in output and not os.access(path, os.X_OK) for path in standard_paths.PROGRAMS):
+        return standard_paths.UNAVAILABLE
     if _NETWORK.search(output):
         return "It tried the network, and a step has none. Pin the data in `src`, and read it from $dataset."
     if missing := _MISSING_MODULE.search(output):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from flakemill.builder import accounts, commands, drop, gpu, log, sandbox, workspace
+from flakemill.builder import accounts, commands, drop, gpu, log, sandbox, standard_paths, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
 from flakemill.builder.finish import finish
@@ -61,8 +61,9 @@ def build(attributes: Attributes, out: Path) -> None:
     spec, top = attributes["spec"], Path(os.environ["NIX_BUILD_TOP"])
     option, configuration = spec["option"], with_floats(spec["configuration"])
     is_shard = "shard" in spec["variables"]
-    sandboxed = sandbox.is_sandboxed()
-    if not sandboxed:
+    if spec["sandboxed"]:
+        sandbox.require(spec["owner"])
+    else:
         log.say(f"warning: {spec['owner']}: {sandbox.WARNING}")
 
     work, scratch = top / "work", top / "scratch"
@@ -79,6 +80,7 @@ def build(attributes: Attributes, out: Path) -> None:
     if configuration is not None:
         del given[work / workspace.CONFIGURATION]  # so that it is kept
     variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
+    variables |= standard_paths.provide(top / "paths")  # before any thread starts
     modules = _lay_out_modules(spec, scratch, variables)
     with ThreadPoolExecutor(1) as background:
         origin = background.submit(provenance, attributes, is_shard=is_shard)
@@ -103,9 +105,8 @@ def build(attributes: Attributes, out: Path) -> None:
         scripts=scripts,
         python_path=modules,
         configuration=configuration,
-        **{key: spec[key] for key in ("commands", "drop", "env", "gpu")},
+        **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "sandboxed")},
         toolchain=Toolchain(**spec["toolchain"]),
-        sandboxed=sandboxed,
         files=files,
         **accounts.of_step(scratch / "counts", out, roots, lasting, is_shard=is_shard),
     )

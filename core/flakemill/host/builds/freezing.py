@@ -73,6 +73,11 @@ def _require_freezable(plan: Plan, name: str) -> None:
             f"{name} has no step, so it depends on the content of its source already. "
             f"If it was frozen when it had one, run `flakemill freeze {name} --undo`."
         )
+    if not plan.sandboxed:
+        raise BuildError(
+            f"{name} cannot be frozen on a machine without Nix's sandbox, as others could not build the same "
+            "content. `flakemill doctor` says how to make the sandbox work."
+        )
     if stale := [other for other, node in plan.nodes.items() if other != owner and node.is_stale]:
         names = " ".join(other.removeprefix("datasets.") for other in stale)
         raise BuildError(

@@ -17,7 +17,7 @@ INSTALLER = "https://nixos.org/download/"
 # Where the official installer puts Nix. Only a new login shell has these on PATH.
 PROFILES = ("/nix/var/nix/profiles/default/bin", "~/.nix-profile/bin")
 FLAKES = "extra-experimental-features = nix-command flakes"
-SANDBOX = ["sandbox = true", "sandbox-fallback = false"]
+SANDBOX = ["sandbox = true"]
 
 
 def supports_locked() -> bool:

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from msgspec import Struct
 from flakemill.builder.log import PREFIX
 from flakemill.errors import BuildError
 from flakemill.host import output
-from flakemill.host.nix import derivations, orphans, programs, store_paths
+from flakemill.host.nix import derivations, orphans, programs, sandbox_probe, store_paths
 
 # Numbers in Nix's internal-json log format.
 _BUILD, _SUBSTITUTE, _LOG_LINE = 105, 108, 101
@@ -145,9 +144,8 @@ def realise(
 
 
 def attempt(wanted: Sequence[str], log: Log, flags: Sequence[str]) -> Log:
-    # Debian's Nix comes with the sandbox off. A daemon ignores this unless it trusts the user.
-    sandbox = ["--option", "sandbox", "true"] if sys.platform == "linux" else []
-    arguments = ["--realise", "--no-gc-warning", "--log-format", "internal-json", *sandbox, *flags]
+    arguments = ["--realise", "--no-gc-warning", "--log-format", "internal-json", *sandbox_probe.flags()]
+    arguments += flags
     for batch in programs.batches(wanted):
         log.status = _follow(programs.command("nix-store", *arguments, *batch), log) or log.status
         if log.status != 0 and "--keep-going" not in flags:

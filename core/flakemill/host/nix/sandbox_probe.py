@@ -1,6 +1,9 @@
 """Finding out whether Nix's sandbox works, by trying it."""
 
 import re
+import sys
+from contextlib import suppress
+from functools import cache
 
 from flakemill.host.nix import programs
 
@@ -18,13 +21,33 @@ _PROBE = """derivation {
 
 def hides_the_machine() -> bool:
     """Raises NixError if Nix cannot set the sandbox up."""
+    return _is_hidden("--sandbox", "--no-sandbox-fallback")
+
+
+def _is_hidden(*flags: str) -> bool:
     probe = programs.run("nix-instantiate", "--expr", _PROBE).strip()
-    flags = ["--sandbox", "--no-sandbox-fallback", "--builders", "", "--max-jobs", "1"]
     try:
-        programs.run("nix-store", "--realise", *flags, probe)
+        programs.run("nix-store", "--realise", *flags, "--builders", "", "--max-jobs", "1", probe)
     except programs.NixError as error:
         if re.search(r"""/usr/bin/env['"]?: No such file""", str(error)):
             return True
         if "exit code 42" not in str(error):
             raise
     return False
+
+
+@cache
+def works() -> bool:
+    """False only where builds run without the sandbox and no other way. Any other trouble is left to them."""
+    if sys.platform != "linux":
+        return programs.settings()["sandbox"] is True
+    with suppress(programs.NixError):
+        return hides_the_machine()
+    with suppress(programs.NixError):
+        return _is_hidden("--no-sandbox")
+    return True
+
+
+def flags() -> list[str]:
+    """For a build. Debian's Nix comes with the sandbox off. A daemon heeds only a user whom it trusts."""
+    return ["--option", "sandbox", "true" if works() else "false"]

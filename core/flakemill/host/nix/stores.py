@@ -114,6 +114,11 @@ def take_from_caches(derivations: Sequence[str], *, verbose: bool = False) -> No
         attempt(offered, Log({}, verbose, set()), ["--keep-going", *flags])  # what fails is built later
 
 
+def must_be_built(derivations: Sequence[str]) -> bool:
+    """Whether the store and the user's binary caches together lack something for these."""
+    return any(path.endswith(".drv") for path in _dry_run(derivations, programs.substituter_flags()))
+
+
 def unbuilt(*derivations: str) -> frozenset[str]:
     """The derivations that are left to build for these."""
     listed = _dry_run(derivations, ["--option", "substitute", "false"])

@@ -14,7 +14,7 @@ from flakemill.builder.exact import with_floats
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import library, nix, output
-from flakemill.host.nix import evaluation
+from flakemill.host.nix import evaluation, sandbox_probe, stores
 from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, local_inputs, unseen_files
 from flakemill.host.project.plan import Listing, Plan
 
@@ -70,7 +70,8 @@ def _call(question: str) -> str:
         return "(it.list request).toolchain"  # which evaluates no dataset
     if question == "plan":
         upgrade = (library.folder() / "prepare/plan-from-protocol-2.nix").read_text()
-        return f"(if it.protocol == 2 then {upgrade} else plan: plan) (it.plan request)"
+        older = f'({upgrade}) (it.plan (removeAttrs request [ "sandboxed" ]))'
+        return f"(if it.protocol == 2 then {older} else it.plan request)"
     if question in _IN_PROTOCOL_2:
         return f"if it.protocol == 2 then {_IN_PROTOCOL_2[question]} else it.{question} request"
     return f"it.{question} request"
@@ -135,6 +136,7 @@ def plan(
     """The derivations behind `names`. Under "auto", falls back to the locked toolchain.
 
     With `allow_stale`, a frozen dataset whose inputs have changed stays as it was frozen, and is no error.
+    If something has to be built and this machine has no sandbox, the plan is that of the unsandboxed steps.
     """
     if revision is None:
         flake_size.warn_if_large(root)
@@ -146,7 +148,13 @@ def plan(
     }
 
     def planned(toolchain: str | None) -> Plan:
-        question = request | {"toolchain": toolchain}
+        usual = evaluated(toolchain, sandboxed=True)
+        if not _needs_a_sandbox_in_vain(usual):
+            return usual
+        return msgspec.structs.replace(evaluated(toolchain, sandboxed=False), sandboxed=False)
+
+    def evaluated(toolchain: str | None, *, sandboxed: bool) -> Plan:
+        question = request | {"toolchain": toolchain, "sandboxed": sandboxed}
 
         def evaluate() -> Plan:
             return _converted(ask(root, "plan", question, impure=bool(sources), revision=revision))
@@ -169,6 +177,13 @@ def plan(
         "nixpkgs cannot be fetched, so this uses the locked toolchain, which gives other store paths."
     )
     return planned("locked")
+
+
+def _needs_a_sandbox_in_vain(plan: Plan) -> bool:
+    absent = nix.missing(plan.nodes[owner].path for owner in plan.targets)
+    if not absent or sandbox_probe.works():
+        return False
+    return stores.must_be_built([task.derivation for task in plan.tasks_making(absent)])
 
 
 def _converted(answer: object) -> Plan:

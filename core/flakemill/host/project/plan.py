@@ -121,6 +121,7 @@ class Plan(Struct):
     tools: dict[str, Tools]
     toolchain: Toolchain
     flake: str | None  # Nix's copy of the repository
+    sandboxed: bool = True
 
     def tasks(self) -> dict[str, Task]:
         """Those of all nodes, by derivation."""
