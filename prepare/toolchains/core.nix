@@ -34,7 +34,7 @@ let
     # Only names that Python could import: an editor's backup or a cache is no input.
     concatMap visit (matching "[A-Za-z0-9_][A-Za-z0-9_.-]*" (attrNames entries));
 
-  files = matching ".*\\.(py|pyx|pxd|pxi|h|json)" (filesUnder "flakemill");
+  files = matching ".*\\.(py|pyx|pxd|pxi|h|json|sh)" (filesUnder "flakemill");
 
   # Names and contents alone, so that executable bits and empty folders change no store path.
   bundle = name: chosen: builtins.toFile "${name}.json" (builtins.toJSON (fromNames read chosen));

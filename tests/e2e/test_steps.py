@@ -175,7 +175,7 @@ def test_a_build_without_the_sandbox_never_has_the_usual_store_path(project, non
     done = project.flakemill("build", "demo", env=cannot)
     assert done.stdout.strip() == str(unsandboxed)
     assert "BUILT WITHOUT NIX'S SANDBOX" in done.stderr
-    assert "BUILT WITHOUT NIX'S SANDBOX" in project.flakemill("show", "demo", env=cannot).stderr
+    assert "built without the sandbox" in project.flakemill("show", "demo", env=cannot).stderr
     assert "cannot be frozen" in project.flakemill("freeze", "demo", env=cannot, ok=False).stderr
 
     sandboxed = project.build("demo")
