@@ -64,7 +64,8 @@ def _separate_documents(model: Any, arguments: Any, named: dict[str, Any]) -> tu
     """Changes only a call in which some row holds several documents, so generating works as before."""
     import torch
 
-    positions, mask = named.get("position_ids"), named.get("attention_mask")
+    positions: Any = named.get("position_ids")
+    mask = named.get("attention_mask")
     if getattr(positions, "ndim", 0) != 2 or named.get("past_key_values") is not None:
         return None
     if mask is not None and getattr(mask, "shape", None) != positions.shape:  # the caller's own pattern

@@ -1,7 +1,7 @@
 """A loader's two ways to make batches: by index, and from a stream.
 
-Each yields a batch together with the position after it. The loader keeps the position of the last batch that
-it delivered, so work done ahead never counts.
+Each yields a batch together with its indices and the position after it. The loader keeps those of the last
+batch that it delivered, so work done ahead never counts.
 """
 
 import zlib
@@ -29,6 +29,7 @@ from flakemill.loading.windows import Arrays, as_items
 from flakemill.tokens import TokenArray
 from flakemill.tokens.indexing import row_numbers
 
+Delivery = tuple[Any, Integers | None, Position]
 BATCHES_AHEAD = 2  # for each worker
 
 
@@ -113,15 +114,15 @@ class IndexedFeed:
         is_used_up_by_looking = isinstance(self._sampler, Iterator)
         return not is_used_up_by_looking and not list(islice(self._sampler, used + least - 1, used + least))
 
-    def batches(self, epoch: int, position: Position) -> Iterator[tuple[Any, Position]]:
+    def batches(self, epoch: int, position: Position) -> Iterator[Delivery]:
         gather, workers = self._gather, self._batching.workers
         if isinstance(self._own, DistributedSampler):
             jobs = self._own_rows(self._own, epoch, position[0])
         else:
             jobs = self._other_rows(iter(self._sampler), *position)
         if workers:
-            return mapped_ahead(lambda job: (gather(job[0]), job[1]), jobs, workers, BATCHES_AHEAD * workers)
-        return ((gather(rows), after) for rows, after in jobs)
+            return mapped_ahead(lambda job: (gather(job[0]), *job), jobs, workers, BATCHES_AHEAD * workers)
+        return ((gather(rows), rows, after) for rows, after in jobs)
 
     def _own_rows(
         self, sampler: DistributedSampler, epoch: int, used: int
@@ -181,10 +182,10 @@ class StreamFeed:
         rest = self._dataset._batches(epoch, position, options.size, drop_last=options.drop_last, as_rank=0)
         return next(rest, None) is None
 
-    def batches(self, epoch: int, position: Position) -> Iterator[tuple[Any, Position]]:
+    def batches(self, epoch: int, position: Position) -> Iterator[Delivery]:
         options = self._batching
         batches = (
-            (options.collate_fn(as_items(columns)) if options.collate_fn else _tensors(columns), after)
+            (options.collate_fn(as_items(columns)) if options.collate_fn else _tensors(columns), None, after)
             for columns, after in self._dataset._batches(
                 epoch, position, options.size, drop_last=options.drop_last, threads=max(options.workers, 1)
             )

@@ -10,13 +10,14 @@ import msgspec
 from flakemill._arguments import whole_number
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import warning_if_empty
-from flakemill.loading.feeds import Batching, IndexedFeed, StreamFeed
+from flakemill.loading.feeds import Batching, Delivery, IndexedFeed, StreamFeed
 from flakemill.loading.frameworks import converter
 from flakemill.loading.mapped import MemoryMappedTextDataset
 from flakemill.loading.packed import PackedDataset
 from flakemill.loading.padding import Padding
 from flakemill.loading.sampler import DistributedSampler
 from flakemill.loading.stream import Position, StreamingTokenDataset
+from flakemill.tokens.document_ids import DocumentSpan
 
 STATE_VERSION = 1
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -36,6 +37,7 @@ class _Cursor:
     position: Position
     restored: bool = False  # by load_state_dict, and waiting for a pass to take it up
     spent: bool = False  # restored after its epoch's last batch, so the next pass is the next epoch's
+    indices: Any = None  # of the last batch
 
 
 class DataLoader:
@@ -126,12 +128,23 @@ class DataLoader:
             batches = warning_if_empty(batches, cause)
         return self._delivered(batches, cursor)
 
-    def _delivered(self, batches: Iterator[tuple[Any, Position]], cursor: _Cursor) -> Iterator[Any]:
+    def _delivered(self, batches: Iterator[Delivery], cursor: _Cursor) -> Iterator[Any]:
         convert = self._convert
-        for batch, cursor.position in batches:
+        for batch, cursor.indices, cursor.position in batches:
             yield convert(batch) if convert else batch
         if cursor is self._cursor:
             self._feed.epochs.end_pass()
+
+    def documents(self) -> list[list[DocumentSpan]]:
+        """For each row of the last batch that was delivered, what `dataset.documents` gives."""
+        if not hasattr(self.dataset, "documents"):
+            raise InvalidTypeError(
+                f"a {type(self.dataset).__name__} cannot tell its documents; "
+                "a MemoryMappedTextDataset and a PackedDataset can"
+            )
+        if self._cursor.indices is None:
+            raise InvalidValueError("this pass has not delivered a batch yet")
+        return list(map(self.dataset.documents, self._cursor.indices.tolist()))
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is, after the last batch that it delivered, as data that JSON can hold."""

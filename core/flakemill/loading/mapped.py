@@ -19,6 +19,7 @@ from flakemill.loading.token_run import TokenRun
 from flakemill.loading.token_sources import each_part, find_pairs, weighted_paths
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short
 from flakemill.tokens import files
+from flakemill.tokens.document_ids import DocumentSpan
 from flakemill.tokens.encoding import Encoder, checked_tokenizer
 from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
@@ -88,6 +89,12 @@ class MemoryMappedTextDataset:
         self._masks = []
         if any(map(any, masks)):
             self._masks = [TokenRun(*source, width) for source in zip(masks, sizes, strict=True)]
+
+    def documents(self, index: SupportsIndex) -> list[DocumentSpan]:
+        """The documents of a window, in order: each one's `id`, `file`, `number`, `start` and `stop`."""
+        source, number = source_of(row_number(index, len(self)), self._counts)
+        start = number % self._lengths[source] * self._seq_len
+        return self._ids[source].documents(start, self._seq_len + self._targets)
 
     def __len__(self) -> int:
         return sum(self._counts)

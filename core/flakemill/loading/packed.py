@@ -4,7 +4,7 @@ import operator
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from itertools import accumulate
+from itertools import accumulate, chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, SupportsIndex
@@ -24,6 +24,7 @@ from flakemill.loading.token_run import TokenRun
 from flakemill.loading.token_sources import each_part, find_pairs, weighted_paths
 from flakemill.loading.torch_collation import packed_rows
 from flakemill.tokens import TokenArray, files
+from flakemill.tokens.document_ids import DocumentSpan
 from flakemill.tokens.files import Pair
 from flakemill.tokens.indexing import row_number
 from flakemill.tokens.joined import JoinedTokenArray
@@ -120,6 +121,12 @@ class PackedDataset:
         counts = [source.plan.counts for source in self._sources]
         return {name: sum(each[name] for each in counts) for name in counts[0]}
 
+    def documents(self, index: SupportsIndex) -> list[DocumentSpan]:
+        """The documents of a row, in order: each one's `id`, `file`, `number`, `start` and `stop`."""
+        which, number = source_of(row_number(index, len(self)), self._counts)
+        plan, ids, _ = self._sources[which]
+        return list(chain.from_iterable(map(ids.documents, *plan.row(number % self._lengths[which]))))
+
     def keep_apart(self, model: Any) -> None:
         """Make a causal model of transformers keep these rows' documents apart, or raise if it cannot.
 
@@ -208,7 +215,7 @@ class PackedDataset:
     def _identity(self) -> dict[str, Any]:
         parts = [part for _, *runs in self._sources for run in runs if run for part in run.parts]
         paths = [Path(part.prefix + files.BIN) for part in parts if isinstance(part, Pair)]
-        arrays = [part for part in parts if isinstance(part, np.ndarray)]
+        arrays = [getattr(part, "ids", part) for part in parts if isinstance(part, TokenArray | np.ndarray)]
         plans = [list(map(np.asarray, source.plan[:3])) for source in self._sources]
         return {
             "tokenizer": self._tokenizer,
@@ -249,7 +256,7 @@ def _contents(part: Part) -> tuple[Any, Any, Any]:
         if mask and mask.dtype != np.uint8:  # written by another program, and rows take a byte for each flag
             mask = (mask.map_ids() != 0).view(np.uint8)
         return part.lengths(part.map_index()).copy(), part, mask
-    return np.diff(part.offsets), part.ids, None if part.masks is None else part.masks.ids
+    return np.diff(part.offsets), part, None if part.masks is None else part.masks.ids
 
 
 def _usual_pad_id(parts: list[Part]) -> int:

@@ -164,7 +164,7 @@ class StreamingTokenDataset:
         order = shuffled_range(files, self._seed, epoch) if self._shuffle else range(files)
         mark, texts, characters = (first, after), [], 0
         for place, file in zip(count(first), order[first:]):
-            for line, text in self._texts.read(file, after if place == first else 0):
+            for line, text, _ in self._texts.read(file, after if place == first else 0):
                 texts.append(text)
                 characters += len(text)
                 if characters >= BLOCK_CHARACTERS or len(texts) >= BLOCK_DOCUMENTS:

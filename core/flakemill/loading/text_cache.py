@@ -11,8 +11,8 @@ from flakemill.tokens import TokenWriter
 from flakemill.tokens.encoding import Encoder, eos_to_append
 from flakemill.tokens.files import Pair, read_pair
 
-# Raise this when the same files and tokenizer would give other tokens.
-CACHE_VERSION = 1
+# Raise this when the same files and tokenizer would give other token files.
+CACHE_VERSION = 2
 
 
 def tokenized(texts: Texts, tokenizer: Encoder, cache: Path | None) -> Pair:
@@ -40,7 +40,11 @@ def tokenized(texts: Texts, tokenizer: Encoder, cache: Path | None) -> Pair:
         with suppress(MissingFileError, FormatError):
             return read_pair(prefix)
         with TokenWriter(prefix, tokenizer) as writer:
-            writer.add(text for number in range(len(texts.files)) for _, text in texts.read(number))
+            writer.add_records(
+                {"text": text, "id": id_ if isinstance(id_, str) or type(id_) is int else None}
+                for number in range(len(texts.files))
+                for _, text, id_ in texts.read(number)
+            )
             for file, stamp in zip(texts.files, stamps, strict=True):
                 if file_stamp(file) != stamp:
                     raise FormatError(

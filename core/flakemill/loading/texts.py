@@ -48,12 +48,12 @@ class Texts:
         files = tuple(file.resolve() for file in named)  # since a build moves `result`
         return cls(files, formats, field, encoding, tuple(map(_stamp, files)))
 
-    def read(self, number: int, after: int = 0) -> Iterator[tuple[int, str]]:
-        """The texts of one file past line `after`, each with its line."""
+    def read(self, number: int, after: int = 0) -> Iterator[tuple[int, str, object]]:
+        """The texts of one file past line `after`, each between its line and its record's `id`."""
         file, format, field = self.files[number], self.formats[number], self.field
         if self.stamps and (not file.is_file() or _stamp(file) != self.stamps[number]):
             raise FormatError(f"{file} was changed or deleted while in use; open the dataset again")
-        if format not in ("parquet", "arrow"):
+        if format in ("text", "jsonl", "json", "csv", "tsv"):
             refuse_foreign(file)
         place = "row" if format in ("parquet", "arrow") else "line"
         for line, record in read_file(file, _Strict(format, self.encoding), after=after):
@@ -65,7 +65,7 @@ class Texts:
                 raise FormatError(f"{file}, {place} {line}: {problem}")
             if not text.isascii():
                 checked_text(text, f"{file}, {place} {line}: the text")
-            yield line, text
+            yield line, text, record.get("id")
 
 
 def _stamp(file: Path) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -10,13 +11,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from flakemill.errors import InvalidValueError
+from flakemill.tokens.array import TokenArray, documents_across, map_pair
+from flakemill.tokens.document_ids import DocumentSpan
 from flakemill.tokens.files import BIN, Pair
 from flakemill.tokens.mapping import live_maps
 
 # For the process. Linux allows 65,530 maps in all, so beyond this each read opens its file for a moment.
 MOST_MAPPED = 1 << 15
+MOST_INDEXES_OPEN = 1 << 10
 
-Part = Pair | NDArray[Any] | None
+Part = Pair | TokenArray | NDArray[Any] | None
 
 
 class TokenRun:
@@ -31,6 +36,7 @@ class TokenRun:
         only = self._values[0] if len(parts) == 1 and not isinstance(self._values[0], Pair) else None
         self._windows = sliding_window_view(only, width) if width and only is not None else None
         self._views = [_view(values, self.dtype) for values in self._values]
+        self._array_of = lru_cache(MOST_INDEXES_OPEN)(partial(_with_documents, parts))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process maps the files itself."""
@@ -61,6 +67,9 @@ class TokenRun:
                 pieces.append(view[start : start + count])
         return b"".join(pieces)
 
+    def documents(self, start: int, count: int) -> list[DocumentSpan]:
+        return documents_across(self._array_of, self._bounds, start, start + count)
+
     def _read(self, start: int, count: int) -> NDArray[Any]:
         """`count` values, or as many as are left of the part."""
         number = bisect_right(self._bounds, start) - 1
@@ -72,12 +81,22 @@ class TokenRun:
             return np.frombuffer(os.pread(file.fileno(), count * size, start * size), values.dtype)
 
 
+def _with_documents(parts: Sequence[Part], number: int) -> TokenArray:
+    if isinstance(part := parts[number], Pair):
+        return map_pair(part)
+    if not isinstance(part, TokenArray):
+        raise InvalidValueError("this dataset was pickled without its documents' bounds; make it again")
+    return part
+
+
 def _view(values: Pair | NDArray[Any], dtype: np.dtype[Any]) -> memoryview | None:
     is_ready = not isinstance(values, Pair) and values.flags.c_contiguous and values.dtype == dtype
     return memoryview(values) if is_ready else None  # type: ignore[arg-type]
 
 
 def _values(part: Part, size: int) -> Pair | NDArray[Any]:
+    if isinstance(part, TokenArray):
+        return part.ids
     if part is None:
         return np.broadcast_to(np.uint8(1), size)
     return part.map_ids() if isinstance(part, Pair) and live_maps() < MOST_MAPPED else part

@@ -17,8 +17,10 @@ from flakemill._files import StrPath, read_versioned
 from flakemill.errors import FormatError, InvalidValueError, MissingFileError
 from flakemill.tokens.mapping import mapped
 
-BIN, IDX, META = ".bin", ".idx", ".meta.json"
+BIN, IDX, META, IDS = ".bin", ".idx", ".meta.json", ".ids"
 MASK = ".mask"  # loss masks are the pair at `prefix + MASK`
+# All that may belong to one prefix, in the order of deleting.
+SUFFIXES = (IDX, MASK + IDX, MASK + BIN, IDS, META, BIN)
 META_VERSION = 1
 
 MAGIC = b"MMIDIDX\0\0"
@@ -28,7 +30,7 @@ DTYPES = {
 }
 EDGE_BYTES = 1 << 14
 
-_TOKEN_FILE = re.compile(r"(.*?)(\.mask\.bin|\.mask\.idx|\.bin|\.idx|\.meta\.json)", re.DOTALL)
+_TOKEN_FILE = re.compile(f"(.*?)({'|'.join(map(re.escape, SUFFIXES))})", re.DOTALL)
 _REMEDY = "Copy or build the token files again."
 _OTHER = "Write its documents with TokenWriter or, if it indexes text, name the text files."
 
@@ -63,10 +65,14 @@ class Pair:
         with self.opened(IDX) as file:
             return mapped(file, np.dtype(np.uint8), HEADER.size + 12 * self.documents)
 
+    def pointers(self, index: NDArray[np.uint8]) -> NDArray[np.int64]:
+        """Where each document starts, in bytes. Nothing is read or checked."""
+        return np.frombuffer(index, "<i8", self.documents, HEADER.size + 4 * self.documents)
+
     def lengths(self, index: NDArray[np.uint8]) -> NDArray[np.int32]:
         """Each document's length. This reads and checks all of `map_index()`."""
         lengths = np.frombuffer(index, "<i4", self.documents, HEADER.size)
-        pointers = np.frombuffer(index, "<i8", self.documents, HEADER.size + lengths.nbytes)
+        pointers = self.pointers(index)
         sizes = np.multiply(lengths[:-1], self.dtype.itemsize, dtype=np.int64)
         if lengths.min(initial=0) < 0 or pointers[:1].any() or (np.diff(pointers) != sizes).any():
             raise FormatError(f"{self.prefix}{IDX} is damaged: its lengths and positions disagree. {_REMEDY}")
@@ -151,7 +157,7 @@ def common_tokenizer(pairs: Sequence[Pair], given: str | None = None) -> str | N
 
 
 def token_prefix(path: Path) -> str | None:
-    """The prefix of the token files that `path` is one of, be it the ids, the index, a mask or the notes."""
+    """The prefix of the token files that `path` is one of, whichever of `SUFFIXES` it has."""
     for match in filter(
         None, [_TOKEN_FILE.fullmatch(str(path)), re.fullmatch(r"(.*)\.(bin|idx)", str(path))]
     ):

@@ -41,6 +41,11 @@ class PendingFile:
         self._staged.replace(self.target)
         self._mark.clear()
 
+    def discard(self) -> None:
+        """It is not needed after all, which is no failure."""
+        self._mark.clear()
+        self.close()
+
     def close(self) -> None:
         self._mark.give_up()
         self._staged.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import TracebackType
@@ -15,6 +15,7 @@ from flakemill._files import StrPath
 from flakemill.errors import InvalidValueError
 from flakemill.tokens import files
 from flakemill.tokens.array import TokenArray
+from flakemill.tokens.document_ids import NO_ID, checked_ids, encode_ids
 from flakemill.tokens.encoding import Encoder, checked_tokenizer, encoded_batches, eos_to_append, with_eos
 from flakemill.tokens.indexing import checked_mask, integer_array
 from flakemill.tokens.pending import PendingFile
@@ -51,13 +52,14 @@ class TokenWriter:
         self._writing: Future[None] | None = None
         self._pending: dict[str, PendingFile] = {}
         self._documents = self._tokens = 0
+        self._id_lines = self._id_bytes = 0
         self._torn = False
 
     def __enter__(self) -> Self:
         if self._pending:
             raise InvalidValueError("this TokenWriter is already open")
         Path(self._prefix).parent.mkdir(parents=True, exist_ok=True)
-        self._documents = self._tokens = 0
+        self._documents = self._tokens = self._id_lines = self._id_bytes = 0
         self._torn = False
         self._create(files.BIN)
         self._lengths = self._create(files.IDX)
@@ -82,22 +84,44 @@ class TokenWriter:
         """
         self._check_usable()
         eos = eos_to_append(self._tokenizer, "pass append_eos=False") if self._append_eos else None
-        before = self._documents, self._tokens
+        before = self._documents, self._tokens, self._id_lines, self._id_bytes
         try:
             self._write_batches(encoded_batches(self._tokenizer, texts, self._threads), eos)
         except BaseException:
             self._cut_back(*before)
             raise
 
-    def add_ids(self, ids: ArrayLike, mask: ArrayLike | None = None) -> None:
+    def add_records(self, records: Iterable[Mapping[str, Any]], key: str = "text") -> None:
+        """Encode each record's `key` as one document, and store its `id`, which is text or an integer.
+
+        `TokenArray.document_ids` has them, with None for a record that had none. A call that raises adds
+        nothing.
+        """
+        from flakemill.tokens.record_texts import texts_of  # only this needs the readers
+
+        self._check_usable()
+        number = self._documents
+
+        def take_ids(ids: list[Any]) -> None:
+            nonlocal number
+            self._write_document_ids(checked_ids(ids), number)
+            number += len(ids)
+
+        self.add(texts_of(records, key, take_ids))
+
+    def add_ids(
+        self, ids: ArrayLike, mask: ArrayLike | None = None, *, document_id: str | int | None = None
+    ) -> None:
         """Add one encoded document as it is. `mask` has a 1 for each id to learn, and a 0 for the others.
 
-        Once any document has a mask, all that have none count as all 1.
+        Once any document has a mask, all that have none count as all 1. `document_id` is stored as by
+        `add_records`.
         """
         self._check_usable()
-        document = integer_array(ids, "ids")
+        document, record_ids = integer_array(ids, "ids"), checked_ids([document_id])
         flags = None if mask is None else checked_mask(mask, len(document))
         self._write(document, np.array([len(document)]), flags)
+        self._write_document_ids(record_ids, self._documents - 1)
 
     def _check_usable(self) -> None:
         """Wait for the batch that is being written, and raise its error if it had one."""
@@ -113,7 +137,7 @@ class TokenWriter:
         self._pending[suffix] = PendingFile(self._prefix + suffix)
         return self._pending[suffix].file
 
-    def _cut_back(self, documents: int, tokens: int) -> None:
+    def _cut_back(self, documents: int, tokens: int, id_lines: int, id_bytes: int) -> None:
         """Otherwise what a caller who carries on is left with would depend on where a batch ended."""
         self._writing = None
         if self._torn:
@@ -123,10 +147,24 @@ class TokenWriter:
             files.BIN: tokens * self._dtype.itemsize,
             files.IDX: files.HEADER.size + 4 * documents,
             files.MASK + files.BIN: tokens,
+            files.IDS: id_bytes,
         }
         for suffix, pending in self._pending.items():
             pending.file.truncate(pending.file.seek(sizes[suffix]))
+        self._id_lines, self._id_bytes = id_lines, id_bytes
         self._documents, self._tokens, self._torn = documents, tokens, False
+
+    def _write_document_ids(self, ids: list[Any], first: int) -> None:
+        """Those of the documents from `first` on. Ids that are None wait, so that they alone make no file."""
+        if ids.count(None) < len(ids):
+            self._write_id_lines(first, encode_ids(ids))
+
+    def _write_id_lines(self, first: int, lines: bytes) -> None:
+        file = self._pending[files.IDS].file if files.IDS in self._pending else self._create(files.IDS)
+        _write_repeated(file, NO_ID, first - self._id_lines)
+        file.write(lines)
+        self._id_bytes += len(NO_ID) * (first - self._id_lines) + len(lines)
+        self._id_lines = first + lines.count(b"\n")
 
     def _write_batches(self, batches: Iterable[TokenArray], eos: int | None) -> None:
         with ThreadPoolExecutor(1) as background:
@@ -152,7 +190,7 @@ class TokenWriter:
             raise InvalidValueError(f"a document may have {INT32_MAX:,} ids at most; split it")
         self._torn = True  # stays so if a write fails and the caller carries on
         if mask is not None and files.MASK + files.BIN not in self._pending:
-            _write_ones(self._create(files.MASK + files.BIN), self._tokens)
+            _write_repeated(self._create(files.MASK + files.BIN), b"\1", self._tokens)
         if masks := self._pending.get(files.MASK + files.BIN):
             masks.file.write((np.ones(len(ids), np.uint8) if mask is None else mask).data)
         self._pending[files.BIN].file.write(np.ascontiguousarray(ids, self._dtype).data)
@@ -186,6 +224,12 @@ class TokenWriter:
         if masked:
             (flags := self._pending[files.MASK + files.BIN].file).flush()
             meta["mask_edges"] = files.edge_checksum([flags, mask_index])
+        if self._id_lines:
+            self._write_id_lines(self._documents, b"")
+            (lines := self._pending[files.IDS].file).flush()
+            meta["ids_edges"] = files.edge_checksum([lines])
+        elif taken_back := self._pending.pop(files.IDS, None):
+            taken_back.discard()
         self._create(files.META).write(json.dumps(meta, indent=2).encode() + b"\n")
         self._publish()
 
@@ -215,14 +259,13 @@ class TokenWriter:
         for pending in self._pending.values():
             pending.stage()
         # The index goes first and comes last, so that a mixture of old and new files never opens.
-        suffixes = [files.IDX, files.MASK + files.IDX, files.MASK + files.BIN, files.META, files.BIN]
-        for suffix in suffixes:
+        for suffix in files.SUFFIXES:
             Path(self._prefix + suffix).unlink(missing_ok=True)
-        for suffix in reversed(suffixes):
+        for suffix in reversed(files.SUFFIXES):
             if suffix in self._pending:
                 self._pending[suffix].publish()
 
 
-def _write_ones(file: BinaryIO, count: int) -> None:
+def _write_repeated(file: BinaryIO, piece: bytes, count: int) -> None:
     for start in range(0, count, 1 << 22):
-        file.write(b"\1" * min(1 << 22, count - start))
+        file.write(piece * min(1 << 22, count - start))

@@ -26,5 +26,5 @@ with TokenWriter("chosen", tok) as chosen, TokenWriter("rejected", tok) as rejec
     for pair in keep(pairs, fits, "too long"):
         for side, writer in (("chosen", chosen), ("rejected", rejected)):
             chat = encoded(pair, side)
-            writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"])
+            writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"], document_id=pair.get("id"))
 tok.save("tokenizer.json")

@@ -5,4 +5,4 @@ import os
 from flakemill import Tokenizer, TokenWriter, read_records
 
 with TokenWriter("tokens", Tokenizer("inputs/pretrain-tokenizer")) as writer:
-    writer.add(document["text"] for document in read_records(os.environ["dataset"]))
+    writer.add_records(read_records(os.environ["dataset"]))

@@ -7,4 +7,4 @@ from flakemill import Tokenizer, TokenWriter, read_records
 tok = Tokenizer("inputs/web-tokenizer")
 for part in "train", "validation":
     with TokenWriter(part, tok) as writer:
-        writer.add(document["text"] for document in read_records(os.environ["dataset"], split=part))
+        writer.add_records(read_records(os.environ["dataset"], split=part))
