@@ -80,6 +80,7 @@ let
     path:
     match "(.*/)?(split=)?${oneOf words}[^a-z/]*(/.*|[.][^/]*)?" (lowerCase path) != null
     || isNamed rules.pushed path
+    || isNamed ".*[.]bin" path
     || (isNamed readable path && rules.formats.${suffix path} != "text");
   worded = builtins.partition hasWord data;
 

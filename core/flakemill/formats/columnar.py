@@ -33,17 +33,36 @@ def read_columnar(path: Path, options: Options, selection: Selection) -> Iterato
 
 
 def read_tables(
-    path: Path, options: Options, selection: Selection, partition: Record
+    path: Path, options: Options, selection: Selection, partition: Record, schema: Any = None
 ) -> Iterator[tuple[range, Any]]:
     """The selected rows with their numbers, after a record batch with no rows that tells the schema."""
     from flakemill.formats.arrow_types.buffers import plain_array
 
     for positions, table in _selected(path, options, selection):
+        if schema is not None:
+            table = _as_declared(path, table, schema, partition)
         for name, value in partition.items():
             if name not in table.schema.names:
                 constant = plain_array([value] * len(table), int if isinstance(value, int) else str)
                 table = table.append_column(name, constant)
         yield positions, table
+
+
+def _as_declared(path: Path, table: Any, schema: Any, partition: Record) -> Any:
+    """A file of a Delta table lacks the partitions' columns, and those that were added after it."""
+    import pyarrow as pa
+
+    own = dict(zip(map(str.lower, table.schema.names), table.columns, strict=True))
+    try:
+        columns = [
+            own[field.name.lower()].cast(field.type)
+            if field.name.lower() in own and field.name not in partition
+            else pa.repeat(pa.scalar(partition.get(field.name), field.type), len(table))
+            for field in schema
+        ]
+    except pa.ArrowException as error:
+        raise FormatError(f"{path} does not fit the schema of its table: {error}") from None
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def unreadable_rows(columns: list[list[Any]]) -> dict[int, Unreadable]:

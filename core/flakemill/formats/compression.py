@@ -43,7 +43,7 @@ def read_chunks(path: Path, *, once: bool = False) -> Generator[bytes, None, Non
 
     A server may compress a compressed file again, so every layer is taken off, or with `once` the outer one.
     """
-    openers: dict[str, Any] = {"gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open, "zstd": _open_zstd}
+    openers: dict[str, Any] = {"gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open, "zstd": open_zstd}
     compression = None
     try:
         with ExitStack() as stack:
@@ -70,14 +70,18 @@ def open_decompressed(path: Path) -> BinaryIO:
 
 class _Chunks(io.RawIOBase):
     def __init__(self, chunks: Generator[bytes, None, None]) -> None:
-        self._chunks, self._chunk = chunks, io.BytesIO()
+        self._chunks, self._chunk, self._start = chunks, io.BytesIO(), 0
 
     def readable(self) -> bool:
         return True
 
+    def tell(self) -> int:
+        return self._start + self._chunk.tell()
+
     def readinto(self, buffer: Any) -> int:
         if count := self._chunk.readinto(buffer):
             return count
+        self._start = self.tell()
         self._chunk = io.BytesIO(next(self._chunks, b""))
         return self._chunk.readinto(buffer)
 
@@ -86,7 +90,7 @@ class _Chunks(io.RawIOBase):
         super().close()
 
 
-def _open_zstd(file: BinaryIO) -> BinaryIO:
+def open_zstd(file: BinaryIO) -> BinaryIO:
     return io.BufferedReader(_Chunks(_zstd_chunks(file)))
 
 

@@ -17,7 +17,7 @@ _LONGEST_OPEN_ROW = 63 << 20
 
 
 def read_table(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    file = TextFile(path, options.encoding)
+    file = TextFile(path, options.encoding, options.guessed)
     layout = find_layout(file, options)
     if layout.rows:
         rows = _rows(file, layout, options)

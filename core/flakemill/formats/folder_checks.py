@@ -25,6 +25,7 @@ from flakemill.formats.names import (
 
 _NUMBERED = re.compile(r"(.*?)(\d{5})-of-(\d{5})(?:-[0-9a-f]{16})?\b(.*)")
 _COPY = re.compile(r"( \(\d+\)| - [Cc]opy|[ _][Cc]opy( \d+)?)$")  # as browsers and file managers name one
+_WITH_HEADER = ("parquet", "arrow", "excel", "webdataset", "warc")
 _LARGEST_NOTE = 1 << 20
 _USE_A_GLOB = "read the folder with a glob or a list of files that leaves it out"
 
@@ -32,6 +33,7 @@ _USE_A_GLOB = "read the folder with a glob or a list of files that leaves it out
 def check_files(where: object, root: Path, data: list[str], left_out: list[str]) -> None:
     """`data` is about to be read, and `left_out` lies beside it."""
     check_names(data, where)
+    _refuse_mixed_kinds(where, data)
     _check_left_out(where, data, left_out)
     _check_contents(root, data, left_out)
 
@@ -100,6 +102,20 @@ def _refuse_copies(names: list[str], where: object) -> None:
             )
 
 
+def _refuse_mixed_kinds(where: object, data: list[str]) -> None:
+    """An archive beside tables is rarely more of the same, and a WET file repeats its WARC file's pages."""
+    kinds = {
+        plain_name(name).suffix if format_of(name) in ("webdataset", "warc") else "": name
+        for name in reversed(data)
+        if format_of(name)
+    }
+    if len(kinds) > 1:
+        raise FormatError(
+            f"{where} has files of different kinds, such as {' and '.join(sorted(kinds.values()))}. "
+            "Choose one kind with a glob. If an archive holds more of the data, unpack it."
+        )
+
+
 def _check_left_out(where: object, data: Collection[str], others: list[str]) -> None:
     """Refuse to pass over files that could have been meant as data."""
     is_text = {format_of(name) for name in data} == {"text"}
@@ -127,7 +143,7 @@ def _check_contents(root: Path, data: Collection[str], left_out: Iterable[str]) 
     has_tables = any(format_of(name) not in ("json", "text") for name in data)
     for name in data:
         path = root / name
-        has_header = format_of(name) in ("parquet", "arrow") or path.suffix.lower() in COMPRESSIONS
+        has_header = format_of(name) in _WITH_HEADER or path.suffix.lower() in COMPRESSIONS
         if has_header and not path.stat().st_size:
             raise FormatError(
                 f"{path} has no bytes, not even a header, so its writer or download was cut short. Make or "

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from flakemill.errors import FormatError
@@ -24,7 +25,7 @@ class SampleRow(NamedTuple):
         return len(self.filled) > 1 and all(cell.startswith(" ") for cell in self.cells[1:] if cell)
 
 
-def table_start(rows: list[SampleRow], columns: tuple[str, ...] | None) -> int:
+def table_start(rows: list[SampleRow], columns: Sequence[str] | None) -> int:
     """How many rows are titles: rows that do not fill the table, above one that can be its header."""
     candidates = rows[: MOST_TITLES + 1]
     if columns:

@@ -13,7 +13,7 @@ from flakemill.formats.text import TextFile, filled_lines
 
 
 def read_json(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    file = TextFile(path, options.encoding)
+    file = TextFile(path, options.encoding, options.guessed)
     return (read_document if is_document(file, options) else _read_lines)(file, options, selection)
 
 

@@ -55,8 +55,17 @@ def find_data(
     return files
 
 
-def data_files(path: StrPath | Iterable[StrPath]) -> list[Path]:
-    return [file.path for file in find_data(path)]
+def names_in_source(files: Sequence[DataFile]) -> list[str]:
+    """Each file's path below a step's source, or else below the folder that all were looked for in."""
+    paths = [os.path.normpath(file.path.absolute()) for file in files]
+    source = os.environ.get("dataset")
+    if source and all(path.startswith(f"{source}/") for path in paths):
+        # A shard that follows another step's shard is given just that one's folder.
+        follows = is_shards_part(Path(source)) and "FLAKEMILL_WHOLE_SOURCE" not in os.environ
+        prefix = f"shards/{os.environ['shard']}/" if follows else ""
+        return [prefix + path.removeprefix(f"{source}/") for path in paths]
+    top = os.path.commonpath({os.path.normpath(file.root.absolute()) for file in files} or ["/"])
+    return [os.path.relpath(path, top) for path in paths]
 
 
 def tables_in(folder: Path) -> list[Table]:
@@ -150,6 +159,8 @@ def _data_among(names: list[str], pattern: str, format: str | None, suffixes: li
         return names
 
     def is_data(name: str) -> bool:
+        if format in ("webdataset", "warc", "excel") and format_of(name):
+            return format_of(name) == format
         is_asked_for = pattern.endswith(f"*{Path(name).suffix}") and "." in name  # as for a corpus of code
         return bool(format_of(name) or (format and (is_asked_for or may_hold_records(name, format))))
 

@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,12 +81,14 @@ def without_descriptions(names: Collection[str], suffixes: Collection[str] = ())
 class Options:
     format: str | None = None
     encoding: str | None = None
-    columns: tuple[str, ...] | None = None
+    columns: Sequence[str] | None = None  # a tuple, once it is checked
     delimiter: str | None = None
-    skipped: Callable[[str, int], None] | None = None  # takes a bad record's reason and position
     records_at: str | None = None
     quotes: bool | None = None
-    sheet: str | int | None = None
+    sheet: str | None = None
+    name: str | None = None  # the file's path below the folder that is read
+    skipped: Callable[[str, int], None] | None = None  # takes a bad record's reason and position
+    guessed: Callable[[str], None] | None = None  # takes the encoding, if chardet had to find it
 
     def reject(self, place: str, reason: str, detail: str, position: int) -> None:
         if self.skipped is None:

@@ -22,6 +22,10 @@ class DataFile:
     config: str | None = None
     schema: Any = None  # of the Delta table that it belongs to
 
+    @property
+    def name(self) -> str:
+        return self.path.relative_to(self.root).as_posix()
+
 
 def partition_values(names: Collection[str], text_columns: Collection[str]) -> dict[str, Record]:
     """By file. A column holds integers if every value is written as one would be, so "007" makes it text."""

@@ -71,9 +71,7 @@ def inherit(tables: Sequence[Table], source: Sequence[Table]) -> list[Table]:
             for origin in [table] if table.config else same or whole or [table]:
                 split = origin.split if same else table.split or origin.split
                 places.setdefault((split, origin.config, origin.default), []).append(name)
-        for place, names in places.items():
-            files = tuple(dict.fromkeys(names))
-            placed.append(Table(files, *place, rows=table.rows if files == table.files else None))
+        placed += [Table(tuple(names), *place) for place, names in places.items()]
     return [replace(it, files=tuple(in_order(it.files))) for it in join_tables({"": placed})]
 
 

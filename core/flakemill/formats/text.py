@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -29,10 +29,12 @@ codecs.register_error("flakemill.mark", lambda error: ("\udcff", getattr(error, 
 class TextFile:
     """Each method reads the file from its start. Bad bytes are passed on, for whoever decodes a line."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(
+        self, path: Path, encoding: str | None, guessed: Callable[[str], None] | None = None
+    ) -> None:
         self.path = path
         self._encoding = encoding
-        self.guess: str | None = None  # chardet's, once it has been asked
+        self._guessed = guessed
 
     def chunks(self) -> Iterator[bytes]:
         chunks: Iterator[bytes] = read_chunks(self.path)
@@ -41,7 +43,7 @@ class TextFile:
             if head.startswith(magic):
                 raise FormatError(f"{self.path} is {what}.")
         if head[257:263] in (b"ustar\0", b"ustar "):
-            raise FormatError(f"{self.path} is a tar archive. Unpack it.")
+            raise FormatError(f'{self.path} is a tar archive. Unpack it, or pass format="webdataset".')
         if format_of(self.path) and _WEB_PAGE.match(head):
             raise FormatError(
                 f"{self.path} holds a web page, so a download may have saved a login or error page in its "
@@ -93,12 +95,14 @@ class TextFile:
 
         with open_decompressed(self.path) as file:
             start = file.read(chardet.DEFAULT_MAX_BYTES)  # all that it looks at
-        self.guess = chardet.detect(start, prefer_superset=True, compat_names=False)["encoding"]
-        if self.guess is None:
+        name = chardet.detect(start, prefer_superset=True, compat_names=False)["encoding"]
+        if name is None:
             raise FormatError(
                 f'{self.path} is not text, or its encoding is not clear. Name it, as in encoding="utf-16-le".'
             )
-        return self.guess
+        if self._guessed:
+            self._guessed(name)
+        return name
 
     def _batches(self, chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
         unfinished: list[bytes] = []
@@ -141,7 +145,7 @@ def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, by
 
 
 def read_text(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    file = TextFile(path, options.encoding)
+    file = TextFile(path, options.encoding, options.guessed)
     if options.columns and len(options.columns) > 1:
         raise FormatError(f'{path} is plain text, with one column. If it is a table, pass format="csv".')
     name = options.columns[0] if options.columns else "text"

@@ -1,25 +1,22 @@
 """One file's records in batches, with verdicts on those that cannot be read."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from flakemill.formats._values import size_of
 from flakemill.formats.arrow_types.to_python import python_values
 from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
 from flakemill.formats.columnar import read_tables, unreadable_rows
 from flakemill.formats.names import Options, Record, Selection
+from flakemill.formats.origins import unpack
 from flakemill.formats.partitions import DataFile
+from flakemill.formats.readers import Reader
 from flakemill.records.stream import Judging
 from flakemill.records.verdicts import Verdicts
-
-# It yields records with their positions. A str in place of a record is the reason for which that is dropped.
-Reader = Callable[[Path, Options, Selection], Iterator[tuple[int, Record | str]]]
 
 
 def table_batches(file: DataFile, options: Options, selection: Selection, base: int, skips: bool) -> Judging:
     """Of a Parquet or Arrow file. `base` makes packed origins of positions."""
-    for rows, table in read_tables(file.path, options, selection, file.partition):
+    for rows, table in read_tables(file.path, options, selection, file.partition, file.schema):
         verdicts = Verdicts(Batch(range(base + rows.start, base + rows.stop, rows.step), table))
         for row in unreadable_rows(list(map(python_values, table.columns))) if skips else ():
             verdicts.drop(row, "bad value")
@@ -63,3 +60,18 @@ def record_batches(
         yield judged()  # the records before a bad one still go on
         raise
     yield judged()
+
+
+def add_ids(verdicts: Verdicts, name: str) -> Verdicts:
+    """Give each record that has no `id` the file's name and its position there."""
+    from flakemill.formats.arrow_types.buffers import plain_array
+
+    batch = verdicts.batch
+    ids = [f"{name}:{unpack(origin)[1]}" for origin in batch.origins]
+    if batch.schema is not None and "id" not in batch.schema.names:
+        verdicts.batch = Batch(batch.origins, batch.table().append_column("id", plain_array(ids, str)))
+    elif batch.schema is None or batch.table()["id"].null_count:
+        for row, record in enumerate(batch.records()):
+            if row not in verdicts.drops and record.get("id") is None:
+                verdicts.set(row, {"id": ids[row]})
+    return verdicts

@@ -10,13 +10,14 @@ from flakemill.formats.batch import Batch
 from flakemill.formats.compression import COMPRESSIONS
 from flakemill.formats.json_writer import write_lines
 from flakemill.formats.names import format_of
+from flakemill.formats.webdataset import write_webdataset
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.script_records import check_records
 from flakemill.records.stream import batches_of, schema_of
 
 
 def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema: Any = None) -> int:
-    """Write JSON Lines or Parquet, as the name says, and return the number of records.
+    """Write JSON Lines, Parquet or WebDataset, as the name says, and return the number of records.
 
     `schema`, an Arrow schema or `datasets` features, gives Parquet's types. The file appears only when it is
     complete, and the same records give the same bytes.
@@ -27,10 +28,14 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
         )
     check_records(records, "records")
     target, format = Path(path).expanduser(), format_of(path)
-    if format != "jsonl" and (format != "parquet" or target.suffix.lower() in COMPRESSIONS):
-        raise InvalidValueError(f"{path} must end in .parquet or .jsonl (also .jsonl.gz, .zst, .xz or .bz2).")
-    if format == "jsonl" and schema is not None:
-        raise InvalidValueError(f"{path}: JSON Lines has no schema. Write .parquet, or leave out schema=.")
+    if format not in ("jsonl", "webdataset") and (
+        format != "parquet" or target.suffix.lower() in COMPRESSIONS
+    ):
+        raise InvalidValueError(
+            f"{path} must end in .parquet, .tar or .jsonl (also .jsonl.gz, .zst, .xz or .bz2)."
+        )
+    if format != "parquet" and schema is not None:
+        raise InvalidValueError(f"{path}: this format has no schema. Write .parquet, or leave out schema=.")
     if target.is_dir():
         raise InvalidValueError(f"{path} is a folder.")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -47,6 +52,8 @@ def write_records(path: StrPath, records: Iterable[Mapping[str, Any]], *, schema
     with atomic_write(target) as file:
         if format == "jsonl":
             write_lines(file, target, batches())
+        elif format == "webdataset":
+            write_webdataset(file, target, batches())
         else:
             from flakemill.formats.parquet_rows import write_batches
 

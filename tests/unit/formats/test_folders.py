@@ -128,16 +128,26 @@ def test_a_delta_table_gives_its_latest_version(tmp_path):
         {"text": "erased", "ok": False, "day": day, "zip": "1 a/%"},
         {"text": "plain", "ok": None, "day": day, "zip": "12"},
     ]
-    deltalake.write_deltalake(table, pa.Table.from_pylist(rows), partition_by=["zip"])
+    deltalake.write_deltalake(table, pa.Table.from_pylist(rows), partition_by=["ok", "day", "zip"])
     deltalake.DeltaTable(table).delete("text = 'erased'")
     deltalake.DeltaTable(table).create_checkpoint()
     (table / f"_delta_log/{0:020}.json").unlink()
     write_records(table / "never-committed.parquet", [{"text": "lost"}])
     assert sorted(texts(table)) == sorted(texts(table / "**/*.parquet")) == ["kept", "plain"]
-    assert texts(table / "zip=1%20a%2F%25") == ["kept"]
+    assert list(read_records(table / "ok=false")) == rows[:1]
 
-    shutil.rmtree(table / "zip=1%20a%2F%25")
-    with pytest.raises(MissingFileError, match="lacks 1 of the 2 files"):
+    later = {
+        **rows[2],
+        "text": "wider",
+        "ok": True,
+        "sent": datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC),
+    }
+    deltalake.write_deltalake(table, pa.Table.from_pylist([later]), mode="append", schema_mode="merge")
+    theirs = deltalake.DeltaTable(table).to_pyarrow_dataset().to_table().sort_by("text").to_pylist()
+    assert sorted(read_records(table), key=lambda row: row["text"]) == theirs
+
+    shutil.rmtree(table / "ok=false")
+    with pytest.raises(MissingFileError, match="lacks 1 of the 3 files"):
         texts(table)
 
 

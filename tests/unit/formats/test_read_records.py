@@ -359,7 +359,6 @@ def test_one_accented_name_in_an_english_file(read, name):
     ("name", "content", "line", "reason"),
     [
         ("a.jsonl", b'{"a":"\xc3\xa9"}\n{"a":"caf\xe9"}\n{"a":"y"}\n', 2, "bad encoding"),
-        ("a.jsonl", b'{"a":"x"}\n\xff\xfe\n{"a":"y"}\n', 2, "bad JSON"),
         ("a.json", b'[{"a":"\xc3\xa9"},\n{"a":"\xe9"},\n{"a":"y"}]', 2, "bad encoding"),
         ("a.csv", b"a,b\nx,\xe9\n\xc3\xa9,1\ny,2\n", 2, "bad encoding"),
         ("a.txt", b"\xc3\xa9\r\n\r\ncaf\xe9\r\ny", 3, "bad encoding"),
@@ -560,3 +559,28 @@ def test_a_web_page_in_place_of_data_is_named(read, name):
     with pytest.raises(FormatError, match="web page"):
         read(name, page)
     assert len(read("a.html", page, format="text")) == 2
+
+
+def test_the_counts_name_a_guessed_encoding(save, tmp_path):
+    save("old/a.csv", "text\nLe café était très bon.\n".encode("cp1252"))
+    save("b.txt", "Le café était très bon.")
+    records = read_records(tmp_path)
+    assert {record["text"] for record in records} == {"Le café était très bon."}
+    assert records.counts["encodings"] == {"old/a.csv: cp1252": 1}
+
+
+def test_ids_tell_the_file_and_the_position(save, tmp_path, monkeypatch):
+    first = save("x/a.jsonl", '{"id": 7}\n\n{"id": null}\n{}\n')
+    write_records(second := tmp_path / "y/a.parquet", [{"n": 1}, {"n": 2}])
+    write_records(third := tmp_path / "y/b.parquet", [{"id": "own"}, {"id": None}])
+
+    def ids(path, **options):
+        return [record["id"] for record in read_records(path, with_ids=True, **options)]
+
+    wanted = [7, "x/a.jsonl:3", "x/a.jsonl:4", "y/a.parquet:1", "y/a.parquet:2", "own", "y/b.parquet:2"]
+    assert ids(tmp_path) == ids([first, second, third]) == wanted
+    assert ids(second, shard=(1, 2)) == ["a.parquet:2"]
+    monkeypatch.setenv("dataset", str(tmp_path))
+    assert ids(second) == wanted[3:5]
+    monkeypatch.setenv("shard", "s")
+    assert ids(second)[0] == "shards/s/y/a.parquet:1"

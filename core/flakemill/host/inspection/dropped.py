@@ -13,6 +13,7 @@ from flakemill.errors import FlakemillError, FormatError, InvalidValueError
 from flakemill.formats.json_documents import is_document
 from flakemill.formats.names import Options, format_of
 from flakemill.formats.origins import Origin
+from flakemill.formats.readers import unit_of
 from flakemill.formats.text import TextFile
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
 from flakemill.records.accounts import ledger
@@ -109,7 +110,7 @@ class Dropped:
             if file and (path := self.steps[name].file(file, shard)):
                 unit, contents = _read(path, _options(file, options), {it.position for it in origins})
             elif file:
-                unit = "row" if format_of(file) in ("parquet", "arrow") else "line"
+                unit = unit_of(format_of(file))
                 self.notes[
                     f"The files that {name} read are not at hand, so its records have no text. Run "
                     f"`flakemill build {name}` in its project, and give this command a name."
@@ -152,8 +153,8 @@ def _read(path: Path, options: Options, positions: set[int]) -> tuple[str, dict[
                 found[position] = {"record": record}
             if position >= last:
                 break
-    if options.format in ("parquet", "arrow"):
-        return "row", found
+    if (unit := unit_of(options.format)) != "line":
+        return unit, found
     file = TextFile(path, options.encoding)
     if options.format in ("json", "jsonl") and is_document(file, options):
         return "item", found
