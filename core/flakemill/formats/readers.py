@@ -11,6 +11,7 @@ from flakemill.formats.delimited import read_table
 from flakemill.formats.json_lines import read_json
 from flakemill.formats.names import Options, Record, Selection, format_of
 from flakemill.formats.text import read_text
+from flakemill.formats.warc import read_warc
 from flakemill.formats.webdataset import read_webdataset
 from flakemill.formats.whole_files import read_whole_file
 from flakemill.formats.workbooks import read_workbook
@@ -27,6 +28,7 @@ READERS: dict[str, Reader] = {
     "parquet": read_columnar,
     "arrow": read_columnar,
     "excel": read_workbook,
+    "warc": read_warc,
     "webdataset": read_webdataset,
     "files": read_whole_file,
 }
