@@ -11,7 +11,7 @@ from flakemill.builder.narhash import nar_hash
 from flakemill.fetch import src_blocks
 from flakemill.host import nix
 from flakemill.host.builds.this_machine import fetch_missing
-from flakemill.host.sources.rules import holds_secret
+from flakemill.host.project.source_rules import holds_secret
 from support.hub import Hub
 from support.project import CHECKOUT, manifest_of
 

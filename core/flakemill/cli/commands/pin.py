@@ -10,7 +10,7 @@ from flakemill.cli import options
 from flakemill.fetch import src_blocks
 from flakemill.host import output
 from flakemill.host.project import flake
-from flakemill.host.sources.rules import holds_secret
+from flakemill.host.project.source_rules import holds_secret
 
 _NAME = r"(?:(?P<kind>dataset|model)s/)?(?P<name>[\w.-]+(?:/[\w.-]+)?)"
 _REPOSITORY = re.compile(rf"hf://{_NAME}(?:/?@(?P<within>[^/].*)|/(?P<path>.*))?", re.ASCII)

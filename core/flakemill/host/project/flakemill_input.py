@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from flakemill.errors import InvalidValueError
 from flakemill.host import library
-from flakemill.host.sources.rules import holds_secret
+from flakemill.host.project.source_rules import holds_secret
 
 
 def _full_ref(url: str, revision: str | None) -> str:

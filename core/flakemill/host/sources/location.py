@@ -17,7 +17,7 @@ import fsspec
 from flakemill.errors import FetchError
 from flakemill.fetch.transfer import Client, UnavailableError, without_secrets
 from flakemill.formats import table_logs
-from flakemill.host.sources.rules import IGNORED
+from flakemill.host.project.source_rules import IGNORED
 
 _BLOCK, _CHUNK = 16 << 20, 1 << 20
 # What drivers call the facts that change whenever a file does.
