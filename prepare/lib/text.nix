@@ -46,6 +46,9 @@ rec {
   # What lies between the matches of `pattern`.
   splitAt = pattern: text: builtins.filter builtins.isString (builtins.split pattern text);
 
+  # A numbered shard's id.
+  idOfNumber = number: substring (stringLength (toString number)) 5 "00000${toString number}";
+
   fail = where: problem: throw "flakemill: ${where}: ${problem}";
 
   # A sentence that offers the nearest of `known`, or all of them if none is near.

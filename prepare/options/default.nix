@@ -75,9 +75,7 @@ let
 
   gpuOrNull = types.converted gpu (_: value: if value == "CPU" then null else value);
 
-  shardCount = types.satisfying "\"files\" or a number from 1 to 99999" (
-    value: value == "files" || (builtins.isInt value && value >= 1 && value <= 99999)
-  );
+  shardCount = types.satisfying "\"files\" or a number from 1 to 99999" (value: value == "files" || types.isShardCount value);
 
   step = {
     directoryPath = optional directory "The folder of scripts, in a copy of which the commands start. Git must track its files, and it cannot be the flake's root.";
@@ -95,6 +93,11 @@ let
       type = types.notEmpty "Name what to keep, or write [ \".\" ]." (types.listOf "strings" dropEntry);
       example = ''[ "corpus.pkl" ]'';
       description = "The files, folders or globs to **keep** in the result. `\".\"` keeps everything that the commands made.";
+    };
+    allowEmpty = {
+      type = types.bool;
+      default = false;
+      description = "Accept a result with no rows from commands that read no record of their source. That is otherwise an error, as a wrong glob is the usual cause.";
     };
     env = {
       type = types.attrsOf "strings" variable (
@@ -128,7 +131,7 @@ let
     license = optional types.string "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
     description = optional types.string "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
   }
-  // builtins.mapAttrs (_: it: optional (types.record it.options) "In place of `prepare`: ${it.description}") operations.all;
+  // operations.options;
 
   flake = {
     toolchain = {

@@ -30,6 +30,15 @@ let
 
   globs = types.notEmpty "Remove it to fetch every file." (types.listOf "globs" types.string);
 
+  names = types.refine (types.notEmpty "Name the datasets to read." (types.listOf "names" types.name)) (
+    value:
+    let
+      counted = builtins.groupBy (name: name) value;
+      twice = filter (name: builtins.length counted.${name} > 1) value;
+    in
+    if twice == [ ] then null else "names `${head twice}` twice, which would double its records. To repeat them, use `mix` in a step."
+  );
+
   location = types.string // {
     check =
       where: value:
@@ -102,8 +111,11 @@ let
     };
 
     from.from = {
-      type = types.name;
-      description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone.";
+      type = {
+        name = "a name, or a list of names";
+        check = where: value: (if builtins.isList value then names else types.name).check where value;
+      };
+      description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone. A list stands for all shards of those datasets, in that order.";
     };
 
     url = {

@@ -64,6 +64,8 @@ rec {
   matching = name: pattern: satisfying name (value: isString value && match pattern value != null);
   oneOf = values: satisfying "one of ${text.list (map toJSON values)}" (value: elem value values);
 
+  isShardCount = value: builtins.isInt value && value >= 1 && value <= 99999;
+
   # Nix prints six decimals.
   share = satisfying "a number above 0 and at most 1, with up to six decimals" (
     value:

@@ -8,17 +8,19 @@ let
   hasStep = node: node.options != null;
   splitsSource = node: node.options.shards or null == "files" && node.source.parts or null != null;
 
+  isList = node: node.source ? members;
+
   isSplitBy =
     node: other:
-    splitsSource node
-    && other.owner == "datasets.${node.src.from or ""}"
-    && !elem node.src.from node.options.copyDatasets;
+    (if isList node then node.source.members ? ${other.name} else splitsSource node && other.name == node.src.from or "")
+    && other.source.parts or null != null
+    && !elem other.name node.options.copyDatasets or [ ];
   readWholeBy = node: filter (other: !isSplitBy node other) node.needs;
 
   whole = builtins.groupBy (node: node.owner) (
     builtins.genericClosure {
       startSet = keyed (targets ++ concatMap readWholeBy (filter hasStep nodes));
-      operator = node: if hasStep node then [ ] else keyed node.needs;
+      operator = node: if hasStep node then [ ] else keyed (readWholeBy node);
     }
   );
 in

@@ -74,7 +74,10 @@ let
 
   namesUsedBy =
     name:
-    (if (srcOf name).form or null == "from" then [ (known "datasets.${name}.src.from" (srcOf name).from) ] else [ ])
+    let
+      from = (srcOf name).from or [ ];
+    in
+    map (known "datasets.${name}.src.from") (if builtins.isList from then from else [ from ])
     ++ copied "datasets.${name}.prepare" config.datasets.${name}.prepare;
 
   walk =
@@ -104,7 +107,7 @@ let
         form = "from";
         inherit name;
       }
-      // (if options == null then { declared = source.pin; } else { });
+      // (if options == null && !source ? members then { declared = source.pin; } else { });
     };
 
   asSource =
@@ -161,6 +164,11 @@ let
       source =
         if src == null then
           null
+        else if builtins.isList (src.from or null) then
+          import ../sources/list.nix {
+            inherit name owner environment;
+            sources = map asSource src.from;
+          }
         else if src.form == "from" then
           asSource src.from
         else

@@ -14,22 +14,20 @@ let
   inherit (builtins) head;
   inherit (import ../lib/sets.nix) setOf;
 
-  stepWith =
-    options:
-    import ./step.nix {
-      inherit
-        environment
-        owner
-        option
-        options
-        inputs
-        ;
-    };
-  step = stepWith options;
+  step = import ./step.nix {
+    inherit
+      environment
+      owner
+      option
+      options
+      inputs
+      ;
+  };
 
+  members = if source ? members then { inherit (source) members; } else { };
   whole = {
     inherit name configuration;
-    source = if source == null then null else { inherit (source) folder pin content; };
+    source = if source == null then null else { inherit (source) folder pin content; } // members;
     variables = { };
   };
 
@@ -45,19 +43,19 @@ let
       environment
       name
       owner
-      options
+      step
       runs
-      stepWith
       ;
   };
   made =
     if options.operation or null == null then
-      { shards = phases.perShard { }; }
+      { shards = phases.steps (_: { }); }
     else
       (import ../operations).all.${options.operation}.phases phases options.settings;
   shards = setOf (shard: shard.id) (shard: shard) made.shards;
   order = map (shard: shard.id) made.shards;
 
+  isSplit = source != null && options.shards == "files" && (source.parts != null || source ? members);
   withOrigin =
     summariser: attributes:
     environment.run (
@@ -65,9 +63,11 @@ let
         inherit inputs;
         environment = summariser;
         # A source that is split by file is never needed whole, which for a local one would be a second copy.
+        # But new shards cannot tell the hashes of its files.
         source =
-          if source != null && source.parts != null && options.shards == "files" then
-            {
+          if isSplit && !(source.content != null && made.hasNewShards or false) then
+            members
+            // {
               inherit (source) pin;
               folder = null;
             }
@@ -82,8 +82,20 @@ let
     );
 
   gathered = withOrigin environment {
-    inherit name shards order;
+    inherit
+      name
+      shards
+      order
+      option
+      ;
+    inherit (options) allowEmpty;
+    sourceFiles = builtins.filter (path: path != null) (map (run: run.path or null) runs);
     module = "flakemill.builder.gather";
+  };
+
+  readsJoined = options != null && source ? members && !isSharded;
+  joined = source.folder // {
+    label = "${owner}, source";
   };
 
   plainSource =
@@ -105,8 +117,8 @@ in
     configuration
     environment
     ;
-  # The derivations that its shards need first.
-  earlier = if isSharded then made.earlier or [ ] else [ ];
+  # The derivations that its shards or its step need first.
+  earlier = (if readsJoined then [ joined ] else [ ]) ++ (if isSharded then made.earlier or [ ] else [ ]);
   order = if isSharded then order else null;
   scripts = if options == null then null else step.scripts;
   modules = if options == null then [ ] else step.pythonPath;

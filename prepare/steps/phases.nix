@@ -1,56 +1,120 @@
 # What a sharded step is made of: phases that run once for each shard, once for each range of keys, or once.
-# `prepare` is one phase, and each file in ../operations puts several together.
+# `prepare` is one phase, and each file in ../operations puts several together. A phase's attributes name
+# the function of flakemill.corpus that it is to `call`, which gets them all.
 {
   environment,
   name,
   owner,
-  options,
+  # step.nix for the options, whose `env` has an operation's settings.
+  step,
   # The source's shards in order, as step.nix takes them.
   runs,
-  # step.nix for these options.
-  stepWith,
+  fanOut ? 40,
 }:
-rec {
-  inherit runs;
+let
+  inherit (builtins) elemAt genList length;
+  inherit (import ../lib/lists.nix) ceiling inGroups withIndex;
+  inherit (import ../lib/text.nix) idOfNumber;
 
-  # A list of steps. Without a `phase`, they make the result's shards.
+  inputOf = import ./shard-input.nix;
+
+  labelled =
+    suffix: label: attributes:
+    environment.run (
+      {
+        name = "${name}-${suffix}";
+        module = "flakemill.corpus";
+        inherit (step.spec) option;
+        settings = step.spec.env;
+      }
+      // attributes
+    )
+    // {
+      label = "${owner}, ${label}";
+    };
+
+  task =
+    phase: number: count:
+    labelled "${phase}-${toString (number + 1)}" "${phase}, part ${toString (number + 1)} of ${toString count}";
+in
+rec {
+  count = length runs;
+
+  # A process takes up to eight shards, which spares it starts and the store paths, as long as eight share the work.
+  tasksFor = shards: if shards > 64 then ceiling shards 8 else if shards > 8 then 8 else shards;
+
+  # The source's shards with their numbers, in a list for each task.
+  bundles = inGroups (tasksFor count) (withIndex (number: run: inputOf run // { inherit number; }) runs);
+
+  once = phase: labelled phase phase;
+
+  perRange = phase: each: withIndex (number: task phase number (length each)) each;
+
+  # It depends on its own shard alone, so it stays cached when others change.
   perShard =
-    {
-      phase ? null,
-      commands ? options.commands,
-      variables ? _: { },
-    }:
-    let
-      step = stepWith (options // { inherit commands; });
-    in
+    phase: attributes:
     map (
-      run:
-      step.derivationOf (
-        run
-        // {
-          name = if phase == null then run.name else "${name}-${phase}-${run.id}";
-          variables = run.variables // variables run;
-        }
-      )
+      run: labelled "${phase}-${run.id}" "${phase} of shard ${run.id}" (attributes // { shard = inputOf run; })
+    ) runs;
+
+  exchange = import ./exchange.nix { inherit task fanOut; };
+
+  # The result's shards, each a step on one of the source's. `variablesOf` takes a shard's number.
+  steps =
+    variablesOf:
+    withIndex (
+      number: run:
+      step.derivationOf (run // { variables = run.variables // variablesOf number; })
       // {
         inherit (run) id;
-        label = "${owner}, ${if phase == null then "" else "${phase} of "}shard ${run.id}";
-        makesShards = if phase == null then [ run.id ] else [ ];
+        label = "${owner}, shard ${run.id}";
+        makesShards = [ run.id ];
       }
     ) runs;
 
-  # `attributes` name the Python `module` that gets them.
-  once =
-    phase: attributes:
-    environment.run ({ inherit phase; name = "${name}-${phase}"; } // attributes) // { label = "${owner}, ${phase}"; };
+  # Such steps for an operation, with the attributes that `attributesOf` gives for each number.
+  filters =
+    attributesOf:
+    steps (number: {
+      FLAKEMILL_PHASE = builtins.toJSON (
+        attributesOf number
+        // {
+          inherit number count;
+          inherit (step.spec) option;
+          settings = step.spec.env;
+        }
+      );
+    });
 
-  perRange =
-    phase: count: attributesOf:
-    builtins.genList (
-      range:
-      once phase (attributesOf range // { name = "${name}-${phase}-${toString (range + 1)}"; })
-      // {
-        label = "${owner}, ${phase}, part ${toString (range + 1)} of ${toString count}";
-      }
-    ) count;
+  # The result's shards as the outputs of a task for each range, which makes those between two of `edges`.
+  newShards =
+    edges: each:
+    builtins.concatLists (
+      withIndex (
+        range: attributes:
+        let
+          first = elemAt edges range;
+          stop = elemAt edges (range + 1);
+          ids = genList (at: idOfNumber (first + at)) (stop - first);
+          span = if stop - first == 1 then "shard ${elemAt ids 0}" else "shards ${elemAt ids 0} to ${elemAt ids (stop - first - 1)}";
+          made = labelled "shard" span (
+            attributes
+            // {
+              inherit (step) spec;
+              inherit ids first;
+              outputs = ids;
+            }
+          );
+        in
+        map (
+          id:
+          made.${id}
+          // {
+            inherit id;
+            inherit (made) label;
+            makesShards = ids;
+          }
+        ) ids
+      ) each
+    );
 }

@@ -1,5 +1,5 @@
 # The attributes from which flakemill.builder.provenance tells where a result's data came from.
-# `source` is null or, like each of `inputs`, { folder; pin; content ? null; }.
+# `source` is null or, like each of `inputs`, { folder; pin; content ? null; }. Of a list, it has `members`.
 {
   source,
   inputs,
@@ -7,7 +7,7 @@
   environment,
 }:
 let
-  used = builtins.attrValues inputs ++ (if source == null then [ ] else [ source ]);
+  used = builtins.attrValues inputs ++ (if source == null then [ ] else builtins.attrValues source.members or { inherit source; });
 
   summarised =
     item:
@@ -26,7 +26,7 @@ let
       };
 in
 {
-  source = summarised source;
+  source = if source ? members then source // { members = builtins.mapAttrs (_: summarised) source.members; } else summarised source;
   inputs = builtins.mapAttrs (_: summarised) inputs;
   # Nix hashed each local source when it copied it. This hands over those hashes, so no step reads it again.
   exportReferencesGraph.stored = builtins.filter (path: path != null) (map (item: item.content or null) used);

@@ -1,4 +1,5 @@
-# Splits a step's work as `shards` asks. The answer lists each shard's { id; source; variables; }, in order.
+# Splits a step's work as `shards` asks. The answer lists each shard's { id; source; variables; } in order,
+# with the `path` of its file if it has one.
 {
   option,
   shards,
@@ -10,7 +11,6 @@ let
     attrNames
     concatStringsSep
     genList
-    stringLength
     substring
     ;
   text = import ../lib/text.nix;
@@ -24,8 +24,6 @@ let
     in
     "${substring 0 60 readable}-${substring 0 10 (builtins.hashString "sha256" path)}";
 
-  idOfNumber = number: substring (stringLength (toString number)) 5 "00000${toString number}";
-
   files = import ./source-files.nix {
     inherit fail;
     paths = attrNames source.parts;
@@ -37,6 +35,7 @@ let
 
   byFile = map (path: rec {
     id = idOfFile path;
+    inherit path;
     source = parts.${path};
     variables = {
       shard = id;
@@ -48,7 +47,7 @@ let
   numbered =
     source:
     genList (number: {
-      id = idOfNumber number;
+      id = text.idOfNumber number;
       inherit source;
       variables = {
         shard = toString number;
@@ -61,7 +60,7 @@ let
 in
 if upstream != null then
   if shards == "files" then
-    map (shard: shard // { variables.shard = shard.id; }) upstream
+    map (shard: { variables.shard = shard.id; } // shard) upstream
   else
     # A script that picks its part by $shard would lose rows if it were given one, and any other would double them if not.
     fail "is ${toString shards}, but `src.from` is in shards already. Write \"files\" to follow them one to one, and have the commands read all of $dataset. To divide it anew, read it through `copyDatasets`, or use `shuffle` or `group`."

@@ -57,7 +57,7 @@ let
       scripts
       pythonPath
       ;
-    inherit (options) commands drop env;
+    inherit (options) commands drop env allowEmpty;
     inherit ((builtins.fromTOML (builtins.readFile ../../pyproject.toml)).project) version;
     inherit (environment) sandboxed;
     toolchain = { inherit (environment) name versions; };
@@ -71,6 +71,7 @@ let
 in
 {
   inherit scripts pythonPath;
+  spec = common;
 
   # A run is { name; source; variables; configuration; }: the whole step, or one shard of it.
   derivationOf =

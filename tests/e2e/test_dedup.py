@@ -57,6 +57,10 @@ def test_exact_dedup_of_a_source_without_shards_is_reproduced(project, nonce):
     ("body", "message"),
     [
         ("dedup = { };", "no `src`"),
+        ("src = ./data; dedup.maxCopies = 2;", 'dedup.maxCopies: does not go with `unit = "document"`'),
+        ('src = ./data; top.by = "score";', "top.share: is missing"),
+        ('src = ./data; shuffle = { }; group.key = "a";', "both `group` and `shuffle`"),
+        ('src.from = [ "a" "a" ];', "names `a` twice"),
         ("src = ./data; dedup.threshold = 80;", "dedup.threshold: must be a number above 0"),
         ("src = ./data; dedup.threshold = 0.99999999;", "six decimals"),
         ('src = ./data; dedup = { }; prepare = { commands = ""; drop = [ "." ]; };', "both `dedup` and"),

@@ -171,19 +171,21 @@ def test_other_ways_to_name_outside_data_lead_to_pin(project, src, words):
     assert "sesame" not in message
 
 
-def test_a_step_that_loses_every_row_is_named_once(project, nonce):
+def test_a_step_that_loses_every_row_unawares_fails(project, nonce):
     project.write("data/a.jsonl", row(nonce))
-    project.write("blank/a.jsonl", "")
-    lose = """prepare = { commands = ": > o.jsonl"; drop = [ "o.jsonl" ]; };"""
+    lose = """src = ./data; prepare = { commands = ": > o.jsonl"; drop = [ "o.jsonl" ]; %s };"""
     project.declare(f"""datasets = {{
-      lost = {{ src = ./data; {lose} }};
-      after = {{ src.from = "lost"; {COPY % ""} }};
-      blank = {{ src = ./blank; {COPY % ""} }};
+      lost = {{ {lose % ""} }};
+      sharded = {{ {lose % "shards = 2;"} }};
+      allowed = {{ {lose % "allowEmpty = true;"} }};
       whole = {{ src = ./data; {COPY % ""} }};
     }};""")
-    for _ in ("built", "cached"):
-        log = project.flakemill("build", "after", "blank", "whole").stderr
-        assert re.findall(r"warning: (\S+) has no rows", log) == ["datasets.lost"]
+    project.flakemill("build", "allowed", "whole")
+    for name in "lost", "sharded":
+        assert (
+            f"datasets.{name}.prepare: the result has no rows"
+            in project.flakemill("build", name, ok=False).stderr
+        )
 
 
 def test_a_flake_that_holds_much_data_is_told_of_pin(project):

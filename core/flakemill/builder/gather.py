@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from flakemill.builder import accounts, gathered_card, shard_schemas
 from flakemill.builder.attributes import Attributes, run_builder
+from flakemill.builder.finish import require_rows
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
 from flakemill.errors import BuildError, FlakemillError
@@ -96,8 +97,7 @@ def gather(attributes: Attributes, out: Path) -> None:
         link_files({name: Path(folders[shard], name) for name in part.files}, out / "shards" / shard)
     first = next(iter(shards.values()))
     try:
-        if pins := [part.source for part in shards.values() if part.source and "file" in part.source]:
-            check_names(pin["file"] for pin in pins)
+        check_names(attributes.get("sourceFiles", ()))
         manifest, narrower, card = plan_gathering(shards)
         for name, schema in narrower.items():
             shard_schemas.widen(out, name, schema)
@@ -109,9 +109,15 @@ def gather(attributes: Attributes, out: Path) -> None:
         manifest.files[gathered_card.NAME] = FileEntry.of(out / gathered_card.NAME)
 
     origin = provenance(attributes)
-    if (first.source or {}).get("form") == "local":  # split by file, so nothing has hashed it whole
+    pins = [part.source for part in shards.values() if part.source and "file" in part.source]
+    if pins and "members" not in (
+        attributes.get("source") or {}
+    ):  # split by file, so nothing hashed it whole
         origin["source"]["files"] = {pin["file"]: pin["hash"] for pin in pins}
-    replace(manifest, **origin, **accounts.of_shards(folders, shards, out)).write(out)
+    manifest = replace(manifest, **origin, **accounts.of_shards(folders, shards, out))
+    if not attributes.get("allowEmpty", True):
+        require_rows(manifest, attributes["option"])
+    manifest.write(out)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def provenance(attributes: Attributes, *, is_shard: bool = False) -> dict[str, A
     stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None
     if source and pin and pin["form"] == "from":
-        used[pin["name"]] = source
+        used |= source.get("members") or {pin["name"]: source}
         pin = {"form": "from", "name": pin["name"]}
     elif pin:
         pin = _hashed(pin, source, stored)

@@ -8,7 +8,7 @@ from typing import Any
 from flakemill.builder import accounts, commands, drop, gpu, log, sandbox, standard_paths, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
-from flakemill.builder.finish import finish
+from flakemill.builder.finish import finish, require_rows
 from flakemill.builder.provenance import provenance
 from flakemill.formats.listing import tables_in
 from flakemill.results.manifest import Manifest, Toolchain
@@ -112,7 +112,9 @@ def build(attributes: Attributes, out: Path) -> None:
     )
     os.environ.update(variables)  # by which a reader knows a shard's place in the whole source
     source = tables_in(Path(variables["dataset"])) if is_shard and attributes["source"] else []
-    finish(out, manifest, is_shard=is_shard, source=source)
+    manifest = finish(out, manifest, is_shard=is_shard, source=source)
+    if not is_shard and not spec["allowEmpty"]:
+        require_rows(manifest, option)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,19 @@ def read_records(
         raise InvalidValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
     options = checked(Options(format, encoding, columns, delimiter, records_at, quotes, sheet))
     files = find_data(path, format=format, split=split, config=config)
+    return read_found(files, options, shard, skips=on_error == "skip", with_ids=with_ids)
+
+
+def read_found(
+    files: Sequence[DataFile],
+    options: Options | None = None,
+    shard: tuple[int, int] | None = None,
+    *,
+    skips: bool = False,
+    with_ids: bool = False,
+) -> Stream[Record]:
+    """Any of the files that `find_data` has given, with their partitions' columns."""
+    options = options or Options()
     for file in files:
         format_for(file.path, options)
     # Resolved now, so that the stream stays with its build when the link `result` moves.
@@ -63,7 +76,7 @@ def read_records(
     def run() -> Judging:
         labels = LabelCheck()
         for (file, own_name, name), part in shares:
-            for verdicts in _file_verdicts(file, own_name, name, part, options, on_error == "skip"):
+            for verdicts in _file_verdicts(file, own_name, name, part, options, skips):
                 labels.add(verdicts.batch.schema, str(file.path))
                 yield add_ids(verdicts, name) if with_ids else verdicts
 

@@ -6,6 +6,7 @@ so the history stays in the store and goes to a binary cache with the result, an
 """
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -75,8 +76,14 @@ def steps_in_order(manifest: Manifest) -> dict[str, Step]:
 
 
 def for_sharing(manifest: Manifest) -> Manifest:
-    """Without the values of `env`, which may be salts, and the ledger, which names what was removed."""
-    upstream = {name: replace(step, env=dict.fromkeys(step.env)) for name, step in manifest.upstream.items()}
+    """Without the values of `env`, which may be salts, and the ledger and lines that were removed."""
+
+    def withheld(step: Step) -> dict[str, Any]:
+        cleaning = [{key: it for key, it in entry.items() if key != "commonest"} for entry in step.cleaning]
+        return {"env": dict.fromkeys(step.env), "cleaning": cleaning}
+
+    upstream = {name: replace(step, **withheld(step)) for name, step in manifest.upstream.items()}
     files = {name: entry for name, entry in manifest.files.items() if Path(name).name not in PRIVATE_FILES}
-    env = dict.fromkeys(manifest.env)
-    return replace(manifest, is_shared=True, env=env, upstream=upstream, files=files, ledger={})
+    return replace(
+        manifest, is_shared=True, upstream=upstream, files=files, ledger={}, passes=[], **withheld(manifest)
+    )

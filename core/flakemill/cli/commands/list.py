@@ -13,7 +13,7 @@ def describe_source(src: Source) -> str:
     if src["form"] == "local":
         return f"./{src['path']}"
     if src["form"] == "from":
-        return f"from {src['from']}"
+        return f"from {', '.join(src['from']) if isinstance(src['from'], list) else src['from']}"
     if src["form"] in ("url", "location"):
         return str(src[src["form"]])
     return f"hf://{src['repoType']}s/{src['repo']}@{src['rev'][:12]}"

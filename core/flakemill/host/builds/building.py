@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.builds import empty_results, last_build, store_usage
+from flakemill.host.builds import last_build, store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, unseen_files
@@ -42,7 +42,6 @@ def ask_for_a_toolchain(root: Path, plan: Plan) -> None:
 def build(root: Path, plan: Plan, settings: Settings) -> None:
     """Build the plan's targets, and note that for `why`."""
     make(root, plan, [plan.nodes[owner].path for owner in plan.targets], settings)
-    empty_results.warn(plan, plan.nodes)
     last_build.remember(root, plan, settings.cores)
 
 

@@ -1,5 +1,6 @@
 """The steps that led to a result, and the files that each read, as their derivations name them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,7 +69,11 @@ class BuiltStep:
 
     def before(self) -> Iterator["BuiltStep"]:
         """The results that it read, as far as the store still holds them."""
-        for item in self._attributes.get("source"), *self._attributes.get("inputs", {}).values():
+        source = self._attributes.get("source") or {}
+        for item in (
+            *source.get("members", {"": source}).values(),
+            *self._attributes.get("inputs", {}).values(),
+        ):
             if item and item["folder"] and item["pin"]["form"] == "from" and "declared" not in item["pin"]:
                 step = self._input(item["folder"])
                 if followed(step.folder / manifest.NAME).is_file():
@@ -87,6 +92,8 @@ class BuiltStep:
         elif root == "inputs":
             dataset, _, rest = rest.partition("/")
             places = [_inside(attributes.get("inputs", {}).get(dataset), rest)]
+        elif root == "source" and (other := re.fullmatch("shards/([^/]+)/(.*)", rest)) and other[1] in shards:
+            places = [_inside(self._input(shards[other[1]])._attributes.get("source"), other[2])]
         else:
             places = [_inside(attributes.get("source") if root == "dataset" else self._whole_source, rest)]
         is_inside = ".." not in Path(rest).parts and not Path(rest).is_absolute()

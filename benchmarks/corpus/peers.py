@@ -1,0 +1,53 @@
+"""Usage: peers.py TASK FOLDER. Writes to the working directory."""
+
+import json
+import sys
+import time
+
+
+def duckdb_order_by(folder, order):
+    import duckdb
+
+    connection = duckdb.connect(config={"memory_limit": "1GB", "threads": 2, "temp_directory": "spill"})
+    rows = f"select * from read_parquet('{folder}/*.parquet') order by {order}"
+    # As flakemill writes it: zstd's level 1, and row groups of some tens of megabytes.
+    connection.execute(
+        f"copy ({rows}) to 'out.parquet' (compression zstd, compression_level 1, row_group_size 4096)"
+    )
+
+
+def duckdb_shuffle(folder):
+    duckdb_order_by(folder, "hash(id)")
+
+
+def duckdb_group(folder):
+    duckdb_order_by(folder, "site")
+
+
+def datasets_shuffle(folder):
+    import datasets
+
+    datasets.load_dataset("parquet", data_dir=folder, split="train").shuffle(seed=0).save_to_disk("out")
+
+
+def datatrove_sentences(folder):
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.dedup import SentenceDedupFilter, SentenceDedupSignature, SentenceFindDedups
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.writers import JsonlWriter
+    from datatrove.utils.word_tokenizers import load_word_tokenizer
+
+    load_word_tokenizer("en").sent_tokenize("Its model loads before the clock starts.")
+    start = time.process_time()
+    stages = [
+        [JsonlReader(folder), SentenceDedupSignature("signatures")],
+        [SentenceFindDedups("signatures", "copies")],
+        [JsonlReader(folder), SentenceDedupFilter("copies"), JsonlWriter("out", compression=None)],
+    ]
+    for number, steps in enumerate(stages):
+        LocalPipelineExecutor(steps, logging_dir=f"logs/{number}").run()
+    print(json.dumps({"cpu": time.process_time() - start}))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](sys.argv[2])
