@@ -1,8 +1,10 @@
 """Exports, as `datasets` and a Markdown parser read them."""
 
+import io
 import json
 import pickle
 import shutil
+import tarfile
 import uuid
 from decimal import Decimal
 
@@ -14,6 +16,7 @@ import pytest
 import tokenizers
 from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
+from PIL import Image
 
 import flakemill as fm
 from flakemill.host.handover import subsets
@@ -361,3 +364,20 @@ def test_a_card_names_variables_and_a_missing_sandbox(result):
     card = (out / "README.md").read_text()
     assert ("It sets SALT" in card, "without the sandbox" in card) == (True, True)
     assert "pepper" not in card + (out / ".flakemill.json").read_text()
+
+
+def test_webdataset_shards_load_with_all_their_splits(result):
+    Image.new("RGB", (3, 2)).save(picture := io.BytesIO(), "PNG")
+    for name, keys in {"train-0": "ab", "train-1": "c", "test-0": "d"}.items():
+        with tarfile.open(result / f"{name}.tar", "w") as tar:
+            for key in keys:
+                for suffix, content in ("png", picture.getvalue()), ("txt", key.encode()):
+                    info = tarfile.TarInfo(f"{key}.{suffix}")
+                    info.size = len(content)
+                    tar.addfile(info, io.BytesIO(content))
+    out = exported(result)
+    assert {split: [(row["txt"], row["png"].size) for row in rows] for split, rows in load(out).items()} == {
+        "train": [(key, (3, 2)) for key in "abc"],
+        "test": [("d", (3, 2))],
+    }
+    assert [record["__key__"] for record in Result(out).records("train")] == list("abc")

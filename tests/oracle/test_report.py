@@ -1,14 +1,19 @@
 """The report's content, on results that need no build."""
 
+import base64
+import io
 import json
 import pickle
 import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, TokenArray, TokenWriter
+from flakemill import BPETokenizer, FlakemillError, SimpleTokenizer, TokenArray, TokenWriter, write_records
 from flakemill.cli.report import charts, page, terminal, wording
 from flakemill.host.builds.result_lookup import Located
 from flakemill.host.inspection import lengths, samples
@@ -162,3 +167,47 @@ def test_a_long_chain_is_drawn(tmp_path):
     upstream = {f"d{n}": {"uses": [f"d{n - 1}"] if n else [], "counts": {"rows": 1}} for n in range(1500)}
     facts = report(tmp_path, uses=["d1499"], upstream=upstream)
     assert len(facts["funnel"]) == len(wording.graph(facts)) == 1501
+
+
+def test_categories_are_counted_in_full_and_labels_have_their_names(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(lengths, "MEASURED_RECORDS", 40)
+    label = {"_type": "ClassLabel", "names": ["calm", "<rough>", "unused"]}
+    columns = {"label": [1] * 50 + [0] * 49 + [None], "lang": ["en"] * 99 + ["secret"], "id": range(100)}
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": label}}})}
+    pq.write_table(pa.table(columns, metadata=metadata), tmp_path / "train.parquet")
+    facts = report(tmp_path)
+    assert [(it["column"], [list(each.values()) for each in it["values"]]) for it in facts["categories"]] == [
+        ("label", [[0, "calm", 49], [1, "<rough>", 50], [2, "unused", 0], [None, None, 1]]),
+        ("lang", [["en", None, 99], ["secret", None, 1]]),
+    ]
+    terminal.print_report(facts, "")
+    assert re.search(r"<rough> \(1\) .* 50 \(50\.0%\)(?s:.*)label +<rough> \(1\)", capsys.readouterr().out)
+    assert "&lt;rough&gt; (1)" in page.render(facts)
+    assert "secret" not in json.dumps(report(tmp_path, count=0))
+
+
+def test_categories_of_text_files_say_how_far_they_were_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(lengths, "MEASURED_RECORDS", 4)
+    (category,) = report(tmp_path, {"a.jsonl": '{"ok": true}\n{"ok": 1}\n' * 3})["categories"]
+    assert wording.category_title(category) == "a.jsonl, ok, in the first 4 rows"
+    assert [bar.label for bar in wording.category_bars(category)] == ["1", "true"]
+
+
+def test_the_page_has_thumbnails_of_images_alone(tmp_path):
+    Image.new("RGB", (1000, 500), "teal").save(file := io.BytesIO(), "PNG")
+    png = file.getvalue()
+    write_records(
+        tmp_path / "a.parquet", [{"image": {"bytes": png, "path": "a"}, "png": png, "cut": png[:99]}]
+    )
+    facts = report(tmp_path)
+    assert facts["samples"][0]["fields"][0]["text"].startswith("PNG, 1,000 × 500 pixels")
+    found = re.findall(r'<img src="data:image/webp;base64,([^"]+)"', page.render(facts))
+    assert [Image.open(io.BytesIO(base64.b64decode(each))).size for each in found] == [(320, 160)] * 2
+
+
+def test_the_commonest_removed_lines_are_shown_unless_the_data_is_kept_out(tmp_path, capsys):
+    entry = {"operation": "dedup", "in": 9, "out": 9, "dropped": {}, "removed": {"lines": 1200}}
+    cleaning = [entry | {"commonest": {"Log in": 7, "Accept cookies": 9}}]
+    terminal.print_report(report(tmp_path, cleaning=cleaning), "")
+    assert re.search(r'1,200 removed\n.*"Accept cookies" .*in 9 documents\n.*Log in', capsys.readouterr().out)
+    assert "cookies" not in json.dumps(report(tmp_path, count=0, cleaning=cleaning))

@@ -14,6 +14,7 @@ from flakemill.errors import BuildError
 from flakemill.formats.names import format_of
 from flakemill.results import shapes
 from flakemill.results.manifest import FileSchema, Manifest
+from flakemill.results.measure import arrow_schema
 from flakemill.results.shapes import Shape
 
 
@@ -25,14 +26,9 @@ def schemas_in(folder: Path, manifest: Manifest) -> dict[str, FileSchema]:
 def _schema_of(path: Path, rows: int | None) -> FileSchema | None:
     format = format_of(path)
     if format in ("parquet", "arrow") and rows is not None:  # or it is not what its name says
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         from flakemill.formats.arrow_types.schemas import features_of, with_features
 
-        with pa.memory_map(str(path)) as file:
-            open_arrow = pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream
-            schema = pq.read_schema(file) if format == "parquet" else open_arrow(file).schema
+        schema = arrow_schema(path)
         return FileSchema(arrow=with_features(schema, features_of(schema)).serialize().to_pybytes())
     surveys = {"jsonl": shapes.survey_json_lines, "csv": shapes.survey_csv, "tsv": shapes.survey_csv}
     survey = surveys[format](path) if format in surveys else None

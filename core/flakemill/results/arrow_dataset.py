@@ -16,7 +16,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from flakemill._files import cache_folder, sha256_of
-from flakemill.errors import FormatError
+from flakemill.errors import FormatError, InvalidTypeError
 from flakemill.formats.arrow_types.casting import Misfit, list_of
 from flakemill.formats.arrow_types.schemas import common_schema, lost_features
 from flakemill.formats.compression import compression_of
@@ -25,7 +25,7 @@ from flakemill.formats.partitions import DataFile
 from flakemill.records import read_records, write_records
 from flakemill.results import shapes
 
-_ARROW_DECOMPRESSES = (".jsonl", ".gz", ".bz2")
+_ARROW_DECOMPRESSES = {".jsonl": None, ".gz": "gzip", ".bz2": "bzip2"}
 _ARROW_BLOCK = 1_000_000
 
 
@@ -81,25 +81,38 @@ def _expression(constants: dict[str, Any]) -> Any:
 
 
 def _readable(path: Path) -> _Readable:
-    format = format_of(path)
-    if format == "parquet" and compression_of(path) is None:
-        try:
-            return _Readable(path, pq.read_schema(path))
-        except (pa.ArrowException, OSError) as error:
-            raise FormatError(f"{path} is damaged, or is not Parquet: {error}") from None
-    is_direct = path.suffix in _ARROW_DECOMPRESSES and (path.suffix == ".jsonl") != bool(compression_of(path))
-    survey = shapes.survey_json_lines(path) if format == "jsonl" and is_direct else None
+    is_direct = _ARROW_DECOMPRESSES.get(path.suffix, "") == compression_of(path)
+    survey = shapes.survey_json_lines(path) if format_of(path) == "jsonl" and is_direct else None
     # Arrow fails on a longer line, and gives nulls for a field that its first block lacks.
     is_plain = survey and not survey.is_late and survey.block < _ARROW_BLOCK
     if survey and is_plain and (kind := _arrow_type(survey.shape)) is not None:
         return _Readable(path, pa.schema(kind), is_json=True)
-    copy = cache_folder() / "tables" / f"{sha256_of(path)}-{format}.parquet"
+    return _Readable(parquet := as_parquet(path), pq.read_schema(parquet))
+
+
+def as_parquet(path: Path, spare: Path | None = None) -> Path:
+    """The file itself, or else its records in a new file at `spare`, by default in the user's cache."""
+    try:
+        if format_of(path) == "parquet" and not compression_of(path) and _reads_alike_everywhere(path):
+            return path
+    except (pa.ArrowException, OSError) as error:
+        raise FormatError(f"{path} is damaged, or is not Parquet: {error}") from None
+    copy = spare or cache_folder() / "tables" / f"{sha256_of(path)}.{format_of(path)}.pq"
     if not copy.exists():
         try:
             write_records(copy, read_records(path))
-        except TypeError as error:
-            raise FormatError(str(error).replace(str(copy), str(path)).partition(". Convert")[0]) from None
-    return _Readable(copy, pq.read_schema(copy))
+        except InvalidTypeError as error:
+            problem = str(error).replace(str(copy), str(path)).partition(". Convert")[0]
+            raise FormatError(f"{problem}. Give it one type.") from None
+    return copy
+
+
+def _reads_alike_everywhere(path: Path) -> bool:
+    """Not with a column that pandas keeps in the metadata alone, or with Spark's times."""
+    with pq.ParquetFile(path) as file:
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        has_index = any(isinstance(index, dict) and index.get("name") for index in indexes)
+        return not has_index and all(column.physical_type != "INT96" for column in file.schema)
 
 
 def _arrow_type(shape: shapes.Shape) -> Any:

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from flakemill._pickling import Versioned
-from flakemill.formats.names import Options, format_of
+from flakemill.formats.names import Options, Record, format_of
 from flakemill.records.reading import read_file
 from flakemill.results import pickles
 from flakemill.tokenizers import BaseTokenizer, Tokenizer
 from flakemill.tokens import TokenArray, files
-
-Record = dict[str, Any]
 
 TOKENIZER_FILE = re.compile(r".*tokenizer\.json|tok\.json")
 MASK = "mask"  # the column of token files' loss masks, which is ragged like ids and holds none

@@ -3,6 +3,7 @@
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 from flakemill.formats.compression import read_chunks
 from flakemill.formats.names import format_of
@@ -58,7 +59,7 @@ def _json_lines(path: Path) -> dict[str, int]:
     return {"rows": rows + len(unfinished)}
 
 
-def _csv(path: Path) -> dict[str, int]:
+def _by_reading(path: Path) -> dict[str, int]:
     from flakemill.records.reading import read_file
 
     return {"rows": sum(1 for _ in read_file(path))}
@@ -80,12 +81,24 @@ def _arrow(path: Path) -> dict[str, int]:
         return {"rows": sum(batch.num_rows for batch in pa.ipc.open_stream(file))}
 
 
+def arrow_schema(path: Path) -> Any:
+    """Of a Parquet or Arrow file."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pa.memory_map(str(path)) as file:
+        if format_of(path) == "parquet":
+            return pq.read_schema(file)
+        return (pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream)(file).schema
+
+
 _COUNTERS = {
     "pickle": _pickle,
     ".bin": _token_files,
     "jsonl": _json_lines,
-    "csv": _csv,
-    "tsv": _csv,
+    "csv": _by_reading,
+    "tsv": _by_reading,
+    "webdataset": _by_reading,
     "parquet": _parquet,
     "arrow": _arrow,
 }

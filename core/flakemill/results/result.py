@@ -91,7 +91,7 @@ class Result:
         """Stream the records in order, as `read_records` does."""
         from flakemill.records import read_records
 
-        return read_records(self, split=split, **({"config": config} if config else {}))
+        return read_records(self, split=split, config=config)
 
     def table(self, split: str | None = None, *, config: str | None = None) -> Any:
         """The records as a `pyarrow.dataset.Dataset`, which pandas, Polars and DuckDB take."""

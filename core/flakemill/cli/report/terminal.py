@@ -27,6 +27,7 @@ def print_report(facts: Facts, path: str) -> None:
         "Files": _files(facts),
         "Rows": _funnel(wording.stages(facts["funnel"])),
         "Lengths": (line for histogram in facts["lengths"] for line in _histogram(histogram)),
+        "Categories": (line for category in facts["categories"] for line in _category(category)),
         "Samples": (line for sample in facts["samples"] for line in _sample(sample)),
     }
     for title, section in sections.items():
@@ -92,6 +93,11 @@ def _funnel(stages: list[wording.Stage]) -> Iterator[str]:
             )
         )
     return _labelled(rows)
+
+
+def _category(category: dict[str, Any]) -> Iterator[str]:
+    yield one_line(wording.category_title(category))
+    yield from _funnel([bar._replace(kind="operation") for bar in wording.category_bars(category)])
 
 
 def _histogram(histogram: dict[str, Any]) -> Iterator[str]:

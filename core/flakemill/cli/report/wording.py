@@ -1,15 +1,18 @@
 """Phrases that the terminal and the page share."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from flakemill._sequences import first_of
 from flakemill.cli.report.summary import counted
+from flakemill.host.inspection.value_text import clipped
 
 Pin = dict[str, Any]
 
+_MOST_BARS, _COMMONEST = 32, 10
 _VERSIONS = {"rev": "revision", "hash": "hash"}
 _FROZEN = {False: "yes; this tells how its bytes were first made", True: "yes, but its inputs have changed"}
 _MAIN_TOOLS = (
@@ -117,6 +120,32 @@ def histogram_summary(histogram: dict[str, Any]) -> str:
     )
 
 
+def category_title(category: dict[str, Any]) -> str:
+    rows = ("" if category["complete"] else "the first ") + counted(category["count"], "row")
+    return f"{category['files']}, {category['column']}, in {rows}"
+
+
+def category_bars(category: dict[str, Any]) -> list["Stage"]:
+    """With lengths as fractions of the longest. Of many labels, the rest are summed up."""
+    counts = [(_value_name(item), item["count"]) for item in category["values"]]
+    if len(counts) > _MOST_BARS:
+        counts.sort(key=lambda item: -item[1])
+        rest = counts[_MOST_BARS - 1 :]
+        counts[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(count for _, count in rest))]
+    most = max(count for _, count in counts) or 1
+    return [
+        Stage("part", name, f"{count:,} ({share(count, category['count'])})", 0, count / most)
+        for name, count in counts
+    ]
+
+
+def _value_name(item: dict[str, Any]) -> str:
+    value = item["value"]
+    if item["label"] is not None:
+        return f"{item['label']} ({value})"
+    return value if isinstance(value, str) and value.strip() else json.dumps(value)
+
+
 def bin_label(item: dict[str, int]) -> str:
     return f"{item['from']:,}" + ("" if item["from"] == item["to"] else f"–{item['to']:,}")
 
@@ -166,6 +195,12 @@ def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
         for kind, count in (entry.get("redacted") or {}).items():
             if count:
                 yield Stage("part", kind, f"{count:,} replaced")
+        for kind, count in (entry.get("removed") or {}).items():
+            yield Stage("part", kind, f"{count:,} removed")
+        for line, count in Counter(entry.get("commonest") or {}).most_common(_COMMONEST):
+            yield Stage(
+                "part", json.dumps(clipped(line, width=50), ensure_ascii=False), f"in {count:,} documents"
+            )
     total = step["counts"].get("rows")
     written = [entry["out"] for entry in step["cleaning"] if entry["operation"] == "write_records"]
     if total is not None and (step["splits"] or written != [total]):

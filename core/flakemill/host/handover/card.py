@@ -11,8 +11,8 @@ from typing import Any
 from huggingface_hub import DatasetCardData
 
 from flakemill._sequences import first_of
-from flakemill.builder.card_features import features
 from flakemill.host import output
+from flakemill.host.handover.card_features import features
 from flakemill.host.handover.origin import ExportOrigin
 from flakemill.host.handover.subsets import DEFAULT, Subset
 from flakemill.results.history import steps_in_order
@@ -85,7 +85,8 @@ def _metadata(origin: ExportOrigin, subsets: Mapping[str, Subset], is_listing: b
             {"name": split, "num_bytes": size, "num_examples": rows}
             for split, (_, rows, size) in splits.items()
         ]
-        described = features(schema)
+        is_tar = any(it.files[0].endswith(".tar") for it in splits.values())  # whose suffixes tell the types
+        described = None if is_tar else features(schema)
         fields["dataset_info"].append(
             {"config_name": name, **({"features": described} if described else {}), "splits": sizes}
         )

@@ -14,11 +14,13 @@ from flakemill._sequences import listed
 from flakemill.errors import FormatError
 from flakemill.formats.arrow_types.casting import Misfit
 from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features
+from flakemill.formats.columnar import open_parquet
 from flakemill.formats.parquet_rows import write_tables
 from flakemill.formats.splits import USUAL_SPLITS
 from flakemill.host import output
 from flakemill.host.handover.hub_types import loadable, loadable_schema
 from flakemill.host.handover.pieces import Piece
+from flakemill.host.handover.plain_copy import copy_file
 from flakemill.results.layout import by_series
 
 DEFAULT = "default"
@@ -52,7 +54,9 @@ def write_subsets(pieces: Sequence[Piece], out: Path, *, join: bool = False) -> 
         schema = _common_schema(members)
         folder = "data" if name == DEFAULT else f"data/{re.sub(r'[^0-9A-Za-z_-]', '_', name)}"
         splits = {
-            split: _write_split(out, f"{folder}/{split}", loadable_schema(schema), _batches(each, schema))
+            split: _copy_split(out, f"{folder}/{split}", each)
+            if members[0].is_tar
+            else _write_split(out, f"{folder}/{split}", loadable_schema(schema), _batches(each, schema))
             for split, each in _by_split(parts).items()
         }
         subsets[name] = Subset(loadable_schema(schema), splits, name == DEFAULT or members[0].is_default)
@@ -130,8 +134,6 @@ def _common_schema(pieces: Sequence[Piece]) -> Any:
 
 
 def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
-    from flakemill.formats.columnar import open_parquet
-
     for piece in pieces:
         try:
             with piece.path.open("rb") as file:
@@ -142,6 +144,13 @@ def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
                     yield loadable(conform_table(batch, schema))
         except (Misfit, pa.ArrowException, OSError) as error:
             raise FormatError(f"{piece.origin} cannot be exported exactly: {error}") from None
+
+
+def _copy_split(out: Path, stem: str, pieces: Sequence[Piece]) -> Split:
+    names = tuple(f"{stem}-{number:05}-of-{len(pieces):05}.tar" for number in range(len(pieces)))
+    for piece, name in zip(pieces, names, strict=True):
+        copy_file(piece.path, out / name)
+    return Split(names, sum(it.rows for it in pieces), sum(it.path.stat().st_size for it in pieces))
 
 
 def _write_split(out: Path, stem: str, schema: Any, batches: Iterator[Any]) -> Split:

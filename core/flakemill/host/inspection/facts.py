@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from flakemill._sequences import listed
 from flakemill.errors import FlakemillError
 from flakemill.host.builds.result_lookup import Located
 from flakemill.host.inspection import value_text
+from flakemill.host.inspection.categories import label_names
 from flakemill.host.inspection.inspected import InspectedResult, content_of, counts_of
 from flakemill.host.inspection.lengths import Lengths
 from flakemill.host.inspection.samples import samples
@@ -45,6 +47,7 @@ class _Group:
     """One table, over all the files that are its shards."""
 
     names: list[str] = field(default_factory=list)
+    paths: list[Path | None] = field(default_factory=list)
     lengths: Lengths = field(default_factory=Lengths)
     samples: list[dict[str, Any]] = field(default_factory=list)
 
@@ -63,6 +66,8 @@ def gather(located: Located, sample_count: int) -> Facts:
         notes.append("Its earlier steps are not on this machine. A copy from `build --out` tells them all.")
     steps = steps_in_order(manifest)
     *earlier, _ = steps
+    for counts in (counts for step in steps.values() for counts in step.cleaning if not sample_count):
+        counts.pop("commonest", None)  # lines of the data
     if unsandboxed := [name for name, step in steps.items() if step.sandboxed is False]:
         notes.append(
             f"{listed(unsandboxed, 5)} was built without the sandbox, so its commands could reach the "
@@ -137,10 +142,16 @@ class _Reader:
                 continue
             group = self.groups.setdefault(key, _Group())
             group.names.append(name)
+            group.paths.append(table.path)
+            categories = group.lengths.categories
+            categories.labels = categories.labels or label_names(table.path)
             if not group.samples:
                 tokenizer = self._result.tokenizer_for(name, content)
                 count = self._sample_count if len(self.groups) == 1 else min(self._sample_count, 1)
-                group.samples = [{"file": name + table.name, **it} for it in samples(table, tokenizer, count)]
+                group.samples = [
+                    {"file": name + table.name, **it}
+                    for it in samples(table, tokenizer, count, categories.labels)
+                ]
                 self.note([tokenizer] if tokenizer else content.tokenizers.values())
             group.lengths.add(table)
         if not content.tables:
@@ -148,6 +159,12 @@ class _Reader:
 
     def note(self, tokenizers: Iterable[BaseTokenizer]) -> None:
         self.tokenizers |= {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
+
+
+def _categories(group: _Group, *, with_data: bool) -> list[Facts]:
+    categories = group.lengths.categories
+    is_complete = group.lengths.complete or categories.count_in_full(group.paths)
+    return [column | {"complete": is_complete} for column in categories.columns(with_data=with_data)]
 
 
 def _contents(result: InspectedResult, files: dict[str, FileEntry], sample_count: int) -> Facts:
@@ -169,6 +186,16 @@ def _contents(result: InspectedResult, files: dict[str, FileEntry], sample_count
         except FlakemillError as error:
             # By its name in the result, as the report must not depend on where that lies.
             notes.append(str(error).replace(f"{path.parent}/", ""))
+    titled = {
+        (pattern if len(group.names) > 1 else group.names[0]) + place: group
+        for (pattern, place), group in reader.groups.items()
+    }
+    categories = [
+        {"files": title, **column}
+        for title, group in titled.items()
+        for column in _categories(group, with_data=sample_count > 0)
+    ]
+    counted = {(it["files"], it["column"]) for it in categories if len(it["values"]) > 1}
     return {
         "tokenizers": [
             {
@@ -179,10 +206,12 @@ def _contents(result: InspectedResult, files: dict[str, FileEntry], sample_count
             for fingerprint, tokenizer in reader.tokenizers.items()
         ],
         "lengths": [
-            {"files": (pattern if len(group.names) > 1 else group.names[0]) + place, **histogram}
-            for (pattern, place), group in reader.groups.items()
+            {"files": title, **histogram}
+            for title, group in titled.items()
             for histogram in group.lengths.histograms(_HISTOGRAMS // len(reader.groups))
+            if (title, histogram["column"]) not in counted
         ],
+        "categories": categories,
         "samples": [sample for group in reader.groups.values() for sample in group.samples],
         "notes": notes,
     }

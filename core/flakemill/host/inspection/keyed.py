@@ -8,12 +8,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from flakemill.errors import FlakemillError, FormatError, InvalidValueError
-from flakemill.formats.names import format_of
+from flakemill.formats.names import Record, format_of
 from flakemill.host.inspection import value_text
 from flakemill.host.inspection.inspected import InspectedResult, content_of
 from flakemill.host.inspection.rows import field_differences
 from flakemill.results import pickles
-from flakemill.results.contents import Record, RowSource
+from flakemill.results.contents import RowSource
 
 CHANGES = ("removed", "added", "changed", "moved")
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill.host.inspection.categories import Categories
 from flakemill.results.contents import MASK, Ids, RowSource, with_ids
 from flakemill.tokens import TokenArray
 
@@ -25,7 +26,7 @@ class Lengths:
     """The lengths in one group of tables: for each column and unit, how often each length occurs."""
 
     seen: dict[tuple[str, str], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
-    records: int = 0
+    categories: Categories = field(default_factory=Categories)  # which are counted in the same pass
     complete: bool = True
 
     def add(self, table: RowSource) -> None:
@@ -42,8 +43,8 @@ class Lengths:
 
     def _add_records(self, table: RowSource) -> None:
         records = table.records()
-        for _, record in islice(records, MEASURED_RECORDS - self.records):
-            self.records += 1
+        for _, record in islice(records, MEASURED_RECORDS - self.categories.rows):
+            self.categories.add(record)
             for name, value in with_ids(record).items():
                 if isinstance(value, str):
                     self.seen[name, "characters"][len(value)] += 1

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from flakemill.formats.names import Record
 from flakemill.host.inspection import value_text
-from flakemill.results.contents import MASK, Ids, Record, RowSource, with_ids
+from flakemill.results.contents import MASK, Ids, RowSource, with_ids
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokens import TokenArray
 

@@ -5,8 +5,11 @@ import unicodedata
 from itertools import islice
 from typing import Any
 
+from flakemill.formats.names import Record
 from flakemill.host.inspection import value_text
-from flakemill.results.contents import MASK, Ids, Record, RowSource, with_ids
+from flakemill.host.inspection.categories import label_of
+from flakemill.host.inspection.thumbnails import picture_of
+from flakemill.results.contents import MASK, Ids, RowSource, with_ids
 from flakemill.tokenizers import BaseTokenizer
 from flakemill.tokenizers.inspection import token_bytes
 
@@ -17,7 +20,9 @@ _JOINER = "\u200d"
 _VIRAMA = 9  # the combining class of the sign that joins two consonants in India's scripts
 
 
-def samples(table: RowSource, tokenizer: BaseTokenizer | None, count: int) -> list[dict[str, Any]]:
+def samples(
+    table: RowSource, tokenizer: BaseTokenizer | None, count: int, labels: dict[str, list[str]]
+) -> list[dict[str, Any]]:
     """Evenly spaced rows, or the first ones of a file that has to be read in order."""
     if table.length is None:
         chosen = {index: with_ids(record) for index, (_, record) in enumerate(islice(table.records(), count))}
@@ -25,20 +30,30 @@ def samples(table: RowSource, tokenizer: BaseTokenizer | None, count: int) -> li
         count = min(count, table.length)
         chosen = {(index := step * table.length // count): table.row(index) for step in range(count)}
     return [
-        {"unit": table.unit, "number": table.number(index), "fields": _fields(record, table, tokenizer)}
+        {
+            "unit": table.unit,
+            "number": table.number(index),
+            "fields": _fields(record, table, tokenizer, labels),
+        }
         for index, record in chosen.items()
     ]
 
 
-def _fields(record: Record, table: RowSource, tokenizer: BaseTokenizer | None) -> list[dict[str, Any]]:
+def _fields(
+    record: Record, table: RowSource, tokenizer: BaseTokenizer | None, labels: dict[str, list[str]]
+) -> list[dict[str, Any]]:
     mask = record.pop(MASK, None) if table.unit == "document" else None
     return [
-        {"name": str(name), **_field(value, tokenizer, mask)}
+        {"name": str(name), **_field(value, tokenizer, mask, labels.get(name, []))}
         for name, value in islice(record.items(), _FIELDS)
     ]
 
 
-def _field(value: Any, tokenizer: BaseTokenizer | None, mask: Any) -> dict[str, Any]:
+def _field(value: Any, tokenizer: BaseTokenizer | None, mask: Any, labels: list[str]) -> dict[str, Any]:
+    if picture := picture_of(value):
+        return picture | {"is_text": False}
+    if (label := label_of(value, labels)) is not None:
+        return {"text": f"{label} ({value})", "is_text": False}
     if not isinstance(value, Ids):
         text = value_text.as_text(value)
         return {"text": value_text.clipped(text, width=_CHARACTERS), "is_text": isinstance(value, str)}
