@@ -12,7 +12,7 @@ from flakemill.builder.finish import require_rows
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
 from flakemill.errors import BuildError, FlakemillError
-from flakemill.formats.folder_checks import check_names
+from flakemill.formats.folder_checks import check_names, require_whole_sets
 from flakemill.formats.names import format_of
 from flakemill.formats.tables import in_order, join_tables
 from flakemill.results import layout
@@ -97,7 +97,9 @@ def gather(attributes: Attributes, out: Path) -> None:
         link_files({name: Path(folders[shard], name) for name in part.files}, out / "shards" / shard)
     first = next(iter(shards.values()))
     try:
-        check_names(attributes.get("sourceFiles", ()))
+        check_names(source_files := attributes.get("sourceFiles", ()))
+        if (first.source or {}).get("form") == "local":  # a pin names the files that are meant
+            require_whole_sets(source_files, "The source", may_be_sample=True)
         manifest, narrower, card = plan_gathering(shards)
         for name, schema in narrower.items():
             shard_schemas.widen(out, name, schema)

@@ -1,7 +1,6 @@
 """Refusing a folder whose files are not the one whole dataset that they would be read as."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -60,14 +59,13 @@ def check_names(names: Iterable[str], where: object = "The source") -> None:
             )
 
 
-def require_whole_sets(names: Iterable[str], root: Path) -> None:
-    # A flake often pins a few files of many, and hardly ever all but a few.
-    may_be_sample = root.resolve().is_relative_to(os.environ.get("NIX_STORE", "/nix/store"))
+def require_whole_sets(names: Iterable[str], where: object, *, may_be_sample: bool) -> None:
+    """A flake's source is often a few files of many, and hardly ever all but a few."""
     for pattern, numbers in _numbered_sets(names).items():
         total = numbers[0][1]
         if may_be_sample * total / 2 < len(numbers) < total:
             raise MissingFileError(
-                f"{root} has only {len(numbers)} of the {total} files {pattern}. Fetch the others or, to "
+                f"{where} has only {len(numbers)} of the {total} files {pattern}. Fetch the others or, to "
                 "read those that are there, name them with a glob."
             )
 

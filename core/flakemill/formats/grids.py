@@ -46,8 +46,9 @@ def grid_records(
             )
             rows = _without_remarks(rows, units_line(sample), min(names))
     width, labels = max(names) + 1, list(names.values())
+    takes_all = selection == Selection()
     for index, (line, cells) in enumerate(rows):
-        if not selection.takes(index, line):
+        if not (takes_all or selection.takes(index, line)):
             continue
         if isinstance(cells, BadRow):
             options.reject(f"{where} {line}", *cells, line)

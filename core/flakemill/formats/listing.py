@@ -143,7 +143,8 @@ def _search(pattern: str, format: str | None, split: str | None, config: str | N
             ]
         folder_checks.check_files(pattern, root, names, left_out)
         if is_folder and not is_shards_part(root):
-            folder_checks.require_whole_sets(names, root)
+            in_store = root.resolve().is_relative_to(os.environ.get("NIX_STORE") or "/nix/store")
+            folder_checks.require_whole_sets(names, root, may_be_sample=in_store)
         if is_folder and not is_settled:
             folder_checks.refuse_doubtful(pattern, names)
 
@@ -194,7 +195,7 @@ def _choose(
 
 
 def _in_shards_order(names: Iterable[str], prefix: str, shards: list[str]) -> list[str]:
-    places = {("shards", shard): place for place, shard in enumerate(shards)}
+    places: dict[tuple[str, ...], int] = {("shards", shard): place for place, shard in enumerate(shards)}
     return sorted(in_order(names), key=lambda name: places.get(tuple((prefix + name).split("/")[:2]), -1))
 
 

@@ -1,6 +1,7 @@
 """Which files are data and in which format, by their names, and the options that every reader takes."""
 
 import json
+import os
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -18,6 +19,7 @@ HIDDEN, _COMPANION, _DESCRIPTION, DOUBTFUL = (
     re.compile("|".join(RULES[kind]), re.DOTALL)
     for kind in ("hidden", "companions", "descriptions", "doubtful")
 )
+_COMPRESSED = re.compile(rf"(?<=.)({'|'.join(map(re.escape, COMPRESSIONS))})+$")
 CODE = ("py", "pyx", "ipynb", "sh", "nix", "js", "css", "r")
 PROSE = ("md", "markdown", "rst")
 # What else lies beside data. Any other file may hold records.
@@ -32,14 +34,15 @@ Record = dict[str, Any]
 
 def plain_name(path: StrPath) -> Path:
     """The file's name in lower case, without the suffixes of compression."""
-    name = Path(Path(path).name.lower())
-    while name.suffix in COMPRESSIONS:
-        name = Path(name.stem)
-    return name
+    return Path(_plain(path))
+
+
+def _plain(path: StrPath) -> str:
+    return _COMPRESSED.sub("", os.fspath(path).rpartition("/")[2].lower())
 
 
 def format_of(path: StrPath) -> str | None:
-    return FORMATS.get(plain_name(path).suffix)
+    return FORMATS.get(os.path.splitext(_plain(path))[1])  # noqa: PTH122 (a Path is slow to make)
 
 
 def may_hold_records(name: str, format: str | None) -> bool:
@@ -55,7 +58,7 @@ def without_companions(names: Collection[str]) -> list[str]:
         file = name.rpartition("/")[2]
         owner = RULES["companionsBeside"].get(file)
         is_beside_owner = owner and name.removesuffix(file) + owner in names
-        return bool(is_beside_owner or _COMPANION.fullmatch(str(plain_name(file))))
+        return bool(is_beside_owner or _COMPANION.fullmatch(_plain(file)))
 
     return [name for name in names if not is_companion(name)]
 

@@ -28,7 +28,7 @@ def split_of(name: str) -> str | None:
     if pushed and _WORD.search(pushed):
         return pushed
     if exact := next(filter(None, map(_EXACT.fullmatch, folders)), None):
-        return exact[1]
+        return str(exact[1])
     for part in _CAPITALISED.sub(r" \g<0>", name).lower().split("/")[::-1]:
         if words := _WORD.findall(part):
             # A name such as train_test is not for training.
