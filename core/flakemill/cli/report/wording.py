@@ -192,6 +192,7 @@ def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
                 yield Stage("dropped", reason, f"{count:,} dropped ({share(count, came)})", start, 0, count)
             start += count
         yield from _parts(entry.get("parts") or {}, went)
+        yield from _encodings(entry.get("encodings") or {})
         for kind, count in (entry.get("redacted") or {}).items():
             if count:
                 yield Stage("part", kind, f"{count:,} replaced")
@@ -206,6 +207,16 @@ def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
     if total is not None and (step["splits"] or written != [total]):
         yield Stage("operation", "in its files", totals(step["counts"]), 0, total)
         yield from _parts(step["splits"], total)
+
+
+def _encodings(counted: dict[str, int], most: int = 20) -> Iterator[Stage]:
+    """Each is counted as "FILE: ENCODING". A rare one comes first, as the likeliest to be a wrong guess."""
+    guesses = [guess.rpartition(": ")[::2] for guess in counted]
+    shares = Counter(encoding for _, encoding in guesses)
+    for file, encoding in sorted(guesses, key=lambda guess: shares[guess[1]])[:most]:
+        yield Stage("part", file, f"read as {encoding}")
+    if len(guesses) > most:
+        yield Stage("part", f"and {len(guesses) - most:,} more", "whose encodings are in --json")
 
 
 def _parts(parts: dict[str, int], total: int) -> list[Stage]:
