@@ -24,6 +24,11 @@ def folds() -> list[tuple[str, str]]:
 
 '''
 SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# The scripts of eldc's languages.
+DETECTED = """
+    Common Inherited Latin Arabic Armenian Bengali Cyrillic Devanagari Ethiopic Georgian Greek Gujarati
+    Gurmukhi Han Hangul Hebrew Hiragana Kannada Katakana Lao Malayalam Oriya Tamil Telugu Thai
+"""
 
 
 def folds(characters: set[str], silent: set[str]) -> str:
@@ -48,9 +53,14 @@ def main() -> None:
     letters = matching(r"\p{L}")
     silent = matching(r"[\x{300}-\x{36F}\p{Default_Ignorable_Code_Point}]") - letters - {"\u200b"}
     emoji = matching(r"[\p{So}&&[\x{2600}-\x{27BF}\x{1F300}-\x{1FAFF}]]")
+    operators = matching(r"[\p{Sm}\p{No}*/^%&{}\[\]\\＊／]")
+    detected = matching("[" + "".join(rf"\p{{{script}}}" for script in DETECTED.split()) + "]")
     TARGET.write_text(
         HEADER
         + table("UNSPACED", "Letters of scripts that have no spaces.", matching(f"[{SCRIPTS}]") & letters)
+        + table("HAN", "The Chinese ones among them.", matching(r"\p{Han}") & letters)
+        + table("UNDETECTED", "Letters of scripts that eldc does not know.", letters - detected)
+        + table("OPERATORS", "Signs of mathematics and code.", operators)
         + table("EMOJI", "Each of these is a word when texts are compared.", emoji)
         + table("SILENT", "Accents and invisible characters.", silent)
         + table("STOPS", "What ends a sentence.", matching(r"\p{Sentence_Terminal}"))

@@ -1,6 +1,5 @@
 """Curation on real text, with eldc."""
 
-import warnings
 from collections import Counter
 from itertools import islice
 
@@ -16,6 +15,22 @@ def test_eldc_judges_a_long_text_by_more_than_its_start():
     texts = [ENGLISH, FRENCH, FRENCH * 15 + ENGLISH * 100, ENGLISH * 15 + FRENCH * 100, "\0" + ENGLISH, "42"]
     records = [{"text": text} for text in texts]
     assert list(keep_language(records, "en")) == records[0::2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ក្រុមហ៊ុន Microsoft Windows បានប្រកាសថា ខ្លួននឹងបើកការិយាល័យថ្មី",
+        "The Washington Post පුවත්පත නව මෝල ගැන වාර්තා කළේය",
+        "རང་འཐག་གསར་པ་ཟླ་བ་རྗེས་མར་སྒོ་འབྱེད་ཀྱི་རེད། " * 30 + ENGLISH * 3,
+        "Osclófar an muileann nua an mhí seo chugainn, agus ceannóidh sé rís ó gach feirmeoir sa chúige.",
+    ],
+    ids=["Khmer", "Sinhala", "Tibetan", "Irish"],
+)
+def test_what_eldc_does_not_know_is_no_language_that_it_does(text):
+    records = [{"text": text}, {"text": f"{ENGLISH * 2} In Khmer it is រោងម៉ាស៊ីន."}]
+    assert list(keep_language(records, "und")) == records[:1]
+    assert list(keep_language(records, "en")) == records[1:]
 
 
 def test_a_code_that_eldc_never_gives_is_refused():
@@ -34,6 +49,5 @@ def test_chinese_japanese_and_thai_survive(shared_data):
     records = read_records(shared_data / "text/multilingual.jsonl.xz")
     unspaced = list(keep_language(islice(records, 1500), ["zh", "ja", "th"]))
     assert len(unspaced) > 500
-    with warnings.catch_warnings(action="ignore"):
-        stream = keep_quality(near_dedup(unspaced), "fineweb")
-        assert len(list(stream)) > 0.9 * len(unspaced), Counter(stream.counts["dropped"])
+    stream = keep_quality(near_dedup(unspaced), "fineweb")
+    assert len(list(stream)) > 0.9 * len(unspaced), Counter(stream.counts["dropped"])

@@ -19,11 +19,49 @@ PROSE = [
     *["\n\n", "\r\n", "...", "the ", "of ", "a b ", "c d e ", "[1]", "[", "]", "[edit]", "[citation needed]"],
     *["Lorem Ipsum", "JavaScript", "use cookies", "one two three.\n", "abcdefgh", "ABCDEFGHIJKLMNOP ", "42"],
 ]
+FORMULAS = [*"+-=!(,?x3²−", " - ", "\n  ", "Ab", "กขคงจฉชซ", "あ"]
 DETAILS = [
     *" .-+():@_x'/=,0129é猫",
     *["::", "00", "12", "255", "415", "555", "2671", "8.8.8.8", "10.", "1.2", "a.b", "@c.de", ".png", "com"],
     *["2001", "db8", "2a00:", ":ff", "+1 ", "+44 ", "(020)", "version ", "v", " to ", "rev.", "415-555-2671"],
-    *["020 7946 0958", ":1:2:3:4:5:6:7"],
+    *[
+        "020 7946 0958",
+        ":1:2:3:4:5:6:7",
+        "Tel. ",
+        "call ",
+        " is ",
+        "电话",
+        "Тел",
+        " / ",
+        "030 ",
+        "1234",
+        "1999",
+    ],
+    *[
+        "\xa0",
+        "–",
+        "\u200e",
+        "１２",
+        "＠",
+        "로",
+        "(+44) ",
+        "git",
+        "ssh ",
+        "://",
+        "@k.",
+        "@self.",
+        "mT",
+        "info",
+    ],
+    *[
+        "4111",
+        " 1111",
+        "4111 1111 1111 1111",
+        "378282246310005",
+        "GB82 WEST 1234 5698 7654 32",
+        "NO93",
+        "8601",
+    ],
 ]
 
 
@@ -60,15 +98,13 @@ def measures(draw: Random) -> None:
 
 def redaction(draw: Random) -> None:
     texts = _texts(draw, DETAILS, 30)
-    for text, (row, rewritten) in zip(
-        texts, _run(draw, kernels.Redactor(True, True, True), texts), strict=True
-    ):
+    for text, (row, rewritten) in zip(texts, _run(draw, kernels.Redactor(kernels.KINDS), texts), strict=True):
         assert rewritten == personal.redact(text), (text, rewritten, personal.redact(text))
         assert sum(row) == len(re.findall(r"\[[A-Z]+\]", rewritten))
 
 
 def signatures(draw: Random) -> None:
-    texts = _texts(draw, PROSE, 60)
+    texts = _texts(draw, PROSE + FORMULAS, 60)
     assert [row for row, _ in _run(draw, kernels.Signer(), texts)] == list(map(matching.signature, texts)), (
         texts
     )

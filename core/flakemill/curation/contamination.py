@@ -6,9 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from flakemill._arguments import whole_number
 from flakemill.curation._native import kernels
-from flakemill.curation.scanning import check_arguments, checked, scan, strings_of
+from flakemill.curation.chats import chats_of, said_in, turns
+from flakemill.curation.scanning import (
+    check_arguments,
+    checked,
+    checked_strings,
+    scan,
+    scan_texts,
+)
+from flakemill.curation.short_items import Sums, WholeItems, is_commonplace, is_sum
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.formats.names import warn
 from flakemill.formats.origins import unpack
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.script_records import check_records
@@ -17,12 +24,11 @@ from flakemill.records.verdicts import Verdicts, lasting_origin
 
 T = TypeVar("T")
 
-_FEW_WORDS = 4  # an item with fewer is in many texts by chance
 _LARGEST_N = 2**31
 
 
 class _Item(NamedTuple):
-    text: bytes
+    text: str
     origin: int
 
 
@@ -39,8 +45,11 @@ def decontaminate(
     """Yield the records whose text has no run of `n` words of an item, nor the whole of a shorter item.
 
     `against` holds the items: texts, or records with the field `against_key` (by default `key`), which may
-    be several fields. Case, accents, punctuation and line breaks make no difference. With `coverage`, the
-    runs in one text must cover that share of an item's words. Items under `min_words` are left out.
+    be several fields. Any of these fields may hold messages. Case, accents, punctuation and line breaks make
+    no difference. With `coverage`, the runs in one text must cover that share of an item's words.
+
+    An item such as "No." removes only a text that says nothing else. With `min_words`, shorter items are left
+    out, and all others are looked for everywhere.
     """
     check_arguments(records, key)
     n = min(whole_number(n, "n", least=1), _LARGEST_N)
@@ -48,33 +57,40 @@ def decontaminate(
         raise InvalidValueError(f"coverage must be a number from 0 to 1, not {coverage!r}.")
     least = 1 if min_words is None else whole_number(min_words, "min_words", least=1)
     items = list(_items(against, _fields(key if against_key is None else against_key)))
-    kernel = kernels.Overlap([item.text for item in items], n, coverage)
+    kernel = kernels.Overlap([item.text.encode() for item in items], n, coverage)
     sizes = kernel.word_counts()
-    if max(sizes, default=0) < least:
+    if not any(sizes) or (least > 1 and max(sizes) < least):
         problem = f"has no item of {least} word{'s' * (least > 1)} or more" if items else "is empty"
         raise InvalidValueError(
             f"against= {problem}, so nothing would be removed. Check where it comes from."
         )
-    if any(0 < size < least for size in sizes):
-        texts = [item.text * (size >= least) for item, size in zip(items, sizes, strict=True)]
-        kernel = kernels.Overlap(texts, n, coverage)
+    short = {at: items[at].text for at, size in enumerate(sizes) if 0 < size < n}
+    left_out = {at for at, size in enumerate(sizes) if least > 1 and size < least}
+    whole = {at: text for at, text in short.items() if min_words is None and is_commonplace(text, sizes[at])}
+    sums = {at: text for at, text in short.items() if is_sum(text) and not (at in whole or at in left_out)}
+    if apart := {*left_out, *whole, *sums}:
+        kernel = kernels.Overlap(
+            [item.text.encode() * (at not in apart) for at, item in enumerate(items)], n, coverage
+        )
+    whole_items, sum_items = WholeItems(whole) if whole else None, Sums(sums, n) if sums else None
 
     def run(records: Iterable[T]) -> Judging:
-        may_warn = min_words is None
         for batch in batches_of(records):
-            verdicts = Verdicts(batch)
-            for row, found in enumerate(scan(kernel, batch, key).tolist()):
-                if found < 0:
-                    continue
-                verdicts.drop(row, "contaminated", other=items[found].origin)
-                if may_warn and sizes[found] < min(n, _FEW_WORDS):
-                    may_warn = False
-                    _, position, *_ = unpack(items[found].origin)
-                    warn(
-                        f"Item {position} of against= is just "
-                        f"{items[found].text.decode()!r:.60}, and removes every text that has those words. "
-                        f"Pass min_words={_FEW_WORDS} to leave out such items, or min_words=1 to keep them."
-                    )
+            verdicts, chats = Verdicts(batch), chats_of(batch, key)
+            if chats is None:
+                found = scan(kernel, batch, key)
+                texts = openings = batch.texts(key) if whole or sums else []
+            else:
+                texts = ["\n".join(map(said_in, chat)) for chat in chats]
+                found = scan_texts(kernel, checked_strings(texts, range(len(batch)), batch, key))
+                openings = ["".join(turns(chat)[:1]) for chat in chats] if whole else []
+            if sum_items:
+                sum_items.mark(texts, found)
+            if whole_items:
+                whole_items.mark(openings, found)
+            for row, item in enumerate(found.tolist()):
+                if item >= 0:
+                    verdicts.drop(row, "contaminated", other=items[item].origin)
             yield verdicts
 
     return Stream(run, OperationCounts("decontaminate"), records)
@@ -96,14 +112,18 @@ def _items(against: Any, fields: list[str]) -> Iterator[_Item]:
         for row, item in enumerate([None] * len(batch) if batch.schema else batch.records()):
             if isinstance(item, str):
                 text = checked(item, f"Item {unpack(batch.origin(row))[1]} of against=")
-                yield _Item(text.encode(), batch.origin(row))
+                yield _Item(text, batch.origin(row))
             else:
                 rows.append(row)
         records = batch.take(rows)
         for field in fields:
             try:
-                texts = strings_of(records, field)
+                chats = chats_of(records, field) or [[text] for text in records.texts(field)]
+                parts = [
+                    checked_strings(texts, [row] * len(texts), records, field)
+                    for row, texts in enumerate(map(turns, chats))
+                ]
             except (InvalidTypeError, InvalidValueError) as error:
                 raise type(error)(f"In against=, whose fields against_key= names: {error}") from None
-            for row, text in enumerate(texts):
-                yield _Item(text.encode(), lasting_origin(records, row))
+            for row, texts in enumerate(parts):
+                yield from (_Item(text, lasting_origin(records, row)) for text in texts)

@@ -5,13 +5,15 @@ import numbers
 from array import array
 from collections.abc import Iterable
 from fractions import Fraction
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flakemill.curation._native import kernels
-from flakemill.curation.scanning import check_arguments, scan
+from flakemill.curation.chats import chats_of, said_in
+from flakemill.curation.scanning import check_arguments, scan, scan_parts
 from flakemill.errors import InvalidValueError
 from flakemill.formats.batch import Batch
 from flakemill.records.accounts.counts import OperationCounts, keeps_ledger
@@ -50,9 +52,20 @@ class Similarity(NamedTuple):
 
     def sign(self, batch: Batch, key: str) -> NDArray[np.uint16]:
         if not self.is_exact:
-            return scan(kernels.Signer(), batch, key)
+            return _signatures(batch, key)
         digests = b"".join(map(digest, batch.values(key)))
         return np.frombuffer(digests, np.uint16).reshape(len(batch), self.width)
+
+
+def _signatures(batch: Batch, key: str) -> NDArray[np.uint16]:
+    """Two chats agree in a place only if all their messages do, so a long one in common hides no other."""
+    if (chats := chats_of(batch, key)) is None:
+        return scan(kernels.Signer(), batch, key)
+    parts = [list(map(said_in, chat)) or [""] for chat in chats]
+    factors = np.array([2 * turn + 1 for texts in parts for turn in range(len(texts))]).astype(np.uint16)
+    firsts = list(accumulate(map(len, parts[:-1]), initial=0))
+    weighted = scan_parts(kernels.Signer(), parts, batch, key) * factors[:, None]
+    return np.asarray(np.add.reduceat(weighted, firsts, dtype=np.uint16))
 
 
 def similarity(threshold: object) -> Similarity:
@@ -73,7 +86,8 @@ def similarity(threshold: object) -> Similarity:
 def near_dedup(records: Iterable[T], key: str = "text", threshold: float = 0.8) -> Stream[T]:
     """Yield each record unless an earlier one has about `threshold` of its runs of five words, by MinHash.
 
-    With `threshold=1`, only records whose `key` is exactly equal are duplicates.
+    Short texts must also have the same numbers and operators, and chats must be alike in every message. With
+    `threshold=1`, only records whose `key` is exactly equal are duplicates.
     """
     check_arguments(records, key)
     rule = similarity(threshold)

@@ -8,9 +8,9 @@ import numpy as np
 from flakemill._arguments import thread_count
 from flakemill._native.texts import read_batches
 from flakemill.curation._native import kernels
+from flakemill.curation.chats import chats_of
 from flakemill.curation.rules import Rules, choose_rules
-from flakemill.curation.scanning import check_arguments, scan
-from flakemill.formats.names import warn
+from flakemill.curation.scanning import check_arguments, scan, scan_texts, strings_of
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.stream import Judging, Stream, batches_of
 from flakemill.records.verdicts import Verdicts
@@ -19,10 +19,6 @@ T = TypeVar("T")
 
 _COLUMN = {name: column for column, name in enumerate(kernels.MEASURES)}
 _COUNTS = {"words", "stop_words", "lorem_ipsum", "curly_brackets", "sentences", "removed_lines"}
-_UNSPACED = (
-    "Some texts are in a script without spaces, such as Chinese, Japanese or Thai; {place} is the first. The "
-    '{preset} rules about words and sentences were not applied to them, and they are counted as "unspaced".'
-)
 
 
 def keep_quality(records: Iterable[T], rules: str, key: str = "text", **limits: Any) -> Stream[T]:
@@ -39,15 +35,15 @@ def keep_quality(records: Iterable[T], rules: str, key: str = "text", **limits: 
 
 
 def _judge(records: Iterable[Any], rules: Rules, key: str) -> Judging:
-    kernel, reasons, warned = rules.kernel(), list(rules.limits), False
+    kernel, reasons = rules.kernel(), list(rules.limits)
     for batch in batches_of(records):
-        verdicts, measures = Verdicts(batch), scan(kernel, batch, key)
+        # The other rules remove lines, which they cannot do across messages.
+        is_chats = rules.preset == "gopher" and chats_of(batch, key) is not None
+        measures = scan_texts(kernel, strings_of(batch, key)) if is_chats else scan(kernel, batch, key)
+        verdicts = Verdicts(batch)
         failed, values = _first_failures(measures, rules)
         changes = kernel.changes(row for row, limit in enumerate(failed) if limit < 0)
         unspaced, removed_lines = measures[:, [_COLUMN["unspaced"], _COLUMN["removed_lines"]]].T.tolist()
-        if not warned and any(unspaced):
-            warn(_UNSPACED.format(place=batch.place(unspaced.index(1)), preset=rules.preset))
-            warned = True
         for row, limit in enumerate(failed):
             if limit >= 0:
                 verdicts.drop(row, reasons[limit], values[row])
@@ -66,8 +62,6 @@ def _first_failures(measures: Any, rules: Rules) -> tuple[list[int], list[float]
     for number, (name, limit) in reversed(list(enumerate(rules.limits.items()))):
         measure = measures[:, _COLUMN[name[4:]]]  # NaN fails no limit
         fails = measure < limit if name.startswith("min_") else measure > limit
-        if name == "max_words":  # it was not made for counts of letters
-            fails &= measures[:, _COLUMN["unspaced"]] == 0
         failed[fails], values[fails] = number, measure[fails]
     return failed.tolist(), values.tolist()
 

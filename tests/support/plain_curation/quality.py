@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from .characters import ALNUM, BLANK, LETTER, STOP, UNSPACED, WHITE_SPACE
+from .characters import ALNUM, BLANK, LETTER, STOP, UNSPACED, WHITE_SPACE, weight
 
 Measures = dict[str, float | None]
 POLICIES = "terms of use|privacy policy|cookie policy|uses cookies|use of cookies|use cookies"
@@ -29,7 +29,7 @@ def is_unspaced(text: str) -> bool:
 
 
 def word_total(text: str, unspaced: bool) -> int:
-    return max(len(words_of(text)), len(unspaced_letters(text)) * unspaced)
+    return max(len(words_of(text)), int(sum(map(weight, unspaced_letters(text)))) * unspaced)
 
 
 def later_copies(items: Sequence[str]) -> list[str]:

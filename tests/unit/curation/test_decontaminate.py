@@ -66,12 +66,30 @@ def test_coverage_tells_boilerplate_from_the_item():
     assert list(decontaminate(halves, items, coverage=0.9)) == halves
 
 
-def test_a_tiny_item_warns_and_can_be_left_out():
-    items = [" ".join(ITEM), "Yes."]
-    with pytest.warns(UserWarning, match="Item 2 of against= is just 'Yes.'.*min_words"):
-        assert is_dropped("yes", items)
-    assert is_dropped("yes", items, min_words=1)
-    assert not is_dropped("yes", items, min_words=2)
+@pytest.mark.parametrize(
+    "item", ["Yes.", "42", "Barack Obama", "None of the above", "in the United States", "是的", "ใช่แล้วครับ"]
+)
+def test_a_commonplace_item_removes_only_itself(item):
+    items = [" ".join(ITEM), item]
+    assert not is_dropped(item, items)
+    assert not list(decontaminate([{"text": f" {item.upper()}\n"}], items))
+    assert is_dropped(item, items, min_words=1)
+    assert list(decontaminate([{"text": item}], items, min_words=5))
+
+
+@pytest.mark.parametrize(("first", "letters"), [(0xE01, 52), (0x1780, 52), (0x3041, 52), (0x4E00, 20)])
+def test_letters_without_spaces_count_as_parts_of_words(first, letters):
+    item = "".join(chr(first + n * n // 7 % 40) for n in range(120))
+    assert is_dropped(item[9 : 9 + letters], [item])
+    assert not is_dropped(item[9 : 8 + letters], [item])
+
+
+def test_a_short_sum_matches_only_with_its_operators():
+    items = ["What is 12 + 7?", "What is 12 * 7?", "Solve x + y = z now"]
+    for text in "what is 12+7", "**What is 12 × 7?**", "SOLVE x+y=z now":
+        assert is_dropped(text, items)
+    for text in "What is 12 - 7?", "What is 127?", "What is 12 + 70?", "Solve x - y = z now":
+        assert not is_dropped(text, items)
 
 
 def test_items_come_from_texts_records_or_columns(tmp_path):

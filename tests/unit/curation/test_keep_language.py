@@ -31,7 +31,7 @@ def test_any_function_can_be_the_detector():
 def test_most_windows_decide(text, code):
     def detect(window):
         assert len(window.encode()) <= 1000
-        return window.strip()[:1] or "und"
+        return window.strip()[:1] or None
 
     assert by_vote(detect, text) == code
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from flakemill.corpus.dedup import matching, segments, shard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakemill import FlakemillError, near_dedup, read_records, write_records
 from flakemill._native import characters
 from flakemill._native.texts import read_batches
-from flakemill.corpus.dedup import matching, segments, shard
 from flakemill.curation._native import kernels
 from flakemill.curation.duplicates import similarity
 from support.plain_curation import matching as reference
@@ -42,8 +42,9 @@ def test_both_paths_sign_as_the_reference_does(text):
         characters.use_vectors(True)
 
 
-def test_a_signature_never_changes():
-    assert signatures(["The wheel of the Café turns, 水车 too."])[0][:4] == [15052, 54580, 21978, 39984]
+def test_a_signature_changes_only_on_purpose():
+    assert signatures(["The wheel of the Café turns, and so do the stones."])[0][:2] == [19433, 5836]
+    assert signatures(["The wheel of the Café turns, 水车 too."])[0][:4] == [36511, 56391, 21978, 39984]
 
 
 def families(count):
@@ -94,6 +95,47 @@ def test_short_texts_do_not_collapse():
     texts = ["", "?", "!", "🙂", "🙁", "no", "not now", "now not", "good 🙂", "good 🙁", "猫", "犬"]
     texts += [f"item {n}" for n in range(100_000)]
     assert kept([*texts, "No!", "?", ""]) == list(range(len(texts)))
+
+
+def test_short_formulas_that_differ_stay():
+    texts = [f"What is 12 {sign} 7?" for sign in [*"+-*/%^<>=×÷−≤≠:", "**", "//", "+ -", "! +", "=\u0338"]]
+    texts += [
+        "3.4",
+        "3,4",
+        "f(x)",
+        "f[x]",
+        "F(x)",
+        "x2",
+        "x²",
+        "(a+b)*c",
+        "a+b*c",
+        "return x",
+        "return -x",
+        "return !x",
+    ]
+    texts += [
+        r"\Delta x",
+        r"\delta x",
+        "for a in b:\n  c += 1\n  return c",
+        "for a in b:\n  c += 1\nreturn c",
+    ]
+    story = " ".join(words(0, 90))
+    texts += [f"{story} {end}" for end in ("x + y", "x * y", "x * z", "5 and 7", "5 and 8")]
+    code = "\n".join(f"{word} = f({n})" for n, word in enumerate(words(1, 40)))
+    texts += [f"{code}\nreturn left", f"{code}\nreturn right"]
+    copies = ["what is 12+7", f"Well, {story} x + y."]
+    assert kept(texts + copies) == list(range(len(texts)))
+
+
+def test_a_long_text_with_another_number_is_a_copy():
+    assert kept([f"{' '.join(words(0, 200))} on {day} May 2024" for day in (1, 2)]) == [0]
+
+
+def test_thai_texts_with_the_same_words_in_another_order_stay():
+    draw, letters = Random(0), [chr(point) for point in range(0xE01, 0xE2F)]
+    phrases = ["".join(draw.choices(letters, k=16)) for _ in range(30)]
+    texts = ["".join(draw.sample(phrases, 30)) for _ in range(20)]
+    assert kept([*texts, texts[0] + "ครับ"], threshold=0.5) == list(range(20))
 
 
 def test_chinese_and_japanese_are_compared_by_letters():
@@ -157,7 +199,7 @@ def test_files_keep_their_names_and_parquet_its_types(tmp_path):
     (tmp_path / "source/b").mkdir(parents=True)
     write_records(tmp_path / "source/a/empty.jsonl", [])
     write_records(tmp_path / "source/a/pages.jsonl.gz", [{"text": "one"}, {"text": "One"}])
-    (tmp_path / "source/a/pages.tsv").write_text("text\tn\ntwo\t2\n")
+    (tmp_path / "source/a/more.tsv").write_text("text\tn\ntwo\t2\n")
     for name, texts in {"copies": ["one"], "empty": [], "new": ["two", "three"]}.items():
         pq.write_table(
             pa.table([texts, range(len(texts))], schema=schema), tmp_path / f"source/b/{name}.parquet"
@@ -168,7 +210,7 @@ def test_files_keep_their_names_and_parquet_its_types(tmp_path):
     } == {
         "a/empty.jsonl": [],
         "a/pages.jsonl": ["one"],
-        "a/pages.tsv.jsonl": ["two"],
+        "a/more.jsonl": ["two"],
         "b/copies.parquet": [],
         "b/empty.parquet": [],
         "b/new.parquet": ["three"],

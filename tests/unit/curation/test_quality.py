@@ -30,7 +30,6 @@ def judged(text, rules, **limits):
 
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(ATOMS), max_size=60).map("".join), st.integers(0, 3), st.booleans())
-@pytest.mark.filterwarnings("ignore:Some texts")
 def test_the_core_equals_the_reference(text, min_line_words, require_end_mark):
     lines = {"min_line_words": min_line_words, "max_word_length": 9, "require_end_mark": require_end_mark}
     unspaced = reference.is_unspaced(text)
@@ -108,17 +107,20 @@ def test_windows_line_ends_change_nothing():
 
 
 @pytest.mark.parametrize("rules", PRESETS)
-def test_a_script_without_spaces_is_kept_counted_and_named(rules):
+def test_a_script_without_spaces_is_kept_and_counted(rules):
     records = [{"text": text} for text in (GOOD, CHINESE, THAI)]
-    with pytest.warns(UserWarning, match="without spaces.*Record 2") as caught:
-        stream = keep_quality(records, rules)
-        assert list(stream) == records
-    assert (len(caught), stream.counts["unspaced"]) == (1, {"records": 2})
+    stream = keep_quality(records, rules, **({} if rules == "c4" else {"min_words": 15}))
+    assert list(stream) == records
+    assert stream.counts["unspaced"] == {"records": 2}
+
+
+def test_its_letters_count_as_parts_of_words():
+    assert quality_measures(["水" * 60, "ก" * 60])["words"].to_pylist() == [40, 15]
+    assert judged("ก" * 60, "gopher") == "min_words"
 
 
 def test_repeats_are_found_in_a_script_without_spaces():
-    with pytest.warns(UserWarning):
-        assert judged("\n".join([CHINESE] * 3), "gopher") == "max_repeated_lines"
+    assert judged("\n".join([CHINESE] * 3), "gopher") == "max_repeated_lines"
 
 
 def test_threads_and_arrow_give_the_same(monkeypatch):

@@ -9,7 +9,7 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
-from libc.string cimport memchr, memcmp, memcpy, memset, strchr, strlen
+from libc.string cimport memchr, memcmp, memcpy, memset, strchr, strlen, strspn, strstr
 
 from flakemill._native.characters cimport LETTER, NUMBER, WHITE, class_of, vectors_in_use
 from flakemill._native.intrinsics cimport (
@@ -26,7 +26,7 @@ import numpy as np
 
 from flakemill._native import unicode as unicode_tables
 from flakemill._native.threads import run_threads
-from flakemill.curation._native import tables
+from flakemill.curation._native import hints, tables
 from flakemill.errors import InvalidValueError
 
 include "kernel.pxi"
@@ -36,6 +36,12 @@ include "layout.pxi"
 include "repetition.pxi"
 include "c4.pxi"
 include "quality.pxi"
+include "details.pxi"
+include "emails.pxi"
+include "ip_addresses.pxi"
+include "phones.pxi"
+include "payments.pxi"
 include "personal.pxi"
+include "formulas.pxi"
 include "minhash.pxi"
 include "overlap.pxi"

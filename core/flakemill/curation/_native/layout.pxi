@@ -22,6 +22,7 @@ cdef struct Layout:
     Line* lines
     size_t word_count, line_count, characters, newlines
     size_t unspaced  # letters of scripts without spaces
+    size_t unspaced_weight
 
 
 cdef Text unify_line_ends(Text text) noexcept nogil:
@@ -40,8 +41,8 @@ cdef int lay_out(Scratch* scratch, Text text, Layout* layout) noexcept nogil:
     cdef Edge* edges = <Edge*>room(scratch, EDGES, (text.size + 2) * sizeof(Edge))
     if edges == NULL:
         return NO_MEMORY
-    cdef const uint8_t* kinds = kind_of
-    cdef size_t at = 0, characters = 0, count = 0, unspaced = 0, outside = 1, kind, i
+    cdef const uint16_t* kinds = kind_of
+    cdef size_t at = 0, characters = 0, count = 0, unspaced = 0, weight = 0, outside = 1, kind, i
     while at < text.size:
         # Without branches, which a word's end would mispredict.
         if at + 8 <= text.size and not load64(text.data + at) & 0x8080808080808080ULL:
@@ -55,12 +56,16 @@ cdef int lay_out(Scratch* scratch, Text text, Layout* layout) noexcept nogil:
             continue
         edges[count] = Edge(at, characters)
         kind = kinds[next_point(text.data, &at)]
-        unspaced += kind & (ALPHA | ALONE) == ALPHA | ALONE
+        if kind & (ALPHA | ALONE) == ALPHA | ALONE:
+            unspaced += 1
+            weight += weight_of(kind)
         count += kind & BLANK ^ outside
         outside = kind & BLANK
         characters += 1
     edges[count] = Edge(at, characters)
-    layout[0] = Layout(text, edges, NULL, (count + 1) // 2, 0, characters, count_of(text, b"\n"), unspaced)
+    layout[0] = Layout(
+        text, edges, NULL, (count + 1) // 2, 0, characters, count_of(text, b"\n"), unspaced, weight
+    )
     return find_lines(scratch, layout)
 
 

@@ -32,6 +32,7 @@ typedef struct {
     uint32_t *starts;
     size_t size, count;
     size_t inside; /* 1 if a letter would go on with the last word */
+    size_t weight; /* of all words, as words.pxi counts it */
 } fm_words;
 
 /* Adds the words of the run of ASCII at `data`, and returns its size. Zeros must follow the `left` bytes, and

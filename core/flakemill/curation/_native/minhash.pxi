@@ -8,6 +8,15 @@ SIGNATURE_SIZE = HASHES
 cdef uint32_t[HASHES] factors = [<uint32_t>scramble(scramble(SEED + k)) | 1 for k in range(HASHES)]
 
 
+cdef inline uint64_t shingle(const uint64_t* keys, size_t count, uint64_t formula) noexcept nogil:
+    """Texts with different formulas share no shingle."""
+    cdef uint64_t key = formula + keys[0]
+    cdef size_t k
+    for k in range(1, count):
+        key += keys[k] << 11 * k % 64 | keys[k] >> 64 - 11 * k % 64
+    return scramble(key) | 0x100000001ULL  # odd halves, as zero would be least for every factor
+
+
 @cython.final
 cdef class Signer(Kernel):
     """A row is a signature: SIGNATURE_SIZE of uint16."""
@@ -19,22 +28,25 @@ cdef class Signer(Kernel):
         cdef Words words
         if fold_words(scratch, text, &words):
             return NO_MEMORY
-        cdef uint64_t* keys = <uint64_t*>room(scratch, KEYS, 8 * (words.count + SHINGLE_WORDS))
+        cdef uint64_t* keys = <uint64_t*>room(scratch, KEYS, 8 * (words.count + 1))
         if keys == NULL:
             return NO_MEMORY
-        cdef size_t i, k, count = max(words.count, <size_t>SHINGLE_WORDS) - (SHINGLE_WORDS - 1)
-        cdef uint64_t key
+        cdef size_t i, k, count = 0
+        cdef uint64_t formula = formula_key(text, &words)
+        cdef Run run = Run(0, 0, 0, 0)
         for i in range(words.count):
             keys[i] = hash_bytes(words.letters + words.starts[i], words.starts[i + 1] - words.starts[i])
-        # A short text is one shingle, and one without words is equal only to itself.
-        memset(keys + words.count, 0, 8 * SHINGLE_WORDS)
-        if words.count == 0:
+        if words.count == 0:  # such a text is equal only to itself
             keys[0] = hash_bytes(text.data, text.size)
-        for i in range(count):
-            key = keys[i]
-            for k in range(1, SHINGLE_WORDS):
-                key += keys[i + k] << 11 * k | keys[i + k] >> 64 - 11 * k
-            keys[i] = scramble(key) | 0x100000001ULL  # odd halves, as zero would be least for every factor
+            keys[0], count = shingle(keys, 1, 0), 1
+        elif words.count >= SHINGLE_WORDS and words.weight == WORD * words.count:  # the usual case, faster
+            count = words.count - (SHINGLE_WORDS - 1)
+            for i in range(count):
+                keys[i] = shingle(keys + i, SHINGLE_WORDS, formula)
+        else:
+            while next_run(&words, SHINGLE_WORDS, &run):
+                keys[count] = shingle(keys + run.first, run.end - run.first, formula)
+                count += 1
         cdef uint32_t[HASHES] least
         least_products(vectors_in_use(), keys, count, factors, least)
         for k in range(HASHES):

@@ -13,10 +13,12 @@ cdef struct ItemWord:
     uint64_t key  # of the n-gram that starts here
     uint32_t item
     uint32_t twin  # the next n-gram with that key
+    uint32_t length  # of the n-gram, which is above n in a script without spaces
 
 
 cdef struct Item:
     uint32_t first_word, words
+    size_t weight
 
 
 # How far one text has got. An entry holds only if it bears that text's stamp.
@@ -116,38 +118,38 @@ cdef class Overlap(Kernel):
             free(self.beginnings[kind].words)
 
     def word_counts(self):
-        return [self.items[item].words for item in range(self.item_count)]
+        return [self.items[item].weight / <double>WORD for item in range(self.item_count)]
 
     cdef int count_words(self, Scratch* scratch, list items) except -1:
         cdef Words words
-        cdef size_t item, word, span, size
+        cdef Run run
+        cdef size_t item, size
         for item in range(self.item_count):
             words = item_words(scratch, items[item])
-            self.items[item] = Item(self.word_count + 1, words.count)
+            self.items[item] = Item(self.word_count + 1, words.count, words.weight)
             self.word_count += words.count
             if self.word_count >= 1 << 31:
                 raise MemoryError
-            span = min(self.n, words.count)
-            for word in range(words.count - span + (span > 0)):
-                size = words.starts[word + span] - words.starts[word]
+            run = Run(0, 0, 0, 0)
+            while next_run(&words, self.n, &run):
+                size = words.starts[run.end] - words.starts[run.first]
                 self.shortest, self.longest = min(self.shortest, size), max(self.longest, size)
                 self.beginnings[size_class(size)].keys += max(size // 32, 1)
         return 0
 
     cdef void add_item(self, size_t item, Words words) noexcept:
-        cdef size_t word = words.count, number, size, span = min(self.n, words.count)
+        cdef Run run = Run(0, 0, 0, 0)
+        cdef size_t number, size
         cdef uint64_t key
         cdef uint32_t* slot
-        while word:
-            word -= 1
-            number = self.items[item].first_word + word
-            if word + span <= words.count:
-                size = words.starts[word + span] - words.starts[word]
-                key = hash_bytes(words.letters + words.starts[word], size)
-                slot = self.slot_for(key)
-                self.words[number] = ItemWord(key, item, slot[0])
-                slot[0] = number
-                self.add_beginning(words.letters + words.starts[word], size)
+        while next_run(&words, self.n, &run):
+            number = self.items[item].first_word + run.first
+            size = words.starts[run.end] - words.starts[run.first]
+            key = hash_bytes(words.letters + words.starts[run.first], size)
+            slot = self.slot_for(key)
+            self.words[number] = ItemWord(key, item, slot[0], run.end - run.first)
+            slot[0] = number
+            self.add_beginning(words.letters + words.starts[run.first], size)
 
     cdef void add_beginning(self, const uint8_t* letters, size_t size) noexcept:
         """The longest of the SIZES that fits, and beyond those every further 32 bytes."""
@@ -242,7 +244,7 @@ cdef class Overlap(Kernel):
         while gram:
             item = self.words[gram].item
             total = max(progress.totals[item], <uint64_t>progress.stamp << 32)
-            for word in range(gram, gram + min(self.n, self.items[item].words)):
+            for word in range(gram, gram + self.words[gram].length):
                 total += progress.covered[word] != progress.stamp
                 progress.covered[word] = progress.stamp
             progress.totals[item] = total

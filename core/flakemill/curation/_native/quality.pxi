@@ -35,14 +35,14 @@ cdef inline bint is_unspaced(const Layout* layout) noexcept nogil:
 
 
 cdef inline size_t word_total(const Layout* layout, bint unspaced) noexcept nogil:
-    return max(layout.word_count, layout.unspaced) if unspaced else layout.word_count
+    return max(layout.word_count, layout.unspaced_weight // WORD) if unspaced else layout.word_count
 
 
 cdef void measure_words(const Layout* layout, Items* items, Measures* row) noexcept nogil:
     """Also leaves the words' hashes in `items`."""
     cdef const uint8_t* data = layout.text.data
     cdef size_t word, at, end, with_letter = 0, counted = 0, characters = 0
-    cdef uint8_t kinds
+    cdef uint16_t kinds
     for word in range(layout.word_count):
         at, end = layout.edges[2 * word].at, layout.edges[2 * word + 1].at
         items.keys[word], items.places[word] = hash_bytes(data + at, end - at), word

@@ -9,14 +9,22 @@ cdef enum:
     SILENT = 32
     STOP = 64
     FOLDS = 128
+    HAN = 256
+    OPERATOR = 512
 
-cdef uint8_t* kind_of = <uint8_t*>zeroed(0x110000, 1)  # by code point
+# How much of a word something is, in twelfths. About 1.5 Chinese letters make one, or 4 of kana or Thai.
+cdef enum:
+    WORD = 12
+    HAN_LETTER = 8
+    UNSPACED_LETTER = 3
+
+cdef uint16_t* kind_of = <uint16_t*>zeroed(0x110000, 2)  # by code point
 cdef uint32_t* fold_of = <uint32_t*>calloc(0x110000, 4)  # where it FOLDS, the UTF-8 that it folds to
 
 
 cdef int fill_tables() except -1:
     cdef uint32_t point, first, last
-    cdef uint8_t bit
+    cdef uint16_t bit
     if fold_of == NULL:
         raise MemoryError
     for point in range(0x40000):  # the planes above hold no letter
@@ -25,7 +33,7 @@ cdef int fill_tables() except -1:
             kind_of[point] = BLANK if bit & WHITE else ALPHA | ALNUM if bit & LETTER else ALNUM
     for ranges, bit in [
         (tables.UNSPACED + tables.EMOJI, ALONE), (unicode_tables.MARKS, MARK), (tables.SILENT, SILENT),
-        (tables.STOPS, STOP),
+        (tables.STOPS, STOP), (tables.HAN, HAN), (tables.OPERATORS, OPERATOR),
     ]:
         for first, last in ranges:
             for point in range(first, last + 1):
@@ -80,6 +88,21 @@ cdef inline bint is_letter(uint8_t byte) noexcept nogil:
     return <uint8_t>((byte | 0x20) - c'a') < 26
 
 
+cdef inline size_t weight_of(size_t kind) noexcept nogil:
+    """Of a folded word that starts with such a character."""
+    return WORD if kind & (ALPHA | ALONE) != ALPHA | ALONE else HAN_LETTER if kind & HAN else UNSPACED_LETTER
+
+
+cdef inline size_t write_folded(uint32_t point, const uint8_t* at, size_t size, uint8_t* out) noexcept nogil:
+    """Of the character at `at`. It writes four bytes, and returns how many count."""
+    if not unlikely(kind_of[point] & FOLDS):
+        store32(out, load32(at))
+        return size
+    cdef uint32_t folded = fold_of[point]
+    store32(out, folded)
+    return 1 + (folded >> 8 > 0) + (folded >> 16 > 0) + (folded >> 24 > 0)
+
+
 cdef bint has_prefix(const uint8_t* data, const char* lower) noexcept nogil:
     """In any case of ASCII."""
     while lower[0] and data[0] | 0x20 * is_letter(data[0]) == <uint8_t>lower[0]:
@@ -92,7 +115,7 @@ cdef extern from "flakemill/curation/_native/loops.h" nogil:
     ctypedef struct Words "fm_words":
         uint8_t* letters
         uint32_t* starts
-        size_t size, count, inside
+        size_t size, count, inside, weight
 
     void init_vectors "fm_init_vectors" ()
     size_t fold_ascii "fm_fold_ascii" (bint avx2, const uint8_t* data, size_t left, Words* words)
@@ -106,13 +129,13 @@ cdef int fold_words(Scratch* scratch, Text text, Words* words) noexcept nogil:
     cdef uint32_t* starts = <uint32_t*>room(scratch, STARTS, 4 * (text.size + 16))
     if letters == NULL or starts == NULL:
         return NO_MEMORY
-    cdef const uint8_t* kinds = kind_of
-    cdef size_t at = 0, size = 0, count = 0, before, kind
+    cdef const uint16_t* kinds = kind_of
+    cdef size_t at = 0, size = 0, count = 0, missing = 0, before, kind
     cdef bint inside = False, joins = False  # whether a letter, and a mark, would go on with the last word
-    cdef uint32_t point, folded
+    cdef uint32_t point
     while at < text.size:
         if not load32(text.data + at) & 0x80808080U:
-            words[0] = Words(letters, starts, size, count, inside)
+            words[0] = Words(letters, starts, size, count, inside, 0)
             at += fold_ascii(vectors_in_use(), text.data + at, text.size - at, words)
             size, count, inside, joins = words.size, words.count, words.inside, words.inside
             continue
@@ -124,19 +147,44 @@ cdef int fold_words(Scratch* scratch, Text text, Words* words) noexcept nogil:
         elif kind & (ALNUM | ALONE):
             starts[count] = size
             count += 1
+            missing += WORD - weight_of(kind)
             inside, joins = not kind & ALONE, True
         elif kind & SILENT:
             continue
         elif not (joins and kind & MARK):
             inside = joins = False
             continue
-        if unlikely(kind & FOLDS):
-            folded = fold_of[point]
-            store32(letters + size, folded)
-            size += 1 + (folded >> 8 > 0) + (folded >> 16 > 0) + (folded >> 24 > 0)
-        else:
-            store32(letters + size, load32(text.data + before))
-            size += at - before
+        size += write_folded(point, text.data + before, at - before, letters + size)
     starts[count] = size
-    words[0] = Words(ended(letters, size).data, starts, size, count, inside)
+    words[0] = Words(ended(letters, size).data, starts, size, count, inside, WORD * count - missing)
     return OK
+
+
+cdef inline size_t word_weight(const Words* words, size_t word) noexcept nogil:
+    return weight_of(kind_of[point_at(words.letters + words.starts[word])])
+
+
+# The words from `first` to before `end`. `left` is the weight of all words from `first` on.
+cdef struct Run:
+    size_t first, end, weight, left
+
+
+cdef inline bint next_run(const Words* words, size_t length, Run* run) noexcept nogil:
+    """Move `run`, which starts as zeros, to the next that is `length` words long.
+
+    The last run takes all that is left, and so a shorter text is one run.
+    """
+    if run.end == 0:
+        run.left = words.weight
+    else:
+        if run.left - word_weight(words, run.first) < WORD * length:
+            return False
+        run.left -= word_weight(words, run.first)
+        run.weight -= word_weight(words, run.first)
+        run.first += 1
+    while run.end < words.count and (
+        run.weight < WORD * length or run.left - word_weight(words, run.first) < WORD * length
+    ):
+        run.weight += word_weight(words, run.end)
+        run.end += 1
+    return words.count > 0
