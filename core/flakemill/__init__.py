@@ -24,11 +24,14 @@ _EXPORTS = {
     "results": ("load",),
     "curation": (
         "decontaminate",
+        "extract_text",
         "keep_language",
         "keep_quality",
+        "keep_url",
         "near_dedup",
         "quality_measures",
         "redact",
+        "score",
     ),
     "loading": (
         "DataLoader",

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from tools import fuzz
-from tools.fuzz import curation, families, parsers, text
+from tools.fuzz import curation, families, pages, parsers, text
 
 TARGETS = {
     "splitter": text.splitter,
@@ -23,6 +23,7 @@ TARGETS = {
     "redaction": curation.redaction,
     "signatures": curation.signatures,
     "overlap": curation.overlap,
+    "extraction": pages.extraction,
 }
 HANG_SECONDS = 60
 LAST_CASE = Path(__file__).absolute().parents[2] / "build" / "last-fuzz-case"
