@@ -14,6 +14,7 @@ from flakemill.formats.names import Options, Record, Selection
 from flakemill.formats.optional import library
 
 LARGEST_PAGE = 1 << 25  # as it is stored, and decompressed
+_LONGEST_HEADERS = 1 << 16
 _MOST_CODINGS = 5
 _NO_ANSWERS = ("warcinfo", "request", "metadata")
 _HTML_TYPE = re.compile(r"\s*(text/html|application/xhtml\+xml)\b", re.IGNORECASE)
@@ -105,16 +106,16 @@ def _html(entry: Any, block: bytes) -> tuple[str | None, bytes]:
     """A response's Content-Type and body."""
     if not block.startswith(b"HTTP/"):
         raise _NoPageError("not HTTP")
-    entry.set_bytes_content(block)
+    entry.set_bytes_content(head := block[:_LONGEST_HEADERS])  # so that the body is not copied twice
     entry.is_http = True
-    entry.parse_http(auto_decode="none", max_header_len=1 << 20, quirks_mode=True)
+    entry.parse_http(auto_decode="none", max_header_len=_LONGEST_HEADERS - 1, quirks_mode=True)
     http = entry.http_headers
     if http.status_code not in (200, 203):
         raise _NoPageError(f"status {http.status_code}" if http.status_code else "damaged")
     content_type = http.get("Content-Type")
     if content_type and not _HTML_TYPE.match(content_type):
         raise _NoPageError("not HTML")
-    body = block[len(block) - entry.content_length :]  # which is now that of the body alone
+    body = block[len(head) - entry.content_length :]  # which no longer counts the headers
     stated = http.get("Content-Length", "")
     is_short = "Transfer-Encoding" not in http and stated.isdecimal() and len(body) < float(stated)
     if is_short or "WARC-Truncated" in entry.headers:

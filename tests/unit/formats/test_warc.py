@@ -115,6 +115,12 @@ def test_every_way_of_sending_a_page(read, name):
     assert [len(list(read(content, name, shard=(part, 2)))) for part in (0, 1)] == [7, 6]
 
 
+def test_a_long_page_is_whole_and_endless_headers_are_no_page(read):
+    records = read(entry(http(BODY * 400, HTML)) + entry(http(BODY, HTML, "X: " + "x" * 70_000)))
+    assert [it["html"] for it in records] == [PAGE * 400]
+    assert records.counts["dropped"] == {"damaged": 1}
+
+
 def test_a_meta_tag_names_the_encoding(read):
     page = '<meta charset="koi8-r"><p>да'
     assert [it["html"] for it in read(entry(http(page.encode("koi8-r"), HTML)))] == [page]
