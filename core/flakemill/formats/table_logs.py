@@ -26,8 +26,9 @@ class Logs:
 
 
 class _Saved(msgspec.Struct):
-    """The `state.json` of `save_to_disk`."""
+    """The `state.json` or `dataset_dict.json` of `save_to_disk`."""
 
+    splits: list[str] = []
     files: list[dict[str, str]] = msgspec.field(name="_data_files", default=[])
 
 
@@ -91,17 +92,25 @@ def read_logs(root: Path, names: Collection[str]) -> Logs:
         elif folder in beside and (saved := _saved_files(folder)):
             arrow = (name for name in beside[folder] if format_of(name) == "arrow")
             logs.outdated.update(name for name in arrow if paths[name] not in saved)
+        elif (splits := folder / "dataset_dict.json").is_file():
+            kept = {folder / split for split in _saved(splits).splits}
+            arrow = (name for name in inside if format_of(name) == "arrow")
+            logs.outdated.update(name for name in arrow if kept and paths[name].parent not in kept)
     return logs
+
+
+def _saved(path: Path) -> _Saved:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Saved)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path}, which lists the data files, is damaged: {error}.") from None
 
 
 def _saved_files(folder: Path) -> set[Path]:
     state = folder / "state.json"
     if not (state.is_file() and (folder / "dataset_info.json").is_file()):
         return set()
-    try:
-        files = {folder / it["filename"] for it in msgspec.json.decode(state.read_bytes(), type=_Saved).files}
-    except (ValueError, KeyError, RecursionError) as error:
-        raise FormatError(f"{state}, which lists the data files, is damaged: {error}.") from None
+    files = {folder / it.get("filename", "") for it in _saved(state).files}
     _require_all(folder, files)
     return files
 

@@ -192,6 +192,12 @@ def test_save_to_disk_lists_its_files(folder):
         texts(path)
 
 
+def test_save_to_disk_lists_its_splits(folder):
+    path = folder(*(f"{split}/data-00000-of-00001.arrow" for split in ("train", "withdrawn")))
+    (path / "dataset_dict.json").write_text('{"splits": ["train"]}')
+    assert texts(path, split="all") == ["train/data-00000-of-00001.arrow"]
+
+
 def test_pages_are_text_when_asked_for_and_never_left_out_in_silence(folder):
     path = folder("a.md", "b.md", "c.rst", "README.md", "robots.txt")
     assert texts(path, format="text") == ["a.md", "b.md", "c.rst", "robots.txt"]
