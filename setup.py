@@ -14,19 +14,15 @@ CACHE = Path(os.environ.get("FLAKEMILL_CYTHON_CACHE") or "build/cython")
 # By path, because the package cannot be imported before it is built.
 cythonize = runpy.run_path("core/flakemill/builder/cythonize.py")
 library = runpy.run_path("core/flakemill/host/library.py")
-modules = {cythonize["module_name"](source, ROOT): source for source in sorted(ROOT.rglob("*.pyx"))}
+# ./mill's environment compiles them when they are first imported.
+sources = [] if os.environ.get("FLAKEMILL_COMPILE_ON_IMPORT") else sorted(ROOT.rglob("[!.]*.pyx"))
 
 
 class BuildCore(build_ext):
     """Compiles as the Nix library does: with the pinned Cython, our flags and the GIL guard."""
 
     def build_extensions(self):
-        cythonize["check_version"]()
-        cythonize["fill_cache"](list(modules.values()), ROOT, CACHE)
-        for name, source in modules.items():
-            target = Path(self.get_ext_fullpath(name))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(cythonize["cached"](source, ROOT, CACHE), target)
+        cythonize["compile_package"](ROOT, CACHE, Path(self.build_lib))
 
 
 class BuildPackage(build_py):
@@ -39,6 +35,6 @@ class BuildPackage(build_py):
 
 
 setup(
-    ext_modules=[Extension(name, []) for name in modules],
+    ext_modules=[Extension(cythonize["module_name"](source, ROOT), []) for source in sources],
     cmdclass={"build_ext": BuildCore, "build_py": BuildPackage},
 )

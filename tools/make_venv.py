@@ -1,7 +1,6 @@
-"""Makes .venv from a hashed lock, and installs this checkout in it with its core compiled.
+"""Makes .venv from a hashed lock, and installs this checkout in it.
 
 Usage: make_venv.py run|test. It runs before anything is installed, so it uses the standard library only.
-It writes one line to standard output, once the command line can run and while the core may still compile.
 """
 
 import fcntl
@@ -20,9 +19,9 @@ LOCKS = ROOT / "tools" / "locks"
 PYTHON = VENV / "bin" / "python"
 BASE_PYTHON = os.path.realpath(sys.executable)
 INDEXES = runpy.run_path(str(ROOT / "core/flakemill/host/toolchain/indexes.py"))
-# The locks that each kind of environment installs after build.txt. Its own comes last.
+# The locks that each kind of environment installs. Its own comes last.
 PEERS = sorted({lock.stem for lock in LOCKS.glob("*.txt")} - {"build", "run", "test"})
-KINDS = {"run": ["run"], "test": ["run", *PEERS, "test"]}
+KINDS = {"run": ["build", "run"], "test": ["build", "run", *PEERS, "test"]}
 # Twice quiet, which leaves only errors.
 INSTALL = ["--disable-pip-version-check", "-qq", "install", "--no-deps"]
 
@@ -105,21 +104,15 @@ def install_lock(name: str) -> None:
     shutil.copy(lock, VENV)
 
 
-def start_compiling() -> subprocess.Popen[bytes]:
-    """Fills the cache that setup.py takes modules from."""
-    say("Compiling the core, in the background.")
-    cache = os.environ.get("FLAKEMILL_CYTHON_CACHE") or "build/cython"
-    sources = map(str, (ROOT / "core").rglob("*.pyx"))
-    cythonize = [str(PYTHON), "-P", "core/flakemill/builder/cythonize.py", "--root=core", f"--cache={cache}"]
-    return subprocess.Popen([*cythonize, *sources], cwd=ROOT, stdout=sys.stderr)
-
-
 def install_checkout() -> None:
-    for module in (ROOT / "core").rglob("*.so"):
-        if not module.with_name(f"{module.name.partition('.')[0]}.pyx").exists():
-            module.unlink()
-    # Without isolation, so that the Cython of the hashed lock does the work.
-    run(*pip(), *INSTALL, "--no-build-isolation", "--no-index", "--editable", ".")
+    os.environ["FLAKEMILL_COMPILE_ON_IMPORT"] = "1"
+    # Without isolation, so that the setuptools of the hashed lock does the work.
+    options = ["--no-build-isolation", "--editable", str(ROOT)]
+    if not install_with_uv(*options):
+        run(*pip(), *INSTALL, "--no-index", *options)
+    [packages] = VENV.glob("lib/python3*/site-packages")
+    shutil.copy(ROOT / "tools/compile_on_import.py", packages / "_flakemill_compile_on_import.py")
+    (packages / "flakemill_compile_on_import.pth").write_text("import _flakemill_compile_on_import\n")
 
 
 def main() -> None:
@@ -127,13 +120,8 @@ def main() -> None:
         fcntl.flock(this_file, fcntl.LOCK_EX)  # two launchers may start together
         install_python_parts()
         make_venv()
-        install_lock("build")
-        with start_compiling() as compiling:
-            for name in KINDS[sys.argv[1]]:
-                install_lock(name)
-            print("usable", flush=True)
-        if compiling.returncode != 0:
-            raise SystemExit("error: the core did not compile.")
+        for name in KINDS[sys.argv[1]]:
+            install_lock(name)
         install_checkout()
 
 

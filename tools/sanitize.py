@@ -1,4 +1,4 @@
-"""Runs the unit tests and the fuzzer on a core built with bounds checks, AddressSanitizer and UBSan.
+"""Runs its unit tests and the fuzzer on a core built with bounds checks, AddressSanitizer and UBSan.
 
 python -m tools.sanitize [--seconds 60] [--seed 0] [--tests PATH ...]
 
@@ -10,15 +10,14 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 from flakemill.builder import cythonize
 
 ROOT = Path(__file__).absolute().parents[1]
 COPY = ROOT / "build" / "sanitized"
-# These test the compiler's driver with its usual flags, and run none of the core.
-NOT_THE_CORE = "--ignore=tests/unit/builder/test_cythonize.py"
+# The unit tests that run the compiled core.
+CORE_TESTS = [f"tests/unit/{folder}" for folder in ("curation", "records", "tokenizers")]
 
 
 def build() -> None:
@@ -26,13 +25,7 @@ def build() -> None:
     shutil.copytree(
         ROOT / "core/flakemill", COPY / "flakemill", ignore=shutil.ignore_patterns("*.so", "*.pyc")
     )
-
-    def compile_one(source: Path) -> None:
-        module = cythonize.compile_cached(source, COPY, ROOT / "build" / "cython")
-        shutil.copy(module, source.with_suffix(sysconfig.get_config_var("EXT_SUFFIX")))
-
-    cythonize.check_version()
-    cythonize.in_parallel(compile_one, sorted(COPY.rglob("*.pyx")))
+    cythonize.compile_package(COPY, ROOT / "build" / "cython", COPY)
 
 
 def runtime(name: str) -> str:
@@ -59,7 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", default="60", help="for the fuzzer")
     parser.add_argument("--seed", default="0", help="for the fuzzer")
-    parser.add_argument("--tests", nargs="*", default=["tests/unit"], metavar="PATH", help="none: only fuzz")
+    parser.add_argument("--tests", nargs="*", default=CORE_TESTS, metavar="PATH", help="none: only fuzz")
     options = parser.parse_args()
     os.environ["FLAKEMILL_SANITIZE"] = "1"
     env = environment()
@@ -67,7 +60,7 @@ def main() -> None:
     commands = {"the fuzzer": ["tools.fuzz", "--seconds", options.seconds, "--seed", options.seed]}
     if options.tests:
         # Capturing the descriptors would swallow the sanitizer's report.
-        commands["the unit tests"] = ["pytest", "-q", "--capture=sys", NOT_THE_CORE, *options.tests]
+        commands["the unit tests"] = ["pytest", "-q", "--capture=sys", "--numprocesses=2", *options.tests]
     failed = [
         name
         for name, arguments in commands.items()

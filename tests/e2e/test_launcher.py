@@ -8,6 +8,7 @@ import sys
 import tomllib
 
 import pytest
+from markupsafe import _speedups
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -23,7 +24,6 @@ venv = pathlib.Path(__file__).parents[1] / ".venv"
 (venv / "bin/python").chmod(0o755)
 (venv / f"{sys.argv[1]}.txt").touch()
 print("made", sys.argv[1], file=sys.stderr)
-print("usable", flush=True)
 sys.exit((venv.parent / "fail").exists())
 """
 
@@ -31,8 +31,7 @@ sys.exit((venv.parent / "fail").exists())
 @pytest.fixture
 def checkout(tmp_path):
     root = tmp_path / "a checkout"
-    files = ["pyproject.toml", "setup.py", "tools/locks/run.txt", "core/flakemill/builder/cythonize.py"]
-    for name in [*files, "core/a.pyx", "core/a.pxd", "core/a.h", "core/a.py", "core/a.so"]:
+    for name in ("pyproject.toml", "setup.py", "tools/locks/run.txt", "tools/compile_on_import.py"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(name)
     (root / "tools/make_venv.py").write_text(MAKE_VENV)
@@ -56,13 +55,10 @@ def test_arguments_pass_through_and_only_results_reach_standard_output(checkout)
 
 def test_the_environment_is_remade_exactly_when_it_is_stale(checkout):
     mill(checkout)
-    (checkout / "core/a.py").write_text("Python needs no build")
     assert mill(checkout).stderr == ""
-    for name in ("core/a.pyx", "core/a.pxd", "core/a.h", "pyproject.toml", "tools/locks/run.txt"):
+    for name in ("pyproject.toml", "tools/locks/run.txt"):
         (checkout / name).write_text("changed")
         assert mill(checkout).stderr == "made run\n", name
-    (checkout / "core/a.so").unlink()
-    assert mill(checkout).stderr == "made run\n"
     assert mill(checkout.rename(checkout.with_name("moved"))).stderr == "made run\n"
 
 
@@ -70,9 +66,35 @@ def test_a_failed_set_up_runs_nothing_and_is_tried_again(checkout):
     (checkout / "fail").touch()
     done = mill(checkout)
     assert (done.returncode, done.stdout) == (1, "")
-    assert mill(checkout, "build").returncode == 1  # it may start before the core fails to compile
     (checkout / "fail").unlink()
     assert mill(checkout).stderr == "made run\n"
+
+
+def test_the_core_is_compiled_when_it_is_first_imported_and_after_an_edit(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
+    [packages] = tmp_path.glob(".venv/lib/*/site-packages")
+    shutil.copy(CHECKOUT / "tools/compile_on_import.py", packages)
+    (packages / "a.pth").write_text(f"{tmp_path}/core\nimport compile_on_import\n")
+    core = tmp_path / "core/flakemill"
+    (core / "builder").mkdir(parents=True)
+    (core / "__init__.py").touch()
+    # Any compiled module will do, under its own name.
+    copy = f"shutil.copy({_speedups.__file__!r}, into / 'flakemill')"
+    (core / "builder/cythonize.py").write_text(
+        f"import shutil\ndef compile_package(root, cache, into): {copy}"
+    )
+    (core / "_speedups.pyx").touch()
+
+    def compiles(module):
+        done = subprocess.run([tmp_path / ".venv/bin/python", "-Ic", f"import {module}"], capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return b"Compiling" in done.stderr
+
+    assert not compiles("flakemill")
+    assert compiles("flakemill._speedups")
+    assert not compiles("flakemill._speedups")
+    (core / "shared.pxd").write_text("changed")
+    assert compiles("flakemill._speedups")
 
 
 def test_a_python_that_will_not_do_is_named(checkout):

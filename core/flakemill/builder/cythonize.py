@@ -179,14 +179,6 @@ def cached(source: Path, root: Path, cache: Path) -> Path:
     return cache / f"{module_name(source, root)}-{digest[:32]}"
 
 
-def compile_cached(source: Path, root: Path, cache: Path) -> Path:
-    target = cached(source, root, cache)
-    if not target.is_file():
-        cache.mkdir(parents=True, exist_ok=True)
-        compile_module(source, root, target)
-    return target
-
-
 def weight(source: Path) -> int:
     """The size of a module with the files that it includes."""
     names = re.findall(rb'(?m)^include "(.+)"', source.read_bytes())
@@ -218,9 +210,19 @@ def in_parallel(work: Callable[[Path], object], sources: Sequence[Path]) -> None
         raise SystemExit(1)
 
 
-def fill_cache(sources: Sequence[Path], root: Path, cache: Path) -> None:
-    absent = [source for source in sources if not cached(source, root, cache).is_file()]
-    in_parallel(lambda source: compile_cached(source, root, cache), absent)
+def compile_package(root: Path, cache: Path, into: Path) -> None:
+    """Put every module below `root` at its place below `into`, compiling those that `cache` lacks."""
+    check_version()
+    cache.mkdir(parents=True, exist_ok=True)
+    modules = {source: cached(source, root, cache) for source in sorted(root.rglob("[!.]*.pyx"))}
+    absent = [source for source, module in modules.items() if not module.is_file()]
+    in_parallel(lambda source: compile_module(source, root, modules[source]), absent)
+    for source, module in modules.items():
+        target = into / source.relative_to(root).with_suffix(sysconfig.get_config_var("EXT_SUFFIX"))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # A new file, as a running program may have the old one mapped.
+        shutil.copy(module, target.with_suffix(".partial"))
+        target.with_suffix(".partial").replace(target)
 
 
 def main() -> None:
@@ -233,8 +235,6 @@ def main() -> None:
     parser.add_argument(
         "--root", type=Path, help="the folder that modules are imported from (default: each file's own)"
     )
-    # For ./mill, which compiles into setup.py's cache while it installs packages.
-    parser.add_argument("--cache", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     root = arguments.root and arguments.root.resolve()
     sources = [source.parent.resolve() / source.name for source in arguments.sources]
@@ -244,9 +244,6 @@ def main() -> None:
     if root and not all(source.is_relative_to(root) for source in sources):
         parser.error("every file must lie under --root")
     check_version()
-    if arguments.cache:
-        fill_cache(sources, root, arguments.cache)
-        return
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     in_parallel(lambda pyx: compile_module(pyx, root or pyx.parent, pyx.with_suffix(suffix)), sources)
 

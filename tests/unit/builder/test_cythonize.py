@@ -124,15 +124,15 @@ def test_mistakes_get_a_message(tmp_path, name, variables, message):
 
 
 def test_the_cache_follows_content_and_not_time(tmp_path, monkeypatch):
-    compiled = []
-    monkeypatch.setattr(cythonize, "compile_module", lambda *paths: compiled.append(paths[-1].touch()))
+    monkeypatch.setattr(cythonize, "compile_module", lambda *paths: paths[-1].touch())
     monkeypatch.delenv("FLAKEMILL_SANITIZE", raising=False)
     source = write_sound(tmp_path / "root")
 
     def compiles():
-        compiled.clear()
-        cythonize.compile_cached(source, source.parent, tmp_path / "cache")
-        return bool(compiled)
+        before = set(tmp_path.glob("cache/*"))
+        cythonize.compile_package(source.parent, tmp_path / "cache", tmp_path / "out")
+        assert len(list(tmp_path.glob("out/sound.*.so"))) == 1
+        return set(tmp_path.glob("cache/*")) != before
 
     assert compiles()
     source.touch()
