@@ -21,7 +21,7 @@ jobs:
       image: debian:bookworm
       options: --privileged
     steps:
-      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates gcc git libc6-dev python3
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates g++ gcc git libc6-dev python3
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # a test builds a flake that pins the first release
