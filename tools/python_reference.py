@@ -16,6 +16,7 @@ SECTIONS = {
     "tokenizers": ("Tokenizers", "[Tokenizers](../guides/tokenizers.md)"),
     "tokens": ("Token files", "[Loading](../guides/loading.md#token-files)"),
     "loading": ("Loading", "[Loading](../guides/loading.md) and [Fine-tuning](../guides/fine-tuning.md)"),
+    "opening": ("Opening a result", "[Notebooks and SQL](../guides/querying.md)"),
     "results": ("Results", "[Inspecting](../guides/inspecting.md)"),
 }
 INTRODUCTION = """\

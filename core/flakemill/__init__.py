@@ -12,6 +12,8 @@ from flakemill.errors import FlakemillError as FlakemillError
 if TYPE_CHECKING:
     from flakemill.curation import *  # noqa: F403
     from flakemill.loading import *  # noqa: F403
+    from flakemill.opening import Result as Result
+    from flakemill.opening import open_result as open_result
     from flakemill.records import *  # noqa: F403
     from flakemill.results import *  # noqa: F403
     from flakemill.tokenizers import HAS_C_BACKEND as HAS_C_BACKEND
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from flakemill.tokens import *  # noqa: F403
 
 _EXPORTS = {
+    "opening": ("Result", "open_result"),
     "results": ("load",),
     "curation": (
         "decontaminate",

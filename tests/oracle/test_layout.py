@@ -26,12 +26,13 @@ FOLDERS = [
     "formats",
     "_native",
 ]
+ABOVE_ALL = ("__init__.py", "__main__.py", "opening.py")
 STILL_UPWARD = {("formats", "records")}
 MODULES = sorted(
     file.relative_to(PACKAGE)
     for file in PACKAGE.rglob("*")
     if file.suffix in (".py", ".pyx", ".pxd", ".pxi")
-    and file.relative_to(PACKAGE).as_posix() not in ("__init__.py", "__main__.py")
+    and file.relative_to(PACKAGE).as_posix() not in ABOVE_ALL
 )
 HOMES = {name: folder for folder, names in flakemill._EXPORTS.items() for name in names}
 

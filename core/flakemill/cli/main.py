@@ -20,6 +20,7 @@ COMMANDS = (
     "build",
     "show",
     "dropped",
+    "sql",
     "verify",
     "diff",
     "why",

@@ -33,7 +33,7 @@ class Located:
     frozen: dict[str, bool] | None = None  # with whether it is `stale`
 
 
-def _is_name(argument: str, folder: Path) -> bool:
+def is_name(argument: str, folder: Path) -> bool:
     """A word is a path if there is such a file, unless the flake declares it too: `./word` is the path."""
     if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
         return False
@@ -53,7 +53,7 @@ def is_sent_folder(argument: str, folder: Path) -> bool:
     """Whether `verify` was given a folder. A word is one only if it names a folder with a manifest."""
     if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
         return True
-    return Path(argument, manifest.NAME).is_file() and not _is_name(argument, folder)
+    return Path(argument, manifest.NAME).is_file() and not is_name(argument, folder)
 
 
 def _at_path(argument: str) -> Located:
@@ -98,20 +98,24 @@ def _built(
     return Located(nix.real_path(paths[owner]), owner, source, inputs, steps, frozen)
 
 
+def root_for(name: str, folder: Path) -> Path:
+    try:
+        return flake.find_root(folder)
+    except MissingFileError as error:
+        raise MissingFileError(f"There is no file {name}, so it is taken for a name. {error}") from None
+
+
 def locate(
     arguments: Sequence[str], folder: Path, toolchain: str | None, src: Sequence[str]
 ) -> list[Located]:
-    names = [argument for argument in dict.fromkeys(arguments) if _is_name(argument, folder)]
+    names = [argument for argument in dict.fromkeys(arguments) if is_name(argument, folder)]
     if not names:
         if src or toolchain:
             raise typer.BadParameter(
                 "it goes with a dataset's name, not a path.", param_hint="--src, --toolchain"
             )
         return [_at_path(argument) for argument in arguments]
-    try:
-        root = flake.find_root(folder)
-    except MissingFileError as error:
-        raise MissingFileError(f"There is no file {names[0]}, so it is taken for a name. {error}") from None
+    root = root_for(names[0], folder)
     sources = source_overrides.parse(src, names)
     flags = [part for name, path in sources.items() for part in ("--src", f"{name}={path}")]
     flags += ["--toolchain", toolchain] if toolchain else []

@@ -21,7 +21,7 @@ _VALUES_AT_ONCE = 1 << 21
 class ArrayDataset(NamedTuple):
     origin: str  # its file and, in a pickle, its place there
     split: str | None
-    columns: dict[str, Any]  # arrays or TokenArrays
+    columns: dict[str, Any]  # arrays, TokenArrays, and the documents' `id`
 
 
 class OpenedPickle(NamedTuple):
@@ -54,7 +54,8 @@ def open_pickles(result: Result) -> Iterator[OpenedPickle]:
 def columns_of(dataset: object) -> dict[str, Any]:
     """Empty unless it is a dataset that Arrow can hold, which has no complex numbers."""
     if isinstance(dataset, TokenArray):
-        return {"input_ids": dataset} | ({} if dataset.masks is None else {"loss_mask": dataset.masks})
+        own = {"id": dataset.document_ids, "input_ids": dataset, "loss_mask": dataset.masks}
+        return {name: column for name, column in own.items() if column is not None}
     columns = {f"column_{number}": column for number, column in enumerate(dataset_columns(dataset))}
     return (
         {} if any(isinstance(it, np.ndarray) and it.dtype.kind == "c" for it in columns.values()) else columns
@@ -64,12 +65,24 @@ def columns_of(dataset: object) -> dict[str, Any]:
 def batches_of(columns: dict[str, Any], *, shared: bool = False) -> Iterator[Any]:
     """At least one. With `shared`, token ids keep their type, and so are not copied."""
     rows = len(next(iter(columns.values())))
-    values = sum(len(it.ids) if isinstance(it, TokenArray) else it.size for it in columns.values())
+    values = sum(
+        len(it.ids) if isinstance(it, TokenArray) else getattr(it, "size", 0) for it in columns.values()
+    )
     step = max(1, rows * _VALUES_AT_ONCE // max(values, 1))
-    for start in range(0, max(rows, 1), step):
-        yield pa.record_batch(
-            {name: _as_arrow(it, start, start + step, shared) for name, it in columns.items()}
+    is_numbered = all(type(id_) is not str for id_ in columns.get("id", ()))
+
+    def as_arrow(name: str, start: int) -> Any:
+        if name != "id":
+            return _as_arrow(columns[name], start, start + step, shared)
+        ids = columns[name][start : start + step]
+        return (
+            pa.array(list(ids), pa.int64())
+            if is_numbered
+            else pa.array([None if it is None else str(it) for it in ids], pa.string())
         )
+
+    for start in range(0, max(rows, 1), step):
+        yield pa.record_batch({name: as_arrow(name, start) for name in columns})
 
 
 def _as_arrow(column: Any, start: int, stop: int, shared: bool) -> Any:
