@@ -33,7 +33,8 @@ def test_every_step_shows_what_it_dropped(project, nonce):
     project.write("unique/held.txt", "in the benchmark\n")
     project.write(
         "unique/run.py",
-        START + "write_records('rows.parquet', dedup(records, 'text', against=read_records('held.txt')))",
+        START + "unique = dedup(records, 'text', against=read_records('held.txt'))\n"
+        "write_records('rows.parquet', (r for r in unique if 'kept' not in r['text']))",
     )
     project.declare(CHAIN)
     assert "is not built" in project.flakemill("dropped", "unique", ok=False).stderr
@@ -43,7 +44,7 @@ def test_every_step_shows_what_it_dropped(project, nonce):
         return json.loads(project.flakemill("dropped", *arguments, "--json").stdout)
 
     found = dropped("unique")
-    assert found["notes"] == []
+    assert (found["notes"], found["unaccounted"]) == ([], {"unique": 1})
     bad, first, second, twin, excluded = found["records"]
     assert (bad["step"], bad["file"], bad["line"], bad["unreadable"]) == ("clean", "a é.jsonl", 6, "{broken")
     assert [(it["line"], it["record"]["text"]) for it in (first, second)] == [(1, "x"), (3, "y\x1b[2J")]
@@ -61,6 +62,7 @@ def test_every_step_shows_what_it_dropped(project, nonce):
 
     text = project.flakemill("dropped", "unique").stdout
     assert "clean: keep dropped 2 as short\n  a é.jsonl, line 1, in shard a_" in text
+    assert "unique: 1 unaccounted for" in text
     assert "\x1b" not in text
     assert "kept: shards/a_" in text
     assert "'short'" in project.flakemill("dropped", "unique", "--reason", "shrot", ok=False).stderr

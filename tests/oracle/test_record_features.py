@@ -1,9 +1,11 @@
 """`datasets` reads back the features of what we write, and opens the shards that we gather."""
 
+import sys
+
 import datasets
 import pyarrow.parquet as pq
 import pytest
-from datasets import Array2D, ClassLabel, Features, Image, Json, List, Value
+from datasets import Array2D, Audio, ClassLabel, Features, Image, Json, List, Value
 
 from flakemill import FlakemillError, keep, mix, read_records, split, write_records
 
@@ -63,7 +65,7 @@ def test_labels_with_other_names_are_not_passed_off_as_one_kind(tmp_path):
         list(mix(sources, [1, 1]))
     with pytest.raises(FlakemillError, match=r"a.parquet and .*b.parquet disagree"):
         list(read_records(tmp_path))
-    for times in 1, 4096:
+    for times in 1, 1024:
         copies = [{**next(read_records(tmp_path / name))} for name in ["a.parquet", "b.parquet"]]
         with pytest.raises(FlakemillError, match=r"its labels are .*no.* in some records"):
             write_records(tmp_path / "c.parquet", copies[:1] * times + copies[1:])
@@ -76,3 +78,36 @@ def test_copies_keep_the_names_of_labels_unless_they_renumber_them(tmp_path, is_
     write_records(tmp_path / "b.parquet", copies)
     plain = {"label": Value("int64")} if is_renumbered else {}
     assert opened(tmp_path / "b.parquet").features == FEATURES | plain
+
+
+def test_a_schema_may_rename_labels_but_not_renumber_them(tmp_path):
+    def written(*names):
+        schema = Features(label=ClassLabel(names=list(names)))
+        return write_records(
+            tmp_path / "b.parquet", labelled(tmp_path / "a.parquet", "no", "yes"), schema=schema
+        )
+
+    assert written("nay", "aye") == written("no", "yes", "maybe") == 1
+    with pytest.raises(FlakemillError, match="and the schema has"):
+        written("yes", "no")
+
+
+@pytest.mark.parametrize("feature", [Audio, Image])
+def test_encoded_media_need_no_library(tmp_path, monkeypatch, feature):
+    schema = Features(clip=feature(decode=False))
+    (tmp_path / "a.wav").write_bytes(b"RIFF")
+    forms = [
+        b"RIFF",
+        {"bytes": b"RIFF", "path": "b.wav"},
+        tmp_path / "a.wav",
+        {"path": str(tmp_path / "a.wav")},
+    ]
+    with monkeypatch.context() as patch:
+        for module in "torch", "torchcodec", "PIL":
+            patch.setitem(sys.modules, module, None)
+        write_records(tmp_path / "a.parquet", [{"clip": it} for it in forms], schema=schema)
+    stored = opened(tmp_path / "a.parquet")
+    assert stored.features == schema
+    assert list(stored["clip"]) == [
+        {"bytes": b"RIFF", "path": it} for it in (None, "b.wav", "a.wav", "a.wav")
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill.records.accounts import ledger
-from flakemill.records.accounts.passes import Pass, collect, distinct, merge
+from flakemill.records.accounts.passes import Pass, collect, distinct, merge, rows_to_write
 from flakemill.results.manifest import FileEntry, Manifest
 
 
@@ -35,7 +35,7 @@ def of_step(
         return None
 
     passes = collect(journals)
-    part: dict[str, Any] = {"cleaning": merge(passes)}
+    part: dict[str, Any] = {"cleaning": merge(passes), "rows_to_write": rows_to_write(passes)}
     if _has_drops(passes):
         from flakemill.records.accounts.journal_drops import drops_of
 
@@ -51,7 +51,7 @@ def of_shards(shards: Mapping[str, str], manifests: Mapping[str, Manifest], out:
         for shard, manifest in manifests.items()
         for number, (operation, label, key, own) in enumerate(manifest.passes)
     )
-    part: dict[str, Any] = {"cleaning": merge(passes)}
+    part: dict[str, Any] = {"cleaning": merge(passes), "rows_to_write": rows_to_write(passes)}
     if _has_drops(passes):
         counted: dict[str, tuple[Path, list[int]]] = {shard: (Path(shards[shard]), []) for shard in manifests}
         for one in passes:

@@ -62,12 +62,23 @@ def first_non_record(list values):
     """The place of the first value that is no mapping with strings for keys, or None."""
     cdef Py_ssize_t place
     for place, value in enumerate(values):
-        if type(value) is not dict and not isinstance(value, Mapping):
-            return place
-        for name in value:
+        if not isinstance(value, dict):
+            if not isinstance(value, Mapping):
+                return place
+            value = dict(value)
+        for name in <dict>value:
             if not isinstance(name, str):
                 return place
     return None
+
+
+def holds_same(list records, name, list values, rows):
+    """Whether each record's field is the very value at its row. With no `rows`, they are in step."""
+    cdef Py_ssize_t place
+    for place, record in enumerate(records):
+        if record.get(name, records) is not values[place if rows is None else rows[place]]:
+            return False
+    return True
 
 
 cpdef bint is_plain_json(value, int depth=0) except -1:

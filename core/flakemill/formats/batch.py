@@ -2,17 +2,17 @@
 
 import copy
 from collections.abc import Container, Sequence
-from operator import is_, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
-from flakemill.formats._values import first_non_record
+from flakemill.formats._values import first_non_record, holds_same
 from flakemill.formats.arrow_types.field_names import records_of
 from flakemill.formats.arrow_types.to_python import Unreadable, is_nested, python_values, take
 from flakemill.formats.origins import describe, id_text, unpack
 
 # Where a batch of Python's values ends.
-BATCH_ROWS = 4096
+BATCH_ROWS = 1024
 BATCH_BYTES = 1 << 22
 
 
@@ -145,7 +145,10 @@ class Batch:
             names = self._table.schema.names
             same = [name for name in names if (wanted is None or name in wanted) and self._is_unchanged(name)]
             unchanged = self._arrow_rows(self._table if same == names else self._table.select(same))
-        table = unchanged if self._records is None else table_of(self._records, unchanged, wanted, declared)
+        if self._records is None or (unchanged is not None and set(map(len, self._records)) == {len(same)}):
+            table = unchanged
+        else:
+            table = table_of(self._records, unchanged, wanted, declared)
         return table if declared is None else conform_table(table, declared, declared=True)
 
     def _python_column(self, name: str) -> list[Any]:
@@ -156,15 +159,13 @@ class Batch:
     def _is_unchanged(self, name: str) -> bool:
         if self._records is None:
             return True
-        before = self._converted[name] if self._left is None else _picked(self._converted[name], self._left)
-        try:
-            if not all(map(is_, map(itemgetter(name), self._records), before)):
-                return False
-            # A list or a dict can be changed in place.
-            return not is_nested(self._table.schema.field(name).type) or before == python_values(
-                self._arrow_rows(self._table.select([name])).column(0)
-            )
-        except (KeyError, ValueError):  # it was deleted, or now holds an array, which `==` cannot judge
+        before = self._converted[name]
+        if not holds_same(self._records, name, before, self._left):
+            return False
+        try:  # a list or a dict can be changed in place
+            is_flat = not is_nested(self._table.schema.field(name).type)
+            return is_flat or before == python_values(self._table.column(name))
+        except ValueError:  # it now holds an array, which `==` cannot judge
             return False
 
     def _arrow_rows(self, table: Any) -> Any:

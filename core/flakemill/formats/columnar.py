@@ -141,12 +141,10 @@ def _uncompressed(path: Path) -> Iterator[IO[bytes]]:
 
 
 def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, Any]]]:
-    import pyarrow.parquet as pq
-
-    # With a buffer, a large row group is read page by page instead of whole.
-    parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-
+    parquet = _parquet_file(file, "us")
     _check_footer(parquet)
+    if _has_int96_nanoseconds(file, parquet):
+        parquet = _parquet_file(file, "ns")
 
     def tables() -> Iterator[tuple[int, Any]]:
         start = 0
@@ -163,6 +161,41 @@ def open_parquet(file: IO[bytes], after: int) -> tuple[Any, Iterator[tuple[int, 
                 raise OSError(f"row group {number} does not have the {group.num_rows:,} rows that it states")
 
     return parquet.schema_arrow, tables()
+
+
+def _parquet_file(file: IO[bytes], int96_unit: str) -> Any:
+    import pyarrow.parquet as pq
+
+    # With a buffer, a large row group is read page by page instead of whole.
+    paged = {"buffer_size": 1 << 20, "pre_buffer": False}
+    return pq.ParquetFile(
+        file, coerce_int96_timestamp_unit=int96_unit, page_checksum_verification=True, **paged
+    )
+
+
+def _has_int96_nanoseconds(file: IO[bytes], parquet: Any) -> bool:
+    """Spark's and Hive's times hold any year to the nanosecond, where Arrow's nanoseconds end in 2262."""
+    from flakemill.formats.arrow_types.buffers import to_numpy
+
+    def numbers(reader: Any, column: int) -> Iterator[Any]:
+        for table in reader.reader.iter_batches(8192, range(reader.num_row_groups), [column], False):
+            array = table.column(0)
+            while array.type.num_fields:
+                array = array.flatten()[0] if hasattr(array, "field") else array.values
+            yield to_numpy(array.view("int64"))
+
+    is_fine = is_far = False
+    for column in range(len(parquet.schema)):
+        if parquet.schema.column(column).physical_type == "INT96":
+            in_nanoseconds = numbers(_parquet_file(file, "ns"), column)
+            for coarse, fine in zip(numbers(parquet, column), in_nanoseconds, strict=True):
+                is_near = abs(coarse) < 2**63 // 1000
+                is_far, is_fine = is_far or not is_near.all(), is_fine or (fine[is_near] % 1000).any()
+    if is_fine and is_far:
+        raise OSError(
+            "its INT96 times have both nanoseconds and years outside 1677 to 2262. Round them first"
+        )
+    return bool(is_fine)
 
 
 def _check_footer(parquet: Any) -> None:

@@ -1,7 +1,7 @@
 """Records as JSON Lines, spelt as the standard library spells them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +12,7 @@ from flakemill.errors import InvalidTypeError
 from flakemill.formats._values import is_plain_json
 from flakemill.formats.arrow_types.plain_values import as_json
 from flakemill.formats.batch import Batch
-from flakemill.formats.compression import compressing
+from flakemill.formats.sized_files import write_pieces
 
 _STANDARD = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_json)
 _FAST = msgspec.json.Encoder()
@@ -26,23 +26,23 @@ def spelt(record: Mapping[str, Any]) -> bytes:
     return _STANDARD.encode(dict(record)).encode(errors="backslashreplace")
 
 
-def write_lines(file: BinaryIO, path: Path, batches: Iterable[Batch]) -> None:
-    """Write the batches to `file`, compressed as the name `path` says."""
-    written = 0
-    with compressing(file, path) as output:
-        for batch in batches:
-            output.write(_lines(batch.records(), path, written))
-            written += len(batch)
+class JsonLinesWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
 
+    def convert(self, batch: Batch, numbers: Sequence[int]) -> bytes:
+        if is_plain_json(batch.records()):
+            with suppress(ValueError, OverflowError):
+                return _FAST.encode_lines(batch.records())
+        lines = []
+        for number, record in zip(numbers, batch.records(), strict=True):
+            try:
+                lines.append(spelt(record) + b"\n")
+            except (TypeError, ValueError, RecursionError) as error:
+                raise InvalidTypeError(f"{self._path}: record {number}: {error}") from None
+        return b"".join(lines)
 
-def _lines(records: list[Any], path: Path, before: int) -> bytes:
-    if is_plain_json(records):
-        with suppress(ValueError, OverflowError):
-            return _FAST.encode_lines(records)
-    lines = []
-    for number, record in enumerate(records, before + 1):
-        try:
-            lines.append(spelt(record) + b"\n")
-        except (TypeError, ValueError, RecursionError) as error:
-            raise InvalidTypeError(f"{path}: record {number}: {error}") from None
-    return b"".join(lines)
+    def write(self, files: Iterator[BinaryIO], converted: Iterable[bytes], max_bytes: int | None) -> None:
+        if max_bytes:
+            converted = (line for lines in converted for line in lines.splitlines(keepends=True))
+        write_pieces(files, self._path, iter(converted), max_bytes)

@@ -1,7 +1,8 @@
 """Writing Parquet, with bytes that depend on the records and their types and not on how they came."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,136 +13,158 @@ import pyarrow.parquet as pq
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.arrow_types.buffers import list_offsets, text_sizes
 from flakemill.formats.arrow_types.casting import Misfit, as_list, family
-from flakemill.formats.arrow_types.declared import declared, encoded
+from flakemill.formats.arrow_types.declared import check_numbering, declared, encoded
 from flakemill.formats.arrow_types.features import LabelCheck
 from flakemill.formats.arrow_types.schemas import common_schema, conform_table, storable
 from flakemill.formats.batch import Batch
 from flakemill.formats.spool import Spool
 
 _ROW_GROUP_BYTES = 1 << 25
+_SPARE_SHARE = 1 / 8  # of `max_bytes`, at which a file counts as full
 
 
-def write_batches(
-    file: BinaryIO, path: Path, batches: Iterable[Batch], schema: Any, schema_if_empty: Callable[[], Any]
-) -> None:
-    """Write the batches to `file`, which will be `path`. `schema` is None, or as `write_records` takes it."""
-    tables = _Tables(path, batches, schema)
-    try:
-        if tables.schema is not None:
-            write_tables(file, tables.schema, tables)
-            return
-        with Spool(path.parent) as spool:
-            if not _write_undeclared(file, path, tables, spool):
-                write_tables(file, storable(schema_if_empty() or pa.schema([])), [])
-    except Misfit as conflict:
-        advice = (
-            "Convert it, pass schema=, or write .jsonl" if schema is None else "Convert it, or change schema="
-        )
-        raise InvalidTypeError(f"{path}: {tables.place}{conflict}. {advice}.") from None
+class ParquetWriter:
+    """All its files have one schema: the one that `write_records` got, or else one that holds every record.
 
-
-def _write_undeclared(file: BinaryIO, path: Path, tables: "_Tables", spool: Spool) -> bool:
-    """Write the tables with their common schema, and return whether there were any.
-
-    The last record may bring a new field, or the first value of one, so in general that takes two passes.
-    Rows from Arrow seldom do, and are written at once until one does.
+    Tables wait in `folder` until that is known.
     """
-    waiting = iter(tables)
-    first = next(waiting, None)
-    if first is None:
+
+    def __init__(self, path: Path, folder: Path, schema: Any, schema_if_empty: Callable[[], Any]) -> None:
+        self._path, self._folder, self._schema_if_empty = path, folder, schema_if_empty
+        self._declared: Any
+        self._declared, self._features = (None, {}) if schema is None else declared(schema)
+        self._common: Any = self._declared
+        self._labels = LabelCheck()
+        self._is_typed = False  # whether the last batch still had the types that it came with
+
+    def convert(self, batch: Batch, numbers: Sequence[int]) -> Any:
+        with self._explaining(f"records {numbers[0]} to {numbers[-1]}: "):
+            if self._declared is not None:
+                check_numbering(batch.table, self._declared)
+                return self._encoded(batch, numbers).table(declared=self._declared)
+            table = batch.table()
+            self._is_typed = batch.schema is not None and table.schema.equals(batch.schema)
+            self._labels.add(table.schema, batch.place(0))
+            self._common = common_schema(
+                [table.schema if self._common is None else self._common, table.schema]
+            )
+            return table
+
+    def write(self, files: Iterator[BinaryIO], converted: Iterable[Any], max_bytes: int | None) -> None:
+        file = next(files)
+        with self._explaining(""), Spool(self._folder) as spool:
+            if self._declared is None and isinstance(
+                converted, Iterator
+            ):  # a later record may change the schema
+                if not max_bytes and self._write_at_once(file, converted, spool):
+                    return
+                for table in converted:
+                    spool.append(table)
+                converted = spool
+            if self._common is not None and not self._common.names:
+                raise InvalidValueError(f"{self._path}: Parquet cannot hold records that have no fields.")
+            schema = storable(self._common or self._schema_if_empty() or pa.schema([]))
+            rows = _RowGroups(schema, converted)
+            while _write_file(file, schema, rows, max_bytes):
+                file = next(files)
+        file.close()  # now, so that a full disk is noticed before any file appears
+
+    def _write_at_once(self, file: BinaryIO, tables: Iterator[Any], spool: Spool) -> bool:
+        """Rows from Arrow seldom change the schema. If they do, what has been taken goes to the spool."""
+        rest = list(islice(tables, 1))
+        schema = self._common
+
+        def fitting() -> Iterator[Any]:
+            yield rest.pop()
+            for table in tables:
+                if not self._common.equals(schema, check_metadata=True):
+                    rest.append(table)
+                    return
+                yield table
+
+        if self._is_typed and schema.names and storable(schema).equals(schema):
+            write_tables(file, schema, fitting())
+            if not rest:
+                return True
+            file.flush()
+            with pq.ParquetFile(file.name) as written:
+                for table in written.iter_batches(1024, use_threads=False):
+                    spool.append(table)
+            file.seek(0)
+            file.truncate()
+        for table in rest:
+            spool.append(table)
         return False
-    common, rest = first.schema, [first]
 
-    def fitting() -> Iterator[Any]:
-        yield rest.pop()
-        for table in waiting:
-            if not table.schema.equals(common, check_metadata=True):
-                rest.append(table)
-                return
-            yield table
-
-    if tables.is_typed and common.names and storable(common).equals(common):
-        write_tables(file, common, fitting())
-        if not rest:
-            return True
-        file.flush()
-        with pq.ParquetFile(file.name) as written:
-            for table in written.iter_batches(1024, use_threads=False):
-                spool.append(table)
-        file.seek(0)
-        file.truncate()
-    for table in chain(rest, waiting):
-        common = common_schema([common, table.schema])
-        spool.append(table)
-    if not common.names:
-        raise InvalidValueError(f"{path}: Parquet cannot hold records that have no fields.")
-    write_tables(file, storable(common), spool)
-    return True
-
-
-class _Tables:
-    """The batches as Arrow's."""
-
-    def __init__(self, path: Path, batches: Iterable[Batch], schema: Any) -> None:
-        self.schema: Any
-        self.schema, self._features = (None, {}) if schema is None else declared(schema)
-        self._path, self._batches = path, batches
-        self.place = ""  # the records of the batch at hand
-        self.is_typed = False  # whether that batch still has the types that it came with
-
-    def __iter__(self) -> Iterator[Any]:
-        count, labels = 0, LabelCheck()
-        for batch in self._batches:
-            self.place = f"records {count + 1} to {count + len(batch)}: "
-            table = (self._encoded(batch, count) if self._features else batch).table(declared=self.schema)
-            self.is_typed = batch.schema is not None and table.schema.equals(batch.schema)
-            labels.add(table.schema, batch.place(0))
-            count += len(batch)
-            yield table
-        self.place = ""
-
-    def _encoded(self, batch: Batch, before: int) -> Batch:
-        records = batch.records()
+    def _encoded(self, batch: Batch, numbers: Sequence[int]) -> Batch:
+        records = batch.records() if self._features else []
         for row, record in enumerate(records):
             records[row] = record = dict(record)
             for name in filter(record.__contains__, self._features):
                 try:
                     record[name] = encoded(record[name], self._features[name])
-                except (ValueError, TypeError, KeyError, AttributeError, OSError) as error:
+                except (ValueError, TypeError, KeyError, AttributeError, OSError, ImportError) as error:
+                    place = f"{self._path}: record {numbers[row]}"
                     raise InvalidValueError(
-                        f"{self._path}: record {before + row + 1}: the field {name!r} cannot be encoded "
-                        f"({error})."
+                        f"{place}: the field {name!r} cannot be encoded ({error})."
                     ) from None
         return batch
+
+    @contextmanager
+    def _explaining(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except Misfit as conflict:
+            advice = "pass schema=, or write .jsonl" if self._declared is None else "or change schema="
+            raise InvalidTypeError(f"{self._path}: {place}{conflict}. Convert it, {advice}.") from None
 
 
 def write_tables(file: BinaryIO, schema: Any, tables: Iterable[Any]) -> None:
     """Write record batches, each of which `schema` can hold. Raises Misfit."""
+    _write_file(file, schema, _RowGroups(schema, tables), None)
+
+
+def _write_file(file: BinaryIO, schema: Any, rows: "_RowGroups", max_bytes: int | None) -> bool:
+    """Return whether rows are left."""
     for field in schema:
         try:
             pq.ParquetWriter(pa.BufferOutputStream(), pa.schema([field])).close()
         except pa.ArrowException as error:
             raise Misfit(field.name, error) from None
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
-        for group in _row_groups(conform_table(table, schema) for table in tables):
-            writer.write_table(pa.Table.from_batches(group, schema).combine_chunks())
-            group.clear()  # before the next one is gathered
+        room = max_bytes or _ROW_GROUP_BYTES
+        while rows.has_more():
+            writer.write_table(rows.take(min(room, _ROW_GROUP_BYTES)))
+            # A row group's size is known once it is compressed, so smaller and smaller ones fill the file.
+            if max_bytes and (room := max_bytes - file.tell()) < max_bytes * _SPARE_SHARE:
+                break
+    return rows.has_more()
 
 
-def _row_groups(tables: Iterable[Any]) -> Iterator[list[Any]]:
-    group, room = [], _ROW_GROUP_BYTES
-    for table in tables:
-        sizes = sum(map(_sizes, table.columns), np.zeros(table.num_rows, np.int64))
-        while len(sizes):
-            ends = np.cumsum(sizes)
-            rows = min(int(np.searchsorted(ends, room)) + 1, len(sizes))
-            group.append(table.slice(0, rows))
-            table, sizes, room = table.slice(rows), sizes[rows:], room - int(ends[rows - 1])
-            if room <= 0:
-                yield group
-                group, room = [], _ROW_GROUP_BYTES
-    if group:
-        yield group
+class _RowGroups:
+    """Cuts tables at rows that do not depend on where the tables end."""
+
+    def __init__(self, schema: Any, tables: Iterable[Any]) -> None:
+        self._schema, self._tables = schema, iter(tables)
+        self._table: Any = None
+        self._sizes: Any = ()  # of its rows
+
+    def has_more(self) -> bool:
+        while not len(self._sizes) and (table := next(self._tables, None)) is not None:
+            self._table = conform_table(table, self._schema)
+            self._sizes = sum(map(_sizes, self._table.columns), np.zeros(table.num_rows, np.int64))
+        return bool(len(self._sizes))
+
+    def take(self, room: int) -> Any:
+        """A table of the rows up to the one that fills the room."""
+        group = []
+        while room > 0 and self.has_more():
+            ends = np.cumsum(self._sizes)
+            rows = min(int(np.searchsorted(ends, room)) + 1, len(ends))
+            group.append(self._table.slice(0, rows))
+            self._table, self._sizes = self._table.slice(rows), self._sizes[rows:]
+            room -= int(ends[rows - 1])
+        return pa.Table.from_batches(group, self._schema).combine_chunks()
 
 
 def _sizes(array: Any) -> Any:

@@ -25,8 +25,7 @@ cdef extern from *:
 
 cdef enum:
     AHEAD = 8  # rows
-    SHORT_KEY = 128  # bytes
-    LONGEST_NUMBER = 40
+    LONGEST_NUMBER = 40  # bytes
 
 
 cdef struct Hash:
@@ -94,17 +93,17 @@ cdef class TextColumn:
     cdef object array  # which owns the memory
     cdef const void* offsets
     cdef const uint8_t* data
-    cdef Py_ssize_t first, count, size
+    cdef Py_ssize_t first, size
     cdef bint is_large
 
-    def __init__(self, array, bint is_large):
+    def __init__(self, array):
         array.validate()
         _, offsets, data = array.buffers()
         self.array, self.offsets = array, <const void*><uintptr_t>offsets.address
         self.data, self.size = <const uint8_t*>"", 0
         if data:
             self.data, self.size = <const uint8_t*><uintptr_t>data.address, data.size
-        self.first, self.count, self.is_large = array.offset, len(array), is_large
+        self.first, self.is_large = array.offset, str(array.type) == "large_string"
 
     cdef inline int64_t start(self, Py_ssize_t index) noexcept:
         if self.is_large:
@@ -138,41 +137,45 @@ cdef class KeySet:
         free(self.slots)
 
     def add(self, key):
+        return self.add_hash(self.hash_of(key))
+
+    def add_all(self, keys):
+        """`add` for each of a list, or of an Arrow array of strings with no nulls."""
+        cdef TextColumn column = None if isinstance(keys, list) else TextColumn(keys)
+        cdef Py_ssize_t index, count = len(keys)
+        cdef int64_t start, end
+        cdef bytearray room = bytearray(count * sizeof(Hash))
+        cdef Hash* found = <Hash*><char*>room
+        for index in range(count):
+            if column is None:
+                found[index] = self.hash_of(keys[index])
+                continue
+            start, end = column.start(index), column.start(index + 1)
+            if not 0 <= start <= end <= column.size:
+                raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
+            found[index] = self.hash_of_text(&column.data[start], end - start)
+        numbers = []
+        for index in range(count):
+            prefetch(self.slots + (found[min(index + AHEAD, count - 1)].low & self.mask))
+            numbers.append(self.add_hash(found[index]))
+        return numbers
+
+    cdef Hash hash_of(self, key) except *:
         cdef bytes spelt
         if not isinstance(key, str):
             spelt = self.spell(key)
             self.check(key)
-            return self.add_hash(siphash(&self.secrets[2], spelt, len(spelt)))
+            return siphash(&self.secrets[2], spelt, len(spelt))
         if PyUnicode_IS_COMPACT_ASCII(key):
-            return self.add_text(<uint8_t*>PyUnicode_DATA(key), PyUnicode_GET_LENGTH(key))
+            return self.hash_of_text(<uint8_t*>PyUnicode_DATA(key), PyUnicode_GET_LENGTH(key))
         spelt = str.encode(key, "utf-8", "surrogatepass")
-        return self.add_text(spelt, len(spelt))
+        return self.hash_of_text(spelt, len(spelt))
 
-    def add_texts(self, array):
-        """`add` for each value of an Arrow array of strings with no nulls."""
-        cdef TextColumn column = TextColumn(array, str(array.type) == "large_string")
-        cdef Py_ssize_t index, ahead
-        cdef int64_t start, end
-        cdef uint64_t slot
-        numbers = []
-        for index in range(column.count):
-            ahead = min(index + AHEAD, column.count - 1)
-            start, end = column.start(ahead), column.start(ahead + 1)
-            # Hashing a short key twice takes less time than waiting for its slot.
-            if 0 <= start <= end <= min(column.size, start + SHORT_KEY):
-                slot = siphash(self.secrets, &column.data[start], end - start).low & self.mask
-                prefetch(self.slots + slot)
-            start, end = column.start(index), column.start(index + 1)
-            if not 0 <= start <= end <= column.size:
-                raise InvalidValueError("The key's Arrow column is damaged: it points outside its own data.")
-            numbers.append(self.add_text(&column.data[start], end - start))
-        return numbers
-
-    cdef int64_t add_text(self, const uint8_t* data, Py_ssize_t size) except -2:
+    cdef Hash hash_of_text(self, const uint8_t* data, Py_ssize_t size) except *:
         if not self.has_text or (0 < size <= LONGEST_NUMBER and data[0] in b"-0123456789"):
             self.has_text = True
             self.check(data[:size].decode("utf-8", "replace"))
-        return self.add_hash(siphash(self.secrets, data, size))
+        return siphash(self.secrets, data, size)
 
     cdef int64_t add_hash(self, Hash found) except -2:
         if self.count == self.room:

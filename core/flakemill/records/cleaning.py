@@ -17,7 +17,7 @@ from flakemill.formats.batch import Batch
 from flakemill.records.accounts.counts import OperationCounts, keeps_ledger
 from flakemill.records.keys import Key, KeyTypes, check_key, digest, key_set, seed_bytes
 from flakemill.records.script_records import check_records
-from flakemill.records.stream import Judging, Stream, batches_of, each_record
+from flakemill.records.stream import Judging, Stream, batches_of, each_record, held_against
 from flakemill.records.verdicts import Verdicts, lasting_origin
 
 if TYPE_CHECKING:
@@ -79,8 +79,8 @@ class _SeenKeys:
         self._origins = array("q") if keeps_ledger() else None  # of each key's first record
 
     def exclude(self, against: Iterable[Any]) -> None:
-        unheard = OperationCounts("against", shared=False)
-        deque(batches_of(Stream(self.judge, unheard, against)), maxlen=0)
+        unheard = OperationCounts("dedup", shared=False)
+        deque(batches_of(Stream(self.judge, unheard, held_against(against))), maxlen=0)
         self._excluded = self._keys.count
 
     def judge(self, records: Iterable[Any]) -> Judging:
@@ -94,8 +94,7 @@ class _SeenKeys:
     def _decide_all(self, verdicts: Verdicts) -> None:
         batch, name = verdicts.batch, str(self._key)
         texts = batch.arrow_texts(name)
-        firsts = map(self._keys.add, batch.values(name)) if texts is None else self._keys.add_texts(texts)
-        for row, first in enumerate(firsts):
+        for row, first in enumerate(self._keys.add_all(batch.values(name) if texts is None else texts)):
             if first >= 0 or self._origins is not None:
                 self._enter(verdicts, row, first)
 

@@ -36,16 +36,16 @@ class Driver:
     def __del__(self) -> None:
         self.count_so_far()
 
-    def passages(self) -> Iterator[Passage]:
+    def passages(self, at_once: bool = False) -> Iterator[Passage]:
         """What is left. Whoever takes a passage takes all its rows before the next."""
-        while self._passage or self._advance():
+        while self._passage or self._advance(at_once):
             assert self._passage is not None
             yield self._passage
             self.count_so_far(is_through=True)
             self._verdicts = self._passage = None
 
-    def _advance(self) -> bool:
-        verdicts = self._verdicts = next(self._coming, None)
+    def _advance(self, at_once: bool) -> bool:
+        verdicts = next(self._coming, None)
         if verdicts is None:
             self.is_finished = True
             return False
@@ -54,8 +54,8 @@ class Driver:
             self.counts.begin_pass(verdicts.pass_key)
         if self.schema is None:
             self.schema = verdicts.batch.schema
-        batch, rows, self._kept = verdicts.outcome()
-        self._passage, self._counted = (batch, rows), 0
+        batch, rows, self._kept = verdicts.outcome(at_once)
+        self._verdicts, self._passage, self._counted = verdicts, (batch, rows), 0
         return True
 
     def close(self) -> None:

@@ -63,7 +63,7 @@ def _record_in(value: Any) -> Any:
 def passages_of(records: Any) -> Iterator[Passage]:
     """From anything but a stream."""
     if is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
-        tables = [records] if is_arrow(records, "RecordBatch") else records
+        tables: Any = [records] if is_arrow(records, "RecordBatch") else records
         for start, table in in_chunks(tables.to_batches() if is_arrow(records, "Table") else tables):
             yield Batch(range(start + 1, start + len(table) + 1), table), iter(range(len(table)))
     else:

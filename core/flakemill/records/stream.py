@@ -17,9 +17,7 @@ What it remembers belongs inside the generator, since `mix` may run it again.
 
 import dis
 import sys
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from operator import length_hint
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
@@ -27,7 +25,7 @@ from flakemill.errors import InvalidValueError
 from flakemill.formats.batch import Batch
 from flakemill.records import script_records
 from flakemill.records.accounts.counts import OperationCounts
-from flakemill.records.accounts.passes import Counts
+from flakemill.records.accounts.passes import AGAINST, Counts
 from flakemill.records.driver import Driver, Passage
 from flakemill.records.verdicts import Decide, Verdicts
 
@@ -81,12 +79,12 @@ class Stream(Generic[T]):
             if isinstance(source, Stream):
                 source.close()
 
-    def _take_over(self) -> Iterator[Passage]:
+    def _take_over(self, at_once: bool) -> Iterator[Passage]:
         """For an operation, which may read ahead, so that nobody else can have the rest."""
         if self._is_spent:
             self._refuse_second_reading()
         self._is_spent, self._records = True, _refusing(self._driver.counts.operation)
-        return self._driver.passages()
+        return self._driver.passages(at_once)
 
     def _refuse_second_reading(self) -> None:
         if self.counts["out"] or not self._driver.is_finished:
@@ -114,13 +112,14 @@ def _calls_islice(frame: FrameType | None) -> bool:
     )
 
 
-def passages_of(records: Iterable[Any]) -> Iterator[Passage]:
-    return records._take_over() if isinstance(records, Stream) else script_records.passages_of(records)
+def passages_of(records: Iterable[Any], at_once: bool = False) -> Iterator[Passage]:
+    """`at_once` promises that no script's code runs while the rows of one passage are taken."""
+    return records._take_over(at_once) if isinstance(records, Stream) else script_records.passages_of(records)
 
 
 def batches_of(records: Iterable[Any]) -> Iterator[Batch]:
     """A stream, an Arrow table or any iterable, a few megabytes at a time. No batch is empty."""
-    for batch, coming in passages_of(records):
+    for batch, coming in passages_of(records, at_once=True):
         rows: list[int] = []
         try:
             rows.extend(coming)
@@ -137,16 +136,17 @@ def each_record(
 ) -> Judging:
     """For an operation that calls a script's function: `decide(verdicts, row, record)` for each record.
 
-    `decide_all` is a faster way to the same verdicts, for a batch that waits for no script's function.
+    `decide_all` is a faster way to the same verdicts, for where no script could tell the difference.
     """
     for batch, rows in passages_of(records):
-        verdicts = Verdicts(batch)
-        if decide_all and 0 < len(batch) == length_hint(rows):
-            deque(rows, maxlen=0)
-            decide_all(verdicts)
-            yield verdicts
-        else:
-            yield verdicts.one_by_one(rows, decide)
+        yield Verdicts(batch).one_by_one(rows, decide, decide_all)
+
+
+def held_against(records: Iterable[T]) -> Stream[T]:
+    """Records that are read only to compare others with, and so are not missed in what a step writes."""
+    return Stream(
+        lambda records: (Verdicts(it) for it in batches_of(records)), OperationCounts(AGAINST), records
+    )
 
 
 def from_batches(batches: Iterable[Batch]) -> Stream[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import filterfalse
+from operator import length_hint
 from typing import Any
 
 from flakemill.errors import InvalidTypeError
@@ -18,7 +19,7 @@ class Verdicts:
         self.drops: dict[int, tuple[str, float | str | None, int]] = {}
         self.parts: dict[int, str] = {}  # the name that a kept record is counted under, if it has one
         self.side_counts: list[tuple[int, str, str, int]] = []
-        self._undecided: tuple[Iterator[int], Decide] | None = None
+        self._undecided: tuple[Iterator[int], Decide, Callable[[Verdicts], None] | None] | None = None
 
     def drop(self, row: int, reason: str, value: float | str | None = None, other: int = 0) -> None:
         """The ledger gets the `value` that decided, or the `lasting_origin` of the `other` record."""
@@ -36,21 +37,29 @@ class Verdicts:
         """Count something in a record, beside `in`, `out` and `dropped`: for example "redacted", "email"."""
         self.side_counts.append((row, kind, name, number))
 
-    def one_by_one(self, rows: Iterator[int], decide: "Decide") -> "Verdicts":
+    def one_by_one(
+        self, rows: Iterator[int], decide: "Decide", decide_all: "Callable[[Verdicts], None] | None" = None
+    ) -> "Verdicts":
         """Leave each of the `rows` to `decide(verdicts, row, record)`, when the next operation asks for it.
 
         So a script's functions are called in the order in which a chain of plain generators would call them.
         """
-        self._undecided = rows, decide
+        self._undecided = rows, decide, decide_all
         return self
 
-    def outcome(self) -> tuple[Batch, Iterator[int], list[int]]:
+    def outcome(self, at_once: bool) -> tuple[Batch, Iterator[int], list[int]]:
         """The batch that goes on and its rows, and the kept rows of this one, which may still grow."""
-        if self._undecided is None:
-            kept = list(filterfalse(self.drops.__contains__, range(len(self.batch))))
-            return self.batch.take(kept), iter(range(len(kept))), kept
-        kept = []
-        return self.batch, self._deciding(*self._undecided, kept), kept
+        kept: list[int] = []
+        if self._undecided is not None:
+            rows, decide, decide_all = self._undecided
+            # Rows that know their number have been decided already.
+            if decide_all is None or not (at_once or length_hint(rows)):
+                return self.batch, self._deciding(rows, decide, kept), kept
+            self.batch = self.batch.take(list(rows))
+            if len(self.batch):
+                decide_all(self)
+        kept += filterfalse(self.drops.__contains__, range(len(self.batch)))
+        return self.batch.take(kept), iter(range(len(kept))), kept
 
     def _deciding(self, rows: Iterable[int], decide: "Decide", kept: list[int]) -> Iterator[int]:
         records = self.batch.records()

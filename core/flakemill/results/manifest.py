@@ -29,6 +29,7 @@ _ONLY_IF_FILLED = {
     "warnings",
     "shards",
     "passes",
+    "rowsToWrite",
     "schemas",
 }
 
@@ -86,6 +87,7 @@ class Step(Struct, kw_only=True, rename="camel"):
     sandboxed: bool | None = None
     counts: dict[str, int] = {}
     cleaning: list[dict[str, Any]] = []
+    rows_to_write: int = 0  # the records that it read and no operation dropped
     content: str | None = None  # the `content_digest` of an earlier dataset's files
 
     def __post_init__(self) -> None:

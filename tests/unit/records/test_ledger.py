@@ -15,6 +15,7 @@ from flakemill import dedup, keep, read_records, split, write_records
 from flakemill.builder import accounts
 from flakemill.errors import FormatError
 from flakemill.formats.origins import Origin
+from flakemill.records import script_records
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.accounts.ledger import NAME, Drop, read_ledger
 from flakemill.records.accounts.passes import collect, merge
@@ -246,3 +247,36 @@ def test_a_ledger_of_version_1_opens(tmp_path):
         ),
         Drop("keep_quality", "words", Origin(None, 7, "r6"), 0.25, None, "00001"),
     ]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_file_that_was_overwritten_is_not_named(tmp_path, monkeypatch, in_place):
+    path = tmp_path / "a.jsonl"
+    write_records(path, [{"id": "spam"}, {"id": "ham"}])
+    monkeypatch.setenv("FLAKEMILL_COUNTS", str(tmp_path / "counts"))
+    kept = list(keep(read_records(path), lambda r: r["id"] != "spam", "spam"))
+    path.write_text(json.dumps(kept[0])) if in_place else write_records(path, kept)
+    accounts.of_step(
+        tmp_path / "counts", tmp_path / "out", {"work": str(tmp_path)}, [Path("a.jsonl")], is_shard=False
+    )
+    assert [drop.origin for drop in read_ledger(tmp_path / "out")] == [Origin(None, 1, "spam")]
+
+
+def test_the_rows_to_write_leave_out_drops_and_what_is_only_compared_with(source, step):
+    def script():
+        records = dedup(read_records(source / "a.jsonl"), "v", against=read_records(source / "b.parquet"))
+        assert list(records) == rows([1])
+
+    assert step("out", script)["rows_to_write"] == 1
+
+
+def test_a_script_that_holds_few_records_does_not_keep_the_others_alive(source, step):
+    write_records(source / "many.jsonl", rows(range(20_000)))
+
+    def script():
+        held = [record for record in read_records(source / "many.jsonl") if record["v"] % 5000 == 0]
+        assert len(script_records._handed_out.origins) < 5000
+        list(keep(reversed(held), lambda r: False, "all"))
+
+    step("out", script)
+    assert [drop.origin.position for drop in read_ledger(source.parent / "out")] == [1, 5001, 10_001, 15_001]

@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import decimal
+import json
 import uuid
 
 import numpy as np
@@ -320,3 +321,38 @@ def test_a_field_that_comes_late_is_null_before(tmp_path, expression, late):
     write_records(tmp_path / "b.jsonl", [{"n": 2, **late}])
     files = [tmp_path / "a.parquet", tmp_path / "b.jsonl"]
     assert [record["n"] for record in keep(read_records(files), expression, "no")] == [2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "nested"),
+    [
+        (pa.time64("ns"), lambda it: it),
+        (pa.list_(pa.struct({"t": pa.time64("ns")})), lambda it: [{"t": it}, None]),
+        (pa.map_(pa.string(), pa.time64("ns")), lambda it: [("t", it)]),
+    ],
+    ids=range(3),
+)
+def test_a_time_of_day_keeps_its_nanoseconds(stored, tmp_path, kind, nested):
+    table = pa.table({"at": pa.array([nested(34_200_123_456_000 + n) for n in (0, 1, 789)], kind)})
+    assert stored(copy.deepcopy(list(dedup(table, "at")))).equals(table)
+    write_records(tmp_path / "a.jsonl", table)
+    spelt = [nested(f"09:30:00.123456{end}") for end in ("", "001", "789")]
+    assert [record["at"] for record in read_records(tmp_path / "a.jsonl")] == json.loads(json.dumps(spelt))
+
+
+def test_spark_s_times_keep_their_years_and_their_nanoseconds(stored, tmp_path):
+    def saved(**columns):
+        path = tmp_path / "spark.parquet"
+        pq.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True, store_schema=False)
+        return read_records(path)
+
+    far, fine = (
+        [dt.datetime(9999, 12, 31), None, dt.datetime(1623, 11, 8)],
+        pa.array([1, 2, None], pa.timestamp("ns")),
+    )
+    assert list(saved(at=far, m=[{"n": 1, "all": far}] * 3)) == [
+        {"at": it, "m": {"n": 1, "all": far}} for it in far
+    ]
+    assert stored(saved(at=fine))["at"].chunk(0) == fine
+    with pytest.raises(FlakemillError, match="both nanoseconds and years"):
+        list(saved(a=[[it] for it in far], b=fine))

@@ -2,16 +2,18 @@
 
 import datetime
 import json
+import random
 import time
 from collections import UserDict
 from http import HTTPStatus
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from flakemill import FlakemillError, read_records, write_records
+from flakemill import FlakemillError, read_records, split, write_records
 
 NAMES = ["a.jsonl", "a.jsonl.gz", "a.jsonl.zst", "a.jsonl.xz", "a.jsonl.bz2", "a.parquet"]
 ROWS = [{"text": f"é\n{n}", "n": n, "tags": ["a"], "more": {"x": 0.5}} for n in range(300)]
@@ -97,3 +99,57 @@ def test_refusals_leave_nothing(tmp_path, name, records, message):
 def test_values_whose_classes_have_metaclasses(tmp_path, name):
     write_records(tmp_path / name, [{"status": HTTPStatus.OK, "more": UserDict(a=1)}])
     assert list(read_records(tmp_path / name)) == [{"status": 200, "more": {"a": 1}}]
+
+
+def noise(count):
+    pick = random.Random(0)
+    return [{"id": n, "text": pick.randbytes(pick.randrange(100)).hex()} for n in range(count)]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "jsonl.zst", "parquet"])
+def test_one_pass_writes_every_split_in_parts_of_about_the_size(tmp_path, suffix):
+    records, fractions = noise(5000), {"train": 0.8, "test": 0.2, "none": 0}
+    named = split(iter(records), fractions, "id")
+    assert write_records(tmp_path / f"{{split}}/data-{{part}}.{suffix}", named, max_bytes=50_000) == 5000
+    for name in fractions:
+        files = sorted((tmp_path / name).iterdir())
+        assert [file.name for file in files] == [f"data-{n:05d}.{suffix}" for n in range(len(files))]
+        assert all(40_000 < file.stat().st_size < 55_000 for file in files[:-1])
+        assert files[-1].stat().st_size < 55_000
+        assert list(read_records(files)) == [
+            it for part, it in split(records, fractions, "id") if part == name
+        ]
+
+
+def test_all_splits_have_one_schema(tmp_path):
+    write_records(tmp_path / "{split}.parquet", [("a", {"n": 1, "x": None}), ("b", {"n": 0.5, "x": "late"})])
+    assert pq.read_schema(tmp_path / "a.parquet") == pq.read_schema(tmp_path / "b.parquet")
+    assert list(read_records(tmp_path / "a.parquet")) == [{"n": 1, "x": None}]
+
+
+def test_parts_appear_together_and_replace_all_earlier_ones(tmp_path):
+    path = tmp_path / "{part}.jsonl"
+    write_records(path, noise(3), max_bytes=1)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert len(before) == 3
+    with pytest.raises(FlakemillError, match="record 3000"):
+        write_records(path, [*noise(2999), {"id": b""}], max_bytes=10_000)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+    write_records(path, [{"id": "new"}])
+    assert list(read_records(tmp_path)) == [{"id": "new"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "records", "options", "message"),
+    [
+        ("a.jsonl", [], {"max_bytes": 9}, r"needs \{part\}"),
+        ("{part}.jsonl", [], {"max_bytes": 0}, "max_bytes"),
+        ("{split}.jsonl", [{}], {}, "pairs, as split yields them, but record 1 is dict"),
+        ("{split}.jsonl", [("a", {}), ("b", 1)], {}, "record 2 is int"),
+        ("{split}.jsonl", [("a", {}), ("../b", {})], {}, "'../b' cannot be part"),
+    ],
+)
+def test_a_path_with_fields_is_checked(tmp_path, name, records, options, message):
+    with pytest.raises(FlakemillError, match=message):
+        write_records(tmp_path / name, records, **options)
+    assert not list(tmp_path.iterdir())

@@ -19,7 +19,7 @@ _FIELDS = 12
 
 def print_dropped(dropped: Dropped) -> None:
     escape_unencodable()
-    if not dropped.groups:
+    if not dropped.groups and not dropped.unaccounted:
         output.stdout.print("No record was dropped.")
     for place, group in enumerate(dropped.groups):
         title = f"{group.step}: {group.operation} dropped {group.count:,} as {group.reason}"
@@ -35,6 +35,10 @@ def print_dropped(dropped: Dropped) -> None:
             print("\n".join(map(one_line, lines)))
         if group.shown and group.count > group.shown:
             output.stdout.print(f"  and {group.count - group.shown:,} more")
+    for place, (step, count) in enumerate(dropped.unaccounted.items(), len(dropped.groups)):
+        title = f"{step}: {count:,} unaccounted for, which its script read and did not write"
+        output.stdout.print(Text("\n" * bool(place) + one_line(title), "bold"))
+        output.stdout.print("  Filter with keep() to see which they are.")
 
 
 def _place(found: dict[str, Any], shard: str | None) -> str:
@@ -59,4 +63,5 @@ def print_dropped_as_json(dropped: Dropped) -> None:
     sys.stdout.write(f'{{"counts": {json.dumps(list(map(asdict, dropped.groups)))},\n"records": [')
     for place, record in enumerate(chain.from_iterable(map(dropped.records, dropped.groups))):
         sys.stdout.write(f"{',' * bool(place)}\n{json.dumps(record, default=value_text.for_json)}")
-    print(f'\n],\n"notes": {json.dumps(list(dropped.notes))}}}')
+    print(f'\n],\n"unaccounted": {json.dumps(dropped.unaccounted)},')
+    print(f'"notes": {json.dumps(list(dropped.notes))}}}')

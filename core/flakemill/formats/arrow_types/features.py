@@ -33,9 +33,10 @@ def label_names(feature: Any) -> list[Any]:
 
 def label_conflict(features: Iterable[Any]) -> str | None:
     """What is wrong if the features give one number different names."""
-    first, *others = list(filter(None, map(label_names, features))) or [None]
-    other = next((names for names in others if names != first), None)
-    return other and f"its labels are {first!s:.200} in some records and {other!s:.200} in others"
+    said = list(filter(None, map(label_names, features)))
+    if other := next((names for names in said if names != said[0]), None):
+        return f"its labels are {said[0]!s:.200} in some records and {other!s:.200} in others"
+    return None
 
 
 class LabelCheck:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from flakemill.formats.arrow_types.buffers import from_numpy, plain_array
 from flakemill.formats.arrow_types.casting import Misfit, conform, family, list_of
+from flakemill.formats.arrow_types.nanoseconds import nanoseconds_of
 from flakemill.formats.arrow_types.plain_values import as_json, is_pandas_null
 from flakemill.formats.arrow_types.to_python import is_json
 
@@ -26,6 +27,7 @@ _KINDS: dict[str, Any] = {
     "str": str,
     "bytes": bytes | bytearray | memoryview,
     "datetime": datetime.datetime,
+    "time": datetime.time,
     "dict": Mapping,
     "list": list | tuple | np.ndarray,
 }
@@ -149,6 +151,8 @@ def _times(values: list[Any]) -> Any:
     array = pa.array(values)
     # pandas keeps nanoseconds in an attribute that Arrow reads only when asked to.
     is_fine = any(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0) for value in present)
+    if pa.types.is_time(array.type) and is_fine:
+        return pa.array([None if it is None else nanoseconds_of(it) for it in values], pa.time64("ns"))
     if pa.types.is_timestamp(array.type) and (is_fine or len(zones) > 1):
         return pa.array(
             values, pa.timestamp("ns" if is_fine else "us", "UTC" if len(zones) > 1 else array.type.tz)

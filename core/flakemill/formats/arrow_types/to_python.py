@@ -2,10 +2,11 @@
 
 import json
 from array import array as python_array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from flakemill.errors import FormatError
+from flakemill.formats.arrow_types.nanoseconds import time_of
 
 CHUNK_ROWS = 8192
 CHUNK_BYTES = 1 << 20
@@ -57,8 +58,7 @@ def is_nested(kind: Any) -> bool:
 
 def python_values(array: Any) -> list[Any]:
     try:
-        values: list[Any] = array.to_pylist()
-        return [_decoded(value, array.type) for value in values] if _holds_json(array.type) else values
+        return list(map(_decoded, array)) if _needs_decoding(array.type) else array.to_pylist()
     except (ValueError, OverflowError, NotImplementedError, RecursionError) as error:
         if len(array) == 1:
             return [Unreadable(error)]
@@ -66,18 +66,22 @@ def python_values(array: Any) -> list[Any]:
     return python_values(array.slice(0, half)) + python_values(array.slice(half))
 
 
-def _holds_json(kind: Any) -> bool:
-    return is_json(kind) or any(_holds_json(kind.field(n).type) for n in range(kind.num_fields))
+def _needs_decoding(kind: Any) -> bool:
+    """Arrow gives a JSON value as its text, and cuts the nanoseconds off a time of day."""
+    if is_json(kind) or "time64[ns]" in str(kind):
+        return True
+    return any(_needs_decoding(kind.field(n).type) for n in range(kind.num_fields))
 
 
-def _decoded(value: Any, kind: Any) -> Any:
-    """Arrow gives a JSON value as its text."""
-    if value is None or not _holds_json(kind):
-        return value
+def _decoded(scalar: Any) -> Any:
+    kind = scalar.type
+    if not scalar.is_valid or not _needs_decoding(kind):
+        return scalar.as_py()
     if is_json(kind):
-        return json.loads(value)
-    if isinstance(value, list):
-        return [_decoded(item, kind.field(0).type) for item in value]
-    if isinstance(value, tuple):  # an entry of a map
-        return value[0], _decoded(value[1], kind.field(1).type)
-    return {field.name: _decoded(value[field.name], field.type) for field in kind}
+        return json.loads(scalar.as_py())
+    if not kind.num_fields:  # a time, or an entry of a dictionary of times
+        return time_of(scalar.value) if isinstance(scalar.value, int) else _decoded(scalar.value)
+    if isinstance(scalar, Mapping) and not hasattr(kind, "key_type"):
+        return {name: _decoded(item) for name, item in scalar.items()}
+    items = list(map(_decoded, scalar.values))
+    return [tuple(entry.values()) for entry in items] if hasattr(kind, "key_type") else items

@@ -19,6 +19,7 @@ from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
 from flakemill.records.accounts import ledger
 from flakemill.records.reading import read_file
 from flakemill.results.history import steps_in_order
+from flakemill.results.manifest import Step
 
 _AT_ONCE = 4096
 
@@ -38,12 +39,16 @@ class Group:
 class Dropped:
     steps: dict[str, BuiltStep]
     groups: list[Group]
+    unaccounted: dict[str, int]  # by step, the records that its script's own code left out
     notes: dict[str, None] = field(default_factory=dict)  # grows while records are looked up
 
     @classmethod
     def find(cls, last: BuiltStep, reason: str | None, limit: int | None) -> "Dropped":
         groups: dict[tuple[str, str, str], Group] = {}
+        unaccounted = {}
         for dataset, step in steps_in_order(last.manifest).items():
+            if reason is None and (lost := _unaccounted(step)):
+                unaccounted[dataset] = lost
             for entry in step.cleaning:
                 for name, count in entry["dropped"].items():
                     key = dataset, entry["operation"], name
@@ -54,9 +59,8 @@ class Dropped:
                 f"The reasons are: {', '.join(map(repr, reasons))}." if reasons else "Nothing was dropped."
             )
             raise InvalidValueError(f"--reason: no record was dropped as {reason!r}. {known}")
-        found = cls(
-            steps_to(last), [it for it in groups.values() if it.count and reason in (None, it.reason)]
-        )
+        wanted = [it for it in groups.values() if it.count and reason in (None, it.reason)]
+        found = cls(steps_to(last), wanted, unaccounted)
         _share_out([group for group in found.groups if found._has_ledger(group.step)], limit)
         return found
 
@@ -124,6 +128,13 @@ class Dropped:
                 content = contents.get(origin.position, {})
                 found[shard, origin] = place | {"id": origin.id, "record": None} | content
         return found
+
+
+def _unaccounted(step: Step) -> int:
+    """A step that writes no rows at all, such as one that trains a tokenizer, loses none."""
+    written = [entry["out"] for entry in step.cleaning if entry["operation"] == "write_records"]
+    written += [step.counts["rows"]] if "rows" in step.counts else []
+    return max(step.rows_to_write - max(written), 0) if written else 0
 
 
 def _share_out(groups: list[Group], limit: int | None) -> None:

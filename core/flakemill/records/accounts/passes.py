@@ -16,6 +16,8 @@ from flakemill.records.accounts.journal import CELL, journals_in, read_words
 
 Counts = dict[str, Any]
 
+AGAINST = "against"  # in place of an operation, for records that others are only compared with
+
 
 @dataclass
 class Pass:
@@ -71,7 +73,23 @@ def merge(passes: Iterable[Pass]) -> list[Counts]:
     counts: dict[tuple[str, str], list[tuple[str, str, int]]] = {}
     for one in distinct(passes):
         counts.setdefault((one.operation, one.label), []).extend(one.counts)
-    return sorted((summary(key[0], counts[key]) for key in sorted(counts)), key=_position)
+    return sorted(
+        (summary(key[0], counts[key]) for key in sorted(counts) if key[0] != AGAINST), key=_position
+    )
+
+
+def rows_to_write(passes: Iterable[Pass]) -> int:
+    """How many records were read and not dropped. If a step writes fewer, its script has lost the rest."""
+    rows = 0
+    for one in distinct(passes):
+        counts = summary(one.operation, one.counts)
+        if one.operation == "mix":  # which leaves records over, or repeats them, by design
+            return 0
+        if one.operation == "read_records":
+            rows += counts["out"]
+        else:
+            rows -= counts["in"] if one.operation == AGAINST else sum(counts["dropped"].values())
+    return max(rows, 0)
 
 
 def _summed(counts: Iterable[tuple[str, str, int]]) -> list[tuple[str, str, int]]:
