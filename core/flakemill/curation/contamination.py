@@ -19,7 +19,7 @@ from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.origins import unpack
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.script_records import check_records
-from flakemill.records.stream import Judging, Stream, batches_of
+from flakemill.records.stream import Judging, Stream, batches_of, held_against
 from flakemill.records.verdicts import Verdicts, lasting_origin
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ def _items(against: Any, fields: list[str]) -> Iterator[_Item]:
     if hasattr(against, "to_pylist") and not hasattr(against, "schema"):  # an Arrow column
         against = against.to_pylist()
     check_records(against, "against")
-    for batch in batches_of(against):
+    for batch in batches_of(held_against(against)):
         rows = []
         for row, item in enumerate([None] * len(batch) if batch.schema else batch.records()):
             if isinstance(item, str):

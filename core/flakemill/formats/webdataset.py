@@ -6,16 +6,17 @@ Members are only ever read into memory, so none can land on a disk.
 import json
 import re
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from flakemill.errors import FormatError, InvalidValueError
 from flakemill.formats.arrow_types.plain_values import as_json
 from flakemill.formats.batch import Batch
-from flakemill.formats.compression import compressing, open_decompressed
+from flakemill.formats.compression import open_decompressed
 from flakemill.formats.names import FORMATS, HIDDEN, Options, Record, Selection, without_companions
+from flakemill.formats.sized_files import write_pieces
 from flakemill.formats.text import LONGEST_RECORD
 
 KEY = "__key__"
@@ -29,6 +30,12 @@ class _Member(NamedTuple):
     key: str
     field: str
     info: tarfile.TarInfo
+
+
+class _Packed(NamedTuple):
+    number: int
+    key: str
+    members: bytes
 
 
 class _CheckedInfo(tarfile.TarInfo):
@@ -102,27 +109,47 @@ def _require_end(tar: Any) -> None:
         raise tarfile.ReadError(f"it has no proper end after byte {tar.offset:,}")
 
 
-def write_webdataset(file: BinaryIO, path: Path, batches: Iterable[Batch]) -> None:
-    """Write the batches to `file`, compressed as the name `path` says."""
-    seen: set[str] = set()
-    with compressing(file, path) as output:
-        for number, record in enumerate((record for batch in batches for record in batch.records()), 1):
+class WebDatasetWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def convert(self, batch: Batch, numbers: Sequence[int]) -> list[_Packed]:
+        packed = []
+        for number, record in zip(numbers, batch.records(), strict=True):
             try:
-                members = _packed(record, seen)
+                packed.append(_Packed(number, record.get(KEY), _packed(record)))
             except (TypeError, ValueError, RecursionError) as error:
-                raise InvalidValueError(f"{path}: record {number}: {error}") from None
-            output.write(members)
-        output.write(bytes(2 * tarfile.BLOCKSIZE))
+                raise InvalidValueError(f"{self._path}: record {number}: {error}") from None
+        return packed
+
+    def write(
+        self, files: Iterator[BinaryIO], converted: Iterable[list[_Packed]], max_bytes: int | None
+    ) -> None:
+        seen: set[str] = set()  # in the file at hand, so that memory does not grow with the parts
+        waiting = ""  # the key of the record that is written next
+
+        def pieces() -> Iterator[bytes]:
+            nonlocal waiting
+            for number, key, members in chain.from_iterable(converted):
+                if key in seen:
+                    raise InvalidValueError(f"{self._path}: record {number}: the key {key!r} comes twice.")
+                seen.add(key)
+                waiting = key
+                yield members
+
+        def each_file() -> Iterator[BinaryIO]:
+            for file in files:
+                seen.intersection_update([waiting])
+                yield file
+
+        write_pieces(each_file(), self._path, pieces(), max_bytes, end=bytes(2 * tarfile.BLOCKSIZE))
 
 
-def _packed(record: Mapping[str, Any], seen: set[str]) -> bytes:
-    """The record's members, with no time or owner. `seen` has the file's keys."""
+def _packed(record: Mapping[str, Any]) -> bytes:
+    """The record's members, with no time or owner."""
     key = record.get(KEY)
     if not isinstance(key, str) or _ESCAPES.search(key) or not re.fullmatch(r"([^./][^/]*/)*[^./]+", key):
         raise ValueError(f"{KEY} must be a relative name with no dot in its last part, not {key!r:.80}.")
-    if key in seen:
-        raise ValueError(f"the key {key!r} comes twice.")
-    seen.add(key)
     blocks = []
     for field, value in record.items():
         if field != KEY and value is not None:

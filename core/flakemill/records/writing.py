@@ -13,6 +13,7 @@ from flakemill.formats.compression import COMPRESSIONS
 from flakemill.formats.json_writer import JsonLinesWriter
 from flakemill.formats.names import format_of
 from flakemill.formats.spool import Spool
+from flakemill.formats.webdataset import WebDatasetWriter
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.output_files import OutputFiles
 from flakemill.records.script_records import check_records
@@ -87,11 +88,13 @@ def _writer_for(output: OutputFiles, schema: Any, records: Iterable[Any]) -> _Wr
         from flakemill.formats.parquet_rows import ParquetWriter  # which loads PyArrow
 
         return ParquetWriter(path, output.folder, schema, lambda: schema_of(records))
-    if format != "jsonl":
-        raise InvalidValueError(f"{path} must end in .parquet or .jsonl (also .jsonl.gz, .zst, .xz or .bz2).")
+    if format not in ("jsonl", "webdataset"):
+        raise InvalidValueError(
+            f"{path} must end in .parquet, .tar or .jsonl (also .jsonl.gz, .zst, .xz or .bz2)."
+        )
     if schema is not None:
         raise InvalidValueError(f"{path}: this format has no schema. Write .parquet, or leave out schema=.")
-    return JsonLinesWriter(path)
+    return JsonLinesWriter(path) if format == "jsonl" else WebDatasetWriter(path)
 
 
 def _by_split(batch: Batch, before: int, path: Path) -> Mapping[str, Sequence[int]]:

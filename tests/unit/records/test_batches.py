@@ -59,19 +59,22 @@ def test_both_ways_give_the_same_file_counts_and_ledger(tmp_path_factory, files,
 
 
 SHARD = """
-import sys
+import os, sys
+from pathlib import Path
 from flakemill import dedup, keep, read_records, write_records
+from flakemill.builder import accounts
 
 records = [{"text": "é", "n": 1, "x": 0.5, "ok": None, "meta": {"tags": ["a"]}}]
 records += [{"text": "", "x": 1, "ok": True}]
 write_records("a.jsonl", records * 2)
 write_records("a.parquet", read_records("a.jsonl"))
 write_records("b.parquet", dedup(keep(read_records("a.parquet"), lambda record: record["n"], "none"), "text"))
-assert "pandas" not in sys.modules
+accounts.of_step(Path("counts"), Path("out"), {"work": os.getcwd()}, [], is_shard=True)
+assert os.listdir("out") and "pandas" not in sys.modules
 """
 
 
 def test_plain_records_are_written_without_importing_pandas(tmp_path):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {**os.environ, "FLAKEMILL_COUNTS": "counts", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", SHARD], cwd=tmp_path, env=environment, check=True)
     assert pq.read_table(tmp_path / "b.parquet")["meta"].to_pylist() == [{"tags": ["a"]}]

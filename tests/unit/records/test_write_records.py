@@ -153,3 +153,10 @@ def test_a_path_with_fields_is_checked(tmp_path, name, records, options, message
     with pytest.raises(FlakemillError, match=message):
         write_records(tmp_path / name, records, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_webdataset_is_written_in_parts(tmp_path):
+    records = [{"__key__": f"{n:03d}", "txt": b"x" * 600} for n in range(100)]
+    write_records(tmp_path / "{split}-{part}.tar", (("train", it) for it in records), max_bytes=20_000)
+    assert [file.stat().st_size for file in sorted(tmp_path.iterdir())] == [19_456] * 8 + [7168]
+    assert list(read_records(tmp_path)) == records

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from flakemill.formats.arrow_types.buffers import from_numpy, plain_array
 from flakemill.formats.origins import version_of
 from flakemill.records.accounts import ledger
 from flakemill.records.accounts.journal import DROP_FIELDS, read_words
@@ -75,9 +75,13 @@ def _sorted(drops: Any, words: list[Any], pass_of: dict[int, int], name_of: _Nam
 
     def look_up(column: str, field: str, meaning: Callable[[Any], Any]) -> None:
         used, places = np.unique(drops[field], return_inverse=True)
-        values = pa.array([meaning(word) for word in used.tolist()], ledger.schema().field(column).type)
-        ordered = pc.unique(values).sort()
-        texts[column] = ordered, pc.index_in(values, ordered).to_numpy()[places]
+        values = [meaning(word) for word in used.tolist()]
+        ordered = sorted(set(values), key=lambda value: (value is None, value))
+        ranks = {value: rank for rank, value in enumerate(ordered)}
+        array = plain_array(ordered, int if column == "pass" else str).cast(
+            ledger.schema().field(column).type
+        )
+        texts[column] = array, np.array([ranks[value] for value in values])[places]
 
     look_up("operation", "cell", lambda word: words[word][0])
     look_up("reason", "cell", lambda word: words[word][-1])
@@ -91,8 +95,10 @@ def _sorted(drops: Any, words: list[Any], pass_of: dict[int, int], name_of: _Nam
     order = np.lexsort([*varying, drops["value"], drops["other_position"], drops["position"]])
     for start in range(0, len(order), _AT_ONCE):
         rows = order[start : start + _AT_ONCE]
-        columns = {name: values.take(places[rows]) for name, (values, places) in texts.items()}
-        columns |= {name: pa.array(drops[name][rows]) for name in ("position", "other_position")}
-        columns["value"] = pa.array(drops["value"][rows].astype(np.float32), from_pandas=True)
+        columns = {name: values.take(from_numpy(places[rows])) for name, (values, places) in texts.items()}
+        columns |= {name: from_numpy(drops[name][rows]) for name in ("position", "other_position")}
+        columns["value"] = from_numpy(
+            drops["value"][rows].astype(np.float32), ~np.isnan(drops["value"][rows])
+        )
         columns["shard"] = pa.nulls(len(rows), pa.string())
         yield pa.record_batch([columns[name] for name in ledger.schema().names], schema=ledger.schema())

@@ -97,13 +97,13 @@ def write_ledger(folder: Path, tables: Iterable[Any]) -> int:
         store_schema=False,
     ) as writer:
         writer.add_key_value_metadata({_VERSION_KEY: str(VERSION)})
-        waiting, count = schema().empty_table(), 0
+        waiting, count = pa.Table.from_batches([], schema()), 0
         for table in tables:
             count += table.num_rows
-            waiting = pa.concat_tables([waiting, pa.table(table)])
+            waiting = pa.concat_tables([waiting, pa.Table.from_batches([table])])
             if waiting.num_rows >= _ROW_GROUP:
                 writer.write_table(waiting.combine_chunks())
-                waiting = schema().empty_table()
+                waiting = pa.Table.from_batches([], schema())
         if waiting.num_rows:
             writer.write_table(waiting.combine_chunks())
     return count
