@@ -124,6 +124,18 @@ def writing(folder: Path, tok: BPETokenizer, texts: list[str]) -> Iterator[Row]:
     speeds = [f"{column.nbytes / 1e6 / seconds:.0f}" for seconds in (*written, alone)]
     yield "TokenWriter, MB/s: {} from a generator, {} from Arrow; encode_batch alone {}".format(*speeds), None
 
+    records = [{"id": f"page-{number}", "text": text} for number, text in enumerate(texts)]
+
+    def write_with_ids() -> None:
+        with TokenWriter(folder / "written", tok, threads=1) as writer:
+            writer.add_records(records)
+
+    plain, with_ids = race(lambda: write(record["text"] for record in records), write_with_ids)
+    yield (
+        f"add_records takes {with_ids / plain:.2f} times as long as add (target: 1.1)",
+        with_ids < 1.1 * plain,
+    )
+
 
 def streaming(folder: Path, tok: BPETokenizer, texts: list[str]) -> Iterator[Row]:
     tok.save(folder / "tokenizer.json")

@@ -16,8 +16,15 @@ def texts_of(records: Iterable[Any], key: str, take_ids: TakeIds) -> Iterator[st
     """Each record's text. By the time that they run out, `take_ids` has had all the ids, in order."""
     check_records(records, "records")
     if isinstance(records, Stream) or is_arrow(records, "Table", "RecordBatch", "RecordBatchReader"):
-        return chain.from_iterable(_of_batch(batch, key, take_ids) for batch in batches_of(records))
-    return _one_by_one(records, key, take_ids)
+        batches = batches_of(records)
+    elif isinstance(records, list):
+        batches = (
+            Batch(range(start + 1, len(records) + 1)[:BATCH_ROWS], records[start : start + BATCH_ROWS])
+            for start in range(0, len(records), BATCH_ROWS)
+        )
+    else:
+        return _one_by_one(records, key, take_ids)
+    return chain.from_iterable(_of_batch(batch, key, take_ids) for batch in batches)
 
 
 def _of_batch(batch: Batch, key: str, take_ids: TakeIds) -> list[str]:
@@ -31,7 +38,7 @@ def _of_batch(batch: Batch, key: str, take_ids: TakeIds) -> list[str]:
 
 
 def _one_by_one(records: Iterable[Any], key: str, take_ids: TakeIds) -> Iterator[str]:
-    """Gathering a script's own records into batches would cost more than encoding short ones."""
+    """A generator may change a record that it has yielded, and copies would cost more than encoding."""
     ids: list[Any] = []
     for number, record in enumerate(records):
         try:

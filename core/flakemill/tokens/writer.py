@@ -156,15 +156,14 @@ class TokenWriter:
 
     def _write_document_ids(self, ids: list[Any], first: int) -> None:
         """Those of the documents from `first` on. Ids that are None wait, so that they alone make no file."""
-        if ids.count(None) < len(ids):
-            self._write_id_lines(first, encode_ids(ids))
+        if any(id_ is not None for id_ in ids):
+            self._write_id_lines(ids, first)
 
-    def _write_id_lines(self, first: int, lines: bytes) -> None:
+    def _write_id_lines(self, ids: list[Any], first: int) -> None:
         file = self._pending[files.IDS].file if files.IDS in self._pending else self._create(files.IDS)
         _write_repeated(file, NO_ID, first - self._id_lines)
-        file.write(lines)
-        self._id_bytes += len(NO_ID) * (first - self._id_lines) + len(lines)
-        self._id_lines = first + lines.count(b"\n")
+        self._id_bytes += len(NO_ID) * (first - self._id_lines) + file.write(encode_ids(ids))
+        self._id_lines = first + len(ids)
 
     def _write_batches(self, batches: Iterable[TokenArray], eos: int | None) -> None:
         with ThreadPoolExecutor(1) as background:
@@ -225,7 +224,7 @@ class TokenWriter:
             (flags := self._pending[files.MASK + files.BIN].file).flush()
             meta["mask_edges"] = files.edge_checksum([flags, mask_index])
         if self._id_lines:
-            self._write_id_lines(self._documents, b"")
+            self._write_id_lines([], self._documents)
             (lines := self._pending[files.IDS].file).flush()
             meta["ids_edges"] = files.edge_checksum([lines])
         elif taken_back := self._pending.pop(files.IDS, None):

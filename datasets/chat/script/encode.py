@@ -15,9 +15,9 @@ def fits(conversation):
 
 
 with TokenWriter("tokens", tok) as writer:
-    for conversation in keep(read_records(os.environ["dataset"]), fits, "too long"):
+    for conversation in keep(read_records(os.environ["dataset"], with_ids=True), fits, "too long"):
         chat = tok.apply_chat_template(conversation["messages"], return_assistant_tokens_mask=True)
-        writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"], document_id=conversation.get("id"))
+        writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"], document_id=conversation["id"])
 tok.save("tokenizer.json")
 
 # Rows are packed when they are loaded. This notes what a training will get from PackedDataset.

@@ -20,11 +20,11 @@ def fits(pair):
     return all(len(encoded(pair, side)["input_ids"]) <= SEQ_LEN for side in ("chosen", "rejected"))
 
 
-pairs = read_records(os.environ["dataset"])
+pairs = read_records(os.environ["dataset"], with_ids=True)
 pairs = keep(pairs, lambda pair: pair["chosen"] != pair["rejected"], "same answers")
 with TokenWriter("chosen", tok) as chosen, TokenWriter("rejected", tok) as rejected:
     for pair in keep(pairs, fits, "too long"):
         for side, writer in (("chosen", chosen), ("rejected", rejected)):
             chat = encoded(pair, side)
-            writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"], document_id=pair.get("id"))
+            writer.add_ids(chat["input_ids"], mask=chat["assistant_masks"], document_id=pair["id"])
 tok.save("tokenizer.json")

@@ -100,11 +100,11 @@ CRAWL = b"WARC/1.0\r\nWARC-Type: warcinfo\r\n\r\nSome words.\r\n"
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.warc.wet.gz", gzip.compress(CRAWL, mtime=0), "crawl archive"),
+        ("crawl.gz", gzip.compress(CRAWL, mtime=0), "crawl archive"),
         ("crawl.txt", CRAWL, "crawl archive"),
         ("cdx-00000", b'org,example)/ 20240101000000 {"status": "200"}\n', "index of a web crawl"),
         ("tokens.ds", np.arange(40, 120, dtype="<u2").tobytes(), "binary data"),
-        ("a.tar", tar(), "tar archive"),
+        ("a.pack", tar(), "tar archive"),
         ("a.npy", npy(), "NumPy array"),
         ("a.pkl", pickle.dumps(["words"], 4), "pickle"),
         ("dump.xml", b'<mediawiki xmlns="x">\n<page>', "XML document"),

@@ -90,6 +90,8 @@ def test_documents_without_an_id_keep_the_others_in_step(tmp_path):
         writer.add(["a", "b"])
         writer.add_records(read_records(tmp_path / "a.jsonl"), key="body")
         with pytest.raises(InvalidValueError, match=r"records\[5000\] has no field 'text'.*'body'"):
+            writer.add_records(iter([*RECORDS, {"body": "e"}]))
+        with pytest.raises(InvalidValueError, match=r"5,?001 has no field 'text'.*'body'"):
             writer.add_records([*RECORDS, {"body": "e"}])
         writer.add_ids([9], document_id=np.int64(8))
         writer.add_ids([9], [1], document_id=UUID(int=0))
