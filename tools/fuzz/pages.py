@@ -58,18 +58,19 @@ ODD = [
 ODD += ["  ", "\t", "\xa0", "¶", "é", "猫", "1", ".", "Advert"]
 
 
+def _attribute(draw: Random) -> str:
+    if draw.random() < 0.4:
+        return draw.choice(ATTRIBUTES)
+    return f"{draw.choice(['class', 'id'])}='{'-'.join(draw.choices(NAMES, k=draw.randint(1, 2)))}'"
+
+
 def _soup(draw: Random) -> str:
-    """Its words are numbered in order."""
-    tags, parts = draw.sample(TAGS, draw.randint(1, 12)), []
-    for number in range(draw.choice([5, 40, 400, 2000])):
-        name = "-".join(draw.choices(NAMES, k=draw.randint(1, 2)))
-        attribute = draw.choice(["", "", "", f"class='{name}'", f"id={name}", draw.choice(ATTRIBUTES)])
-        word = f" w{number}{'x' * draw.choice([0, 30, 300])}w "
-        tag = draw.choice(tags)
-        parts.append(
-            draw.choice([f"<{tag} {attribute}>", f"<{tag}>", f"</{tag}>", word, word, draw.choice(ODD)])
-        )
-    return "".join(parts)
+    """Each of its words has a number of its own."""
+    tags = draw.sample(TAGS, draw.randint(1, 12))
+    markup = [form.format(tag, _attribute(draw)) for tag in tags for form in ("<{} {}>", "<{}>", "</{}>")]
+    words = [f" w#{'x' * size}w " for size in (0, 30, 300)] * len(tags)
+    atoms = draw.choices(markup + words + draw.sample(ODD, 3), k=draw.choice([5, 20, 40, 100, 100, 3000]))
+    return "".join(atom.replace("w#", f"w{number}") for number, atom in enumerate(atoms))
 
 
 def _texts(pages: list[str]) -> dict[int, str]:

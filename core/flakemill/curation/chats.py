@@ -11,6 +11,8 @@ import msgspec
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.batch import Batch
 
+Change = Callable[[str, str], str]  # from a text's heading and the text
+
 _MOST_DEPTH = 100
 _INSTRUCTING_ROLES = ("system", "developer")
 # These say who speaks or which call is meant. Every other key may hold what is said.
@@ -18,6 +20,8 @@ _LABELS = {"role", "from", "type", "id", "tool_call_id", "call_id", "name"}
 _MEDIA = re.compile("image|audio|video")
 _PAYLOAD = re.compile("image|audio|video|data|source|url")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_JSON_ENTRY = re.compile(rf"(?:(?P<key>{_JSON_STRING.pattern})\s*:\s*)?(?P<text>{_JSON_STRING.pattern})")
+_KEY_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 
 def chats_of(batch: Batch, key: str) -> list[list[Any]] | None:
@@ -53,6 +57,8 @@ def _is_too_deep(value: Any, room: int) -> bool:
 
 def said_in(message: Any) -> str:
     """Its content, reasoning and tool calls as one text."""
+    if isinstance(message, str):
+        return message
     return "\n".join(filter(None, _sayings(message, is_data=False)))
 
 
@@ -87,10 +93,11 @@ def _is_instruction(message: Any) -> bool:
 
 
 def texts_in(value: Any) -> list[str]:
+    """Every text of a field. One under a key has that key's words before it, as in "phone number: "."""
     texts: list[str] = []
 
-    def note(text: str) -> str:
-        texts.append(text)
+    def note(heading: str, text: str) -> str:
+        texts.append(heading + text)
         return text
 
     _changed(value, note)
@@ -100,20 +107,24 @@ def texts_in(value: Any) -> list[str]:
 def with_texts(value: Any, texts: list[str]) -> Any:
     """A copy with these in place of its `texts_in`."""
     coming = iter(texts)
-    return _changed(value, lambda _: next(coming))
+    return _changed(value, lambda heading, _: next(coming).removeprefix(heading))
 
 
-def _changed(value: Any, change: Callable[[str], str]) -> Any:
+def _changed(value: Any, change: Change, key: object = None) -> Any:
     if isinstance(value, str):
-        if _is_json(value):  # it has to stay so, and an escape must not hide an address
-            return _JSON_STRING.sub(lambda found: _change_literal(found[0], change), value)
-        return change(value)
+        if key is not None and _is_json(value):  # it has to stay so, and an escape must not hide an address
+            return _JSON_ENTRY.sub(lambda entry: _changed_entry(entry, change), value)
+        return change(_heading(key), value)
     if isinstance(value, Mapping):
         is_media = isinstance(kind := value.get("type"), str) and _MEDIA.search(kind)
         media = {key for key in value if is_media and _PAYLOAD.search(str(key))}
-        return {key: item if key in media else _changed(item, change) for key, item in value.items()}
+        return {key: item if key in media else _changed(item, change, key) for key, item in value.items()}
     items = _listed(value)
-    return [_changed(item, change) for item in items] if isinstance(items, list) else value
+    return [_changed(item, change, key) for item in items] if isinstance(items, list) else value
+
+
+def _heading(key: object) -> str:
+    return "" if key is None else " ".join(_KEY_WORD.findall(str(key))) + ": "
 
 
 def _is_json(text: str) -> bool:
@@ -126,7 +137,14 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _change_literal(literal: str, change: Callable[[str], str]) -> str:
+def _changed_entry(entry: re.Match[str], change: Change) -> str:
+    key, literal = entry["key"] or "", entry["text"]
+    between = entry[0][len(key) : -len(literal)]
+    new_key = key and _changed_literal(key, "", change)
+    return new_key + between + _changed_literal(literal, _heading(key), change)
+
+
+def _changed_literal(literal: str, heading: str, change: Change) -> str:
     text = json.loads(literal)
-    changed = change(text)
+    changed = change(heading, text)
     return literal if changed == text else json.dumps(changed, ensure_ascii=literal.isascii())

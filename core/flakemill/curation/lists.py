@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
 from flakemill.formats.text import TextFile
+from flakemill.records.stream import Stream, held_against
 
 _AT_ONCE = 1024
 
@@ -40,7 +41,7 @@ def lines_of(given: Any, name: str) -> Iterator[Lines]:
 
 def _items(given: Any) -> Iterator[Any]:
     if not hasattr(given, "to_pylist"):
-        yield from given
+        yield from held_against(given) if isinstance(given, Stream) else given
         return
     for at in range(0, len(given), _AT_ONCE):
         yield from given.slice(at, _AT_ONCE).to_pylist()

@@ -22,8 +22,8 @@ _URL = re.compile(
     re.IGNORECASE,
 )
 _HOST = re.compile(r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]")
-_IN_DOMAINS = b"abcdefghijklmnopqrstuvwxyz0123456789_.-\n"
-_HOSTS_FILE = re.compile(r"(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[ \t]+")
+_IN_DOMAINS = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
+_HOSTS_FILE = re.compile(r"(?m)^(?:0\.0\.0\.0|127\.0\.0\.1|::1?)[ \t]+")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _WORD = re.compile(r"[^\W_]+")
 
@@ -102,14 +102,14 @@ def _ascii_host(host: str) -> str:
 
 
 def _entries(lines: Lines) -> list[str]:
-    """Each line as `_place` would give its domain or page."""
-    text = _HOSTS_FILE.sub("", text) if " " in (text := "\n".join(lines.texts)) else text
-    names = [line.strip("*. \t") for line in text.lower().split("\n")]
-    if len(names) == len(lines.texts) and not "".join(names).encode(errors="replace").translate(
-        None, _IN_DOMAINS
-    ):
-        return list(filter(None, names))
-    return list(_entries_one_by_one(lines))
+    """Each line as `_place` would give its domain or page. Plain domains take a faster way."""
+    text = "\n".join(lines.texts).lower()
+    if " " in text or "\t" in text:
+        text = _HOSTS_FILE.sub("", text)
+    names = [line.strip("*. \t") for line in text.split("\n")]
+    if "".join(names).encode(errors="replace").translate(None, _IN_DOMAINS):
+        return list(_entries_one_by_one(lines))
+    return list(filter(None, names))
 
 
 def _entries_one_by_one(lines: Lines) -> Iterator[str]:

@@ -42,6 +42,19 @@ def test_redact_reaches_every_text_and_changes_nothing_else():
     assert (stream.counts["redacted"]["email"], records) == (8, before)
 
 
+@pytest.mark.parametrize("stored", [dict, json.dumps])
+def test_a_key_announces_a_phone_number(stored):
+    record = call(stored({"phoneNumber": "2025550143", "order": "2025550143"}))
+    assert next(redact([record], "messages")) == call(
+        stored({"phoneNumber": "[PHONE]", "order": "2025550143"})
+    )
+
+
+def test_a_text_is_treated_alike_beside_a_chat():
+    text = {"messages": '{"card": 4111111111111111}'}
+    assert next(redact([text, chat("a")], "messages")) == next(redact([text], "messages")) != text
+
+
 def test_tables_and_arrays_hold_chats_too():
     records = [chat("Write to ann@example.org", "Noted."), chat("Hello")]
     arrays = [{"messages": np.array(record["messages"])} for record in records]

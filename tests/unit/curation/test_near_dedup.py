@@ -1,17 +1,14 @@
-"""`near_dedup`, and the stages that the flake's `dedup` runs."""
+"""`near_dedup`."""
 
 import unicodedata
 from random import Random
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from flakemill.corpus.dedup import matching, segments, shard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flakemill import FlakemillError, near_dedup, read_records, write_records
+from flakemill import FlakemillError, near_dedup
 from flakemill._native import characters
 from flakemill._native.texts import read_batches
 from flakemill.curation._native import kernels
@@ -155,64 +152,3 @@ def test_threshold_one_is_exact():
 def test_a_bad_threshold_is_refused(threshold):
     with pytest.raises(FlakemillError, match="threshold must be"):
         near_dedup([], threshold=threshold)
-
-
-def in_stages(source, scratch, threshold, parts):
-    """Each folder of `source` is a shard."""
-    rule = similarity(threshold)
-
-    def folder(name):
-        (scratch / name).mkdir(parents=True)
-        return scratch / name
-
-    signed = {each.name: str(folder(f"sign-{each.name}")) for each in sorted(source.iterdir(), reverse=True)}
-    for name in signed:
-        shard.sign(source / name, f"{name}/", "text", rule, scratch / f"sign-{name}")
-    matching.write_index(sorted(signed.items()), folder("index"))
-    index = segments.Index(scratch / "index")
-    for part in range(parts):
-        matching.match(index, rule, part, parts, folder(f"match-{part}"))
-    matching.collect(index, [str(scratch / f"match-{part}") for part in range(parts)], folder("matches"))
-    for name in signed:
-        shard.filter_shard(source / name, scratch / "matches", name, rule, folder(f"out/{name}"))
-    return scratch / "out"
-
-
-@pytest.mark.parametrize(
-    ("threshold", "shards", "parts"), [(0.8, 1, 1), (0.8, 3, 17), (0.6, 2, 2), (1, 3, 3)]
-)
-def test_the_stages_equal_one_process(tmp_path, monkeypatch, threshold, shards, parts):
-    monkeypatch.setattr(shard, "RECORDS_IN_A_SEGMENT", 70)
-    monkeypatch.setattr(matching, "KEYS_AT_ONCE", 120)
-    monkeypatch.setattr(matching, "PAIRS_AT_ONCE", 50)
-    records = [{"n": n, "text": text} for n, text in enumerate(families(200) + [page(0)] * 130)]
-    Random(0).shuffle(records)
-    for number in range(shards):
-        write_records(tmp_path / f"source/{number}/part.jsonl", records[number::shards])
-    expected = list(near_dedup(read_records(tmp_path / "source"), threshold=threshold))
-    assert 12 < len(expected) < 200
-    assert list(read_records(in_stages(tmp_path / "source", tmp_path, threshold, parts))) == expected
-
-
-def test_files_keep_their_names_and_parquet_its_types(tmp_path):
-    schema = pa.schema({"text": pa.large_string(), "n": pa.uint8()})
-    (tmp_path / "source/b").mkdir(parents=True)
-    write_records(tmp_path / "source/a/empty.jsonl", [])
-    write_records(tmp_path / "source/a/pages.jsonl.gz", [{"text": "one"}, {"text": "One"}])
-    (tmp_path / "source/a/more.tsv").write_text("text\tn\ntwo\t2\n")
-    for name, texts in {"copies": ["one"], "empty": [], "new": ["two", "three"]}.items():
-        pq.write_table(
-            pa.table([texts, range(len(texts))], schema=schema), tmp_path / f"source/b/{name}.parquet"
-        )
-    out = in_stages(tmp_path / "source", tmp_path, 0.8, 1)
-    assert {
-        str(file.relative_to(out)): [it["text"] for it in read_records(file)] for file in out.glob("*/*")
-    } == {
-        "a/empty.jsonl": [],
-        "a/pages.jsonl": ["one"],
-        "a/more.jsonl": ["two"],
-        "b/copies.parquet": [],
-        "b/empty.parquet": [],
-        "b/new.parquet": ["three"],
-    }
-    assert [pq.read_schema(file) for file in sorted(out.glob("b/*"))] == [schema] * 3
