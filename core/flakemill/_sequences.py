@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def first_of(lines: Sequence[str], limit: int) -> list[str]:
     """Up to `limit` of them, and then how many are left out."""
     return [*lines[:limit], f"and {len(lines) - limit:,} more"] if len(lines) > limit else list(lines)

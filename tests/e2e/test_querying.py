@@ -37,7 +37,7 @@ def test_results_are_opened_and_queried_as_the_flake_is_now(project, nonce, monk
     project.flakemill("build", "clean", "raw-text", "--out", "copies")
 
     guide = (CHECKOUT / "docs/guides/querying.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], example := {})
+    exec(re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1], example := {})
     assert (example["result"].splits, list(example["frame"]["lang"])) == (
         ["test", "train"],
         ["en", "en", "fr"],
@@ -61,6 +61,8 @@ def test_results_are_opened_and_queried_as_the_flake_is_now(project, nonce, monk
     assert "The tables are clean, clean_ledger, raw_text, raw_text_ledger." in sql("from claen", ok=False)
     assert "Run `flakemill build later`" in sql("from later", ok=False)
 
+    with pytest.raises(fm.FlakemillError, match=r"Did you mean `clean`\?$"):
+        fm.open_result("claen")
     project.write("data/more.jsonl", '{"text": "unseen"}\n', track=False)
     with pytest.raises(fm.FlakemillError, match=r"more\.jsonl"):
         fm.open_result("clean")

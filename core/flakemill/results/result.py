@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flakemill._files import StrPath, cache_folder, partial_beside
+from flakemill._sequences import counted
 from flakemill.errors import MissingFileError
 from flakemill.formats.tables import Table, choose_tables, data_names, find_tables
 from flakemill.results import layout
@@ -140,15 +141,15 @@ class Result:
     def _summary(self) -> dict[str, str]:
         rows = {"path": str(self.path)}
         for unit, tables in (
-            ("records", self.tables),
-            ("documents", self.token_tables),
-            ("rows", self.pickle_tables),
+            ("record", self.tables),
+            ("document", self.token_tables),
+            ("row", self.pickle_tables),
         ):
             for table in tables:
                 label = "/".join(filter(None, [table.config, table.split])) or "data"
-                count = unit if table.rows is None else f"{table.rows:,} {unit}"
-                files = f"{len(table.files):,} file{'s' * (len(table.files) != 1)}"
-                rows[label if label not in rows else f"{label} ({unit})"] = f"{count} in {files}"
+                count = f"{unit}s" if table.rows is None else counted(table.rows, unit)
+                files = counted(len(table.files), "file")
+                rows[label if label not in rows else f"{label} ({unit}s)"] = f"{count} in {files}"
         if manifest := self.manifest:
             rows["in all"] = ", ".join(f"{count:,} {unit}" for unit, count in manifest.counts.items())
             rows["made from"] = ", ".join(manifest.uses)

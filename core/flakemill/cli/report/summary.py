@@ -1,5 +1,6 @@
 """The few lines that end a build."""
 
+from flakemill._sequences import counted as counted
 from flakemill._sequences import first_of
 from flakemill.builder import sandbox
 from flakemill.host import output
@@ -14,10 +15,6 @@ def size(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1000
     return f"{count:.1f} TB"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def print_summary(owner: str, manifest: Manifest) -> None:

@@ -12,7 +12,10 @@ from flakemill.results.result import Result
 
 
 def plan_now(root: Path, names: Sequence[str], toolchain: str | None) -> Plan:
-    return flake.plan(root, names, toolchain, allow_stale=True)
+    try:
+        return flake.plan(root, names, toolchain, allow_stale=True)
+    except nix.NixError as error:  # without Nix's trace, which only the command line would leave out
+        raise BuildError(error.summary()) from None
 
 
 def current_result(root: Path, plan: Plan, owner: str) -> Result:
