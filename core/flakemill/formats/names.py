@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,11 +108,3 @@ class Selection:
 
     def takes(self, index: int, line: int) -> bool:
         return index % self.parts == self.part and line > self.after
-
-
-_warned: dict[Any, Any] = {}
-
-
-def warn(message: str) -> None:
-    # The message names the file. A place in our code would only hide it, and the user's is at no fixed depth.
-    warnings.warn_explicit(message, UserWarning, "flakemill", 0, module=__name__, registry=_warned)

@@ -20,7 +20,7 @@ _NUMBERS = re.compile(r"[0-9a-f-]{16,}|-of-|\d+")
 def split_of(name: str) -> str | None:
     """As it is written. The surest signs come first, and inner folders before outer ones."""
     file, *folders = name.lower().split("/")[::-1]
-    pushed = match[1] if (match := PUSHED.fullmatch(file)) else None
+    pushed = str(match[1]) if (match := PUSHED.fullmatch(file)) else None
     if pushed == "data" and file.endswith(".arrow") and folders:  # DatasetDict.save_to_disk
         return folders[0]
     if pushed and _PIECES.fullmatch(pushed):

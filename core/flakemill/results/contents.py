@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flakemill._pickling import Versioned
+from flakemill._warnings import warn
 from flakemill.formats.names import Options, Record, format_of
 from flakemill.records.reading import read_file
 from flakemill.results import pickles
@@ -65,10 +66,14 @@ class RowSource:
         """Each record, after its line if it has one."""
         if self.path is None:
             return ((None, self.row(index)) for index in range(self.length or 0))
-        if self.unit == "record" and format_of(self.path) != "json":
-            return read_file(self.path)
-        options = Options(records_at="") if self.unit == "record" else None  # no doubts about settings files
-        return ((None, record) for _, record in read_file(self.path, options))
+        name, format = self.path.name, format_of(self.path)
+        options = Options(
+            records_at="" if format == "json" else None,  # no doubts about settings files
+            guessed=lambda encoding: warn(f"{name} is not UTF-8, and was read as {encoding}."),
+        )
+        records = read_file(self.path, options)
+        has_lines = self.unit == "record" and format != "json"
+        return records if has_lines else ((None, record) for _, record in records)
 
 
 @dataclass
