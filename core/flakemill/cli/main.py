@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns our errors into a message and an exit status."""
 
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def main() -> None:
     # Importing only the command that was asked for keeps a build with nothing to do quick.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
         app.command(name)(import_module(f"flakemill.cli.commands.{name}").command)
+    warnings.showwarning = lambda message, *_, **__: output.warning(str(message))  # with no place in our code
     try:
         stores.choose()
         app(prog_name="flakemill")
