@@ -21,7 +21,7 @@ os.sched_setaffinity(0, map(int, cores.split(",")))
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ), 0)
 with open(report, "w") as file:
-    print(time.perf_counter() - start, usage.ru_maxrss, file=file)
+    print(time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime + usage.ru_stime, file=file)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -35,6 +35,7 @@ class Run:
     seconds: float
     peak_mb: float  # the resident memory of the process, or of the largest child that it waited for
     stdout: str
+    cpu_seconds: float  # with the children that it waited for
 
     def json(self) -> Any:
         """What the last line of the output holds."""
@@ -66,5 +67,5 @@ def run_pinned(
         )
         if done.returncode:
             raise BenchmarkError(f"{shlex.join(words)} failed:\n{done.stderr[-3000:]}")
-        seconds, kibibytes = map(float, report.read().split())
-    return Run(seconds, kibibytes * 1024 / 1e6, done.stdout)
+        seconds, kibibytes, cpu_seconds = map(float, report.read().split())
+    return Run(seconds, kibibytes * 1024 / 1e6, done.stdout, cpu_seconds)
