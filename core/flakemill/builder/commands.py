@@ -71,7 +71,8 @@ def _advice(status: int, output: str) -> str:
         return "It was killed, which usually means that memory ran out."
     if "No space left on device" in output:
         return "The disk is full. Free some space where Nix builds, which `flakemill doctor` names."
-    if any(path in output and not os.access(path, os.X_OK) for path in standard_paths.PROGRAMS):
+    paths = standard_paths.PROGRAMS
+    if any(path in output for path in paths) and not all(map(os.path.exists, paths)):
         return standard_paths.UNAVAILABLE
     if _NETWORK.search(output):
         return "It tried the network, and a step has none. Pin the data in `src`, and read it from $dataset."

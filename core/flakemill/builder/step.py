@@ -1,5 +1,6 @@
 """The builder of a step: lays out a working directory, runs the commands, and keeps what `drop` names."""
 
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -120,4 +121,7 @@ def build(attributes: Attributes, out: Path) -> None:
 if __name__ == "__main__":
     # NumPy, loaded to count tokens, would spin a thread on each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Collecting garbage while PyArrow loads, and taking the interpreter down, would take 50 ms of each shard.
+    gc.set_threshold(100_000)
     run_builder(build)
+    os._exit(0)
