@@ -175,6 +175,46 @@
           commands = "python blend.py";
         };
 
+        datasets.images-drawn.prepare = {
+          pythonPackages = [ "pillow" ];
+          directoryPath = ./datasets/images/draw;
+          env.COUNT = "60";
+          drop = [ "*/*.jpg" ];
+          commands = "python draw.py";
+        };
+
+        datasets.images = {
+          src.from = "images-drawn";
+          prepare = {
+            pythonPackages = [ "pillow" ];
+            directoryPath = ./datasets/images/pack;
+            env.SIZE = "224";
+            drop = [ "*.parquet" ];
+            commands = "python pack.py";
+          };
+        };
+
+        datasets.speech-clips.prepare = {
+          directoryPath = ./datasets/speech/synthesize;
+          env.COUNT = "40";
+          drop = [
+            "clips"
+            "metadata.csv"
+          ];
+          commands = "python synthesize.py";
+        };
+
+        datasets.speech = {
+          src.from = "speech-clips";
+          prepare = {
+            packages = [ "sox" ];
+            directoryPath = ./datasets/speech/pack;
+            env.RATE = "16000";
+            drop = [ "*.tar" ];
+            commands = "python pack.py";
+          };
+        };
+
         datasets.smollm2-tokenizer.src = {
           model = "HuggingFaceTB/SmolLM2-135M-Instruct";
           rev = "12fd25f77366fa6b3b4b768ec3050bf629380bac";
