@@ -31,6 +31,7 @@ OPERATIONS = {
     "lines": 'dedup.unit = "line";',
     "documents": "dedup = { };",
 }
+DATATROVE = [*CURATION_PEERS["datatrove"], "tokenizers==0.23.3", "orjson==3.13.0"]
 DATATROVE_MEGABYTES = 2
 FLAKEMILL = [sys.executable, "-m", "flakemill"]
 
@@ -132,7 +133,7 @@ def compare(
         ratio = theirs.run.seconds / ours.run.seconds
         print(f"{'  datasets':22} {theirs}  we are {ratio:.2f} times as fast; target 1")
     if name == "lines":
-        python = peer_python("curation-datatrove", CURATION_PEERS["datatrove"], options.peers)
+        python = peer_python("corpus-datatrove", DATATROVE, options.peers)
         write_corpus(texts, work / "small", DATATROVE_MEGABYTES, 1)
         write_records(work / "lines/pages.jsonl", read_records(work / "small"))
         theirs = peer(python, "datatrove_sentences", work / "lines")

@@ -3,40 +3,44 @@
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from flakemill.builder.attributes import Attributes
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
 from flakemill.corpus.source_shards import SourceShard
 from flakemill.formats.descriptions import within
 from flakemill.formats.tables import join_tables
-from flakemill.results.manifest import FileEntry, Manifest, total_counts
+from flakemill.results.manifest import NAME, FileEntry, Manifest, total_counts
 from flakemill.results.measure import measure
 from flakemill.results.result import Result
+
+
+def _manifest_of(shard: SourceShard) -> Manifest:
+    """A step's result needs only its manifest here. A dataset that is only its source has to be read."""
+    if (shard.folder / NAME).is_file() and (own := Manifest.read(shard.folder)).tables is not None:
+        return own
+    result = Result(shard.folder)
+    data = {str(file.path.relative_to(shard.folder)) for file in shard.files} if result.tables else set()
+    return Manifest(
+        files={name: FileEntry.of(path, **measure(path)) for name, path in result.files.items()},
+        tables=within(shard.tables, "", data),
+        tokens=result.token_tables,
+        pickles=result.pickle_tables,
+    )
 
 
 def link_shards(phase: Attributes) -> None:
     out, parts = Path(phase["outputs"]["out"]), {}
     for given in phase["shards"]:
         shard, prefix = SourceShard(given), f"shards/{given['id']}/"
-        result = Result(shard.folder)
-        link_files({name: path.resolve() for name, path in result.files.items()}, out / prefix)
-        # A dataset that is only its source has no manifest.
-        part = result.manifest or Manifest(
-            files={name: FileEntry.of(path, **measure(path)) for name, path in result.files.items()}
-        )
-        data = {str(file.path.relative_to(shard.folder)) for file in shard.files} if result.tables else set()
-        parts[prefix] = replace(
-            part,
-            tables=within(shard.tables, "", data),
-            tokens=result.token_tables,
-            pickles=result.pickle_tables,
+        part = parts[prefix] = _manifest_of(shard)
+        link_files(
+            given["source"].get("links") or {name: shard.folder / name for name in part.files}, out / prefix
         )
     files = {prefix + name: entry for prefix, part in parts.items() for name, entry in part.files.items()}
     kinds = ("tables", "tokens", "pickles")
     tables: dict[str, Any] = {
-        kind: join_tables({prefix: getattr(part, kind) for prefix, part in parts.items()}) for kind in kinds
+        kind: join_tables({prefix: getattr(part, kind) or [] for prefix, part in parts.items()})
+        for kind in kinds
     }
     Manifest(
         name=phase["owner"],

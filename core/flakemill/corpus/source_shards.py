@@ -16,6 +16,7 @@ from flakemill.formats.batch import Batch
 from flakemill.formats.listing import find_data, tables_in
 from flakemill.formats.names import format_of
 from flakemill.formats.partitions import DataFile
+from flakemill.formats.tables import Table
 from flakemill.records.reading import read_found
 from flakemill.records.stream import batches_of
 
@@ -47,8 +48,11 @@ class SourceShard:
         self.folder = Path(given["source"].get("folder") or mkdtemp()).resolve()
         link_files(given["source"].get("links", {}), self.folder)
         self._variables = given["variables"] | {"dataset": str(self.folder)}
+
+    @cached_property
+    def tables(self) -> list[Table]:
         with _variables(self._variables):
-            self.tables = tables_in(self.folder)
+            return tables_in(self.folder)
 
     @cached_property
     def files(self) -> list[DataFile]:

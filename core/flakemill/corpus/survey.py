@@ -14,9 +14,10 @@ from flakemill.formats.arrow_types.casting import Misfit
 from flakemill.formats.arrow_types.features import features_of, label_conflict
 from flakemill.formats.arrow_types.schemas import common_schema, storable
 from flakemill.formats.batch import Batch
+from flakemill.formats.names import format_of
 from flakemill.formats.partitions import DataFile
 from flakemill.records.reading import read_found
-from flakemill.records.stream import batches_of, schema_of
+from flakemill.records.stream import batches_of, passages_of, schema_of
 from flakemill.results.measure import measure
 
 _NAME = "survey.json"
@@ -61,14 +62,15 @@ def look(phase: Attributes) -> None:
 def _survey(shard: SourceShard, file: DataFile) -> _File:
     found = _File(shard.number, TableName.of(file), file.config in shard.default_configs, is_plain(file), "")
     records, schema = read_found([file]), pa.schema([])
-    for batch in batches_of(records):
-        found.start = found.start or shard.named(batch.place(0))
-        if batch.schema is not None and (rows := measure(file.path).get("rows")):
-            found.rows = rows
-            break
-        found.rows += len(batch)
-        if not found.conflict:
-            schema = _widened(schema, batch, found, shard)
+    if format_of(file.path) == "parquet" and (rows := measure(file.path).get("rows")) is not None:
+        next(passages_of(records))  # the first has the schema and no rows
+        found.rows, found.start = rows, shard.named(f"{file.path}, row 1")
+    else:
+        for batch in batches_of(records):
+            found.start = found.start or shard.named(batch.place(0))
+            found.rows += len(batch)
+            if batch.schema is None and not found.conflict:
+                schema = _widened(schema, batch, found, shard)
     stated = schema_of(records)
     found.schema = (schema if stated is None else stated).serialize().to_pybytes()
     return found
