@@ -26,7 +26,7 @@ def schemas_in(folder: Path, manifest: Manifest) -> dict[str, FileSchema]:
 def _schema_of(path: Path, rows: int | None) -> FileSchema | None:
     format = format_of(path)
     if format in ("parquet", "arrow") and rows is not None:  # or it is not what its name says
-        from flakemill.formats.arrow_types.schemas import features_of, with_features
+        from flakemill.formats.arrow_types.features import features_of, with_features
 
         schema = arrow_schema(path)
         return FileSchema(arrow=with_features(schema, features_of(schema)).serialize().to_pybytes())
@@ -44,11 +44,11 @@ def _disagreement(name: str, field: str, problem: object) -> BuildError:
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
-    from flakemill.formats.arrow_types.casting import Misfit
+    from flakemill.formats.arrow_types.casting import TypeConflictError
 
     try:
         yield
-    except Misfit as conflict:
+    except TypeConflictError as conflict:
         raise _disagreement(name, conflict.path, conflict.problem) from None
 
 
@@ -61,7 +61,8 @@ def narrower_files(schemas: Mapping[str, bytes], filled: Iterable[str]) -> dict[
         return {}
     import pyarrow as pa
 
-    from flakemill.formats.arrow_types.schemas import common_schema, features_of, lost_features
+    from flakemill.formats.arrow_types.features import features_of
+    from flakemill.formats.arrow_types.schemas import common_schema, lost_features
 
     parsed = {stored: pa.ipc.read_schema(pa.py_buffer(stored)) for stored in dict.fromkeys(schemas.values())}
     deciding = [parsed[stored] for stored in dict.fromkeys(schemas[name] for name in filled)] or [

@@ -18,7 +18,7 @@ from flakemill.corpus.source_shards import batches_in, shards_of, table_names
 from flakemill.corpus.survey import TableLayout, read_layout
 from flakemill.errors import InvalidTypeError
 from flakemill.formats.arrow_types.buffers import plain_array
-from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.casting import TypeConflictError
 from flakemill.formats.arrow_types.schemas import conform_table
 from flakemill.formats.batch import Batch
 from flakemill.formats.json_writer import spelt
@@ -58,7 +58,7 @@ def _as_lines(batch: Batch) -> Any:
 def _with_schema(batch: Batch, schema: Any) -> Any:
     try:
         return conform_table(batch.table(), schema)
-    except Misfit as conflict:
+    except TypeConflictError as conflict:
         if len(batch) > 1:  # to find the record
             for half in range(len(batch) // 2), range(len(batch) // 2, len(batch)):
                 _with_schema(batch.take(half), schema)

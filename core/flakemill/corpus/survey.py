@@ -10,7 +10,7 @@ import pyarrow as pa
 from flakemill.builder.attributes import Attributes
 from flakemill.corpus.source_shards import SourceShard, TableName, is_plain, shards_of
 from flakemill.errors import BuildError
-from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.casting import TypeConflictError
 from flakemill.formats.arrow_types.features import features_of, label_conflict
 from flakemill.formats.arrow_types.schemas import common_schema, storable
 from flakemill.formats.batch import Batch
@@ -79,7 +79,7 @@ def _survey(shard: SourceShard, file: DataFile) -> _File:
 def _widened(schema: Any, batch: Batch, found: _File, shard: SourceShard) -> Any:
     try:
         schema = common_schema([schema, batch.table().schema])
-    except Misfit as conflict:
+    except TypeConflictError as conflict:
         if len(batch) == 1:
             found.conflict = shard.named(f"{batch.place(0)}: {conflict}")
         for half in range(len(batch) // 2), range(len(batch) // 2, len(batch)):  # to find the record
@@ -128,8 +128,8 @@ def _one_schema(files: Sequence[_File]) -> bytes:
             for field, feature in features_of(schema).items():
                 labels.setdefault(field, []).append(feature)
                 if problem := label_conflict(labels[field]):
-                    raise Misfit(field, problem)
-        except Misfit as conflict:
+                    raise TypeConflictError(field, problem)
+        except TypeConflictError as conflict:
             place = file.examples.get(conflict.path.partition(".")[0], file.start)
             raise BuildError(
                 f"{place}: the field {conflict.path!r} conflicts with the records before it, as "

@@ -1,9 +1,17 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
 def size_of(value: object) -> int: ...
+def gather(
+    items: Iterator[tuple[int, Any]],
+    base: int,
+    origins: list[int],
+    records: list[Any],
+    most_rows: int,
+    most_bytes: int,
+) -> bool: ...
 def snapshot(value: _T) -> _T: ...
 def first_non_record(values: list[Any]) -> int | None: ...
 def is_plain_json(value: object) -> bool: ...

@@ -27,7 +27,7 @@ cpdef Py_ssize_t size_of(value, int depth=0) except -1:
         return SMALL_VALUE
     check_depth(depth)
     if isinstance(value, dict):
-        for item in value.values():
+        for item in (<dict>value).values():
             size += size_of(item, depth + 1)
     elif not isinstance(value, (list, tuple)):
         size = getattr(value, "nbytes", SMALL_VALUE)
@@ -37,6 +37,18 @@ cpdef Py_ssize_t size_of(value, int depth=0) except -1:
         for item in value:
             size += size_of(item, depth + 1)
     return size
+
+
+def gather(items, base, list origins, list records, Py_ssize_t most_rows, Py_ssize_t most_bytes):
+    """Move pairs of a position and a record to the lists. Return True at a limit, and False at their end."""
+    cdef Py_ssize_t size = 0
+    for position, record in items:
+        size += size_of(record)
+        origins.append(base + position)
+        records.append(record)
+        if size >= most_bytes or len(records) >= most_rows:
+            return True
+    return False
 
 
 cpdef snapshot(value, int depth=0):

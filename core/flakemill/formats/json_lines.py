@@ -1,7 +1,8 @@
 """JSON Lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -34,10 +35,32 @@ def _read_lines(file: TextFile, options: Options, selection: Selection) -> Itera
 
     # msgspec gives the standard library's values, and refuses the rest (NaN, lone surrogates).
     parse = LineParser(msgspec.json.Decoder().decode).read_line
-    for number, line in filled_lines(file, selection):
-        try:
-            record = parse(line)
-        except Exception:
-            record = None
-        if type(record) is dict or (record := parse_slowly(number, line)) is not None:
-            yield number, record
+
+    def one_by_one(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Record]]:
+        for number, line in lines:
+            try:
+                record = parse(line)
+            except Exception:
+                record = None
+            if type(record) is dict or (record := parse_slowly(number, line)) is not None:
+                yield number, record
+
+    def in_bulk() -> Iterator[Iterable[tuple[int, Record]]]:
+        first = 1
+        for lines in file.batches():
+            try:
+                records = list(map(parse, lines))
+            except Exception:
+                records = []
+            if set(map(type, records)) == {dict}:
+                yield enumerate(records, first)
+            else:
+                yield one_by_one(filled_lines(enumerate(lines, first), selection))
+            first += len(lines)
+
+    is_whole = selection == Selection()
+    return (
+        chain.from_iterable(in_bulk())
+        if is_whole
+        else one_by_one(filled_lines(enumerate(file.lines(), 1), selection))
+    )

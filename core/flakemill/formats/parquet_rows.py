@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.arrow_types.buffers import list_offsets, text_sizes
-from flakemill.formats.arrow_types.casting import Misfit, as_list, family
+from flakemill.formats.arrow_types.casting import TypeConflictError, as_list, family
 from flakemill.formats.arrow_types.declared import check_numbering, declared, encoded
 from flakemill.formats.arrow_types.features import LabelCheck
 from flakemill.formats.arrow_types.schemas import common_schema, conform_table, storable
@@ -114,13 +114,13 @@ class ParquetWriter:
     def _explaining(self, place: str) -> Iterator[None]:
         try:
             yield
-        except Misfit as conflict:
+        except TypeConflictError as conflict:
             advice = "pass schema=, or write .jsonl" if self._declared is None else "or change schema="
             raise InvalidTypeError(f"{self._path}: {place}{conflict}. Convert it, {advice}.") from None
 
 
 def write_tables(file: BinaryIO, schema: Any, tables: Iterable[Any]) -> None:
-    """Write record batches, each of which `schema` can hold. Raises Misfit."""
+    """Write record batches, each of which `schema` can hold. Raises TypeConflictError."""
     _write_file(file, schema, _RowGroups(schema, tables), None)
 
 
@@ -130,7 +130,7 @@ def _write_file(file: BinaryIO, schema: Any, rows: "_RowGroups", max_bytes: int 
         try:
             pq.ParquetWriter(pa.BufferOutputStream(), pa.schema([field])).close()
         except pa.ArrowException as error:
-            raise Misfit(field.name, error) from None
+            raise TypeConflictError(field.name, error) from None
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
         room = max_bytes or _ROW_GROUP_BYTES
         while rows.has_more():

@@ -132,10 +132,10 @@ def _is_utf8(data: bytes) -> bool:
     return others >= bad and data.count(0) < max(2, data.count(b"\n"))
 
 
-def filled_lines(file: TextFile, selection: Selection) -> Iterator[tuple[int, bytes]]:
-    """The selected lines with their numbers. Blank ones are not records."""
+def filled_lines(lines: Iterable[tuple[int, bytes]], selection: Selection) -> Iterator[tuple[int, bytes]]:
+    """The selected ones of these numbered lines. Blank ones are not records."""
     to_skip, parts, after = selection.part, selection.parts, selection.after
-    for number, line in enumerate(file.lines(), 1):
+    for number, line in lines:
         if line[0] == 0xEF:  # `cat` leaves the marks of the files that it joins
             line = line.removeprefix(codecs.BOM_UTF8)
         if line and (line[0] > 32 or not line.isspace()):
@@ -149,7 +149,7 @@ def read_text(path: Path, options: Options, selection: Selection) -> Iterator[tu
     if options.columns and len(options.columns) > 1:
         raise FormatError(f'{path} is plain text, with one column. If it is a table, pass format="csv".')
     name = options.columns[0] if options.columns else "text"
-    for number, line in filled_lines(file, selection):
+    for number, line in filled_lines(enumerate(file.lines(), 1), selection):
         try:
             text = line.rstrip(b"\r\n").decode()
         except UnicodeDecodeError:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import acero
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.formats.arrow_types.casting import Misfit, common_fields
+from flakemill.formats.arrow_types.casting import TypeConflictError, common_fields
 from flakemill.formats.arrow_types.schemas import conform_table
 from flakemill.formats.batch import Batch
 from flakemill.records.stream import Judging, batches_of
@@ -44,7 +44,7 @@ def kept_by(expression: Any, reason: str, records: Iterable[Any]) -> Judging:
     for batch in batches_of(records):
         try:
             result, missing = _evaluate(expression, _table(batch, wanted))
-        except (pa.ArrowException, Misfit) as error:
+        except (pa.ArrowException, TypeConflictError) as error:
             raise InvalidValueError(
                 f"{batch.place(0)} and on: the expression {expression} cannot be applied "
                 f"({str(error).splitlines()[0]})."
@@ -71,7 +71,7 @@ def _table(batch: Batch, wanted: _Mentioned) -> Any:
         raise InvalidTypeError(f"{batch.place(row)} is {kind}, and an expression needs a dict of fields.")
     try:
         return batch.table(wanted)
-    except Misfit as conflict:
+    except TypeConflictError as conflict:
         raise InvalidTypeError(
             f"{batch.place(0)} and on: an expression cannot use the field {conflict.path!r}, as "
             f"{conflict.problem}. Make the predicate a function."

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flakemill.formats._values import size_of
+from flakemill.formats._values import gather
 from flakemill.formats.arrow_types.to_python import python_values
 from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
 from flakemill.formats.columnar import read_tables, unreadable_rows
@@ -36,7 +36,7 @@ def record_batches(
 
     def judged() -> Verdicts:
         verdicts = Verdicts(Batch(origins.copy(), records.copy()))
-        for row, record in enumerate(records):
+        for row, record in enumerate(records if file.partition or str in map(type, records) else ()):
             if isinstance(record, str):
                 verdicts.drop(row, record)
             elif file.partition:
@@ -45,17 +45,10 @@ def record_batches(
         records.clear()
         return verdicts
 
-    size = 0
+    items = reader(file.path, replace(options, skipped=skip if skips else None), selection)
     try:
-        for position, record in reader(
-            file.path, replace(options, skipped=skip if skips else None), selection
-        ):
-            origins.append(base + position)
-            records.append(record)
-            size += size_of(record)
-            if size >= BATCH_BYTES or len(records) >= BATCH_ROWS:
-                yield judged()
-                size = 0
+        while gather(items, base, origins, records, BATCH_ROWS, BATCH_BYTES):
+            yield judged()
     except Exception:
         yield judged()  # the records before a bad one still go on
         raise

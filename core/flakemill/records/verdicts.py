@@ -62,14 +62,14 @@ class Verdicts:
         return self.batch.take(kept), iter(range(len(kept))), kept
 
     def _deciding(self, rows: Iterable[int], decide: "Decide", kept: list[int]) -> Iterator[int]:
-        records = self.batch.records()
+        records, drops = self.batch.records(), self.drops
         for row in rows:
             try:
                 decide(self, row, records[row])
             except Exception as error:
                 name_records(error, self.batch.origin(row))
                 raise
-            if row not in self.drops:
+            if row not in drops:
                 kept.append(row)
                 yield row
 

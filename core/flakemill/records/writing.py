@@ -59,7 +59,7 @@ def write_records(
         for whole in batches_of(records):
             parts = _by_split(whole, count, output.path) if output.has_splits else {"": range(len(whole))}
             for name, rows in parts.items():
-                batch, numbers = whole.take(rows), [count + row + 1 for row in rows]
+                batch, numbers = whole.take(rows), [count + 1 + row for row in rows]
                 if (row := batch.first_non_record()) is not None:
                     raise _non_record_error(batch.records()[row], numbers[row], output.path)
                 yield name, writer.convert(batch, numbers)

@@ -34,7 +34,7 @@ _CONVERSIONS = {
 }
 
 
-class Misfit(Exception):
+class TypeConflictError(Exception):
     """Values of the field at `path`, such as `meta.score`, that one type cannot hold exactly."""
 
     def __init__(self, path: str, problem: object) -> None:
@@ -59,7 +59,7 @@ def common_type(a: Any, b: Any, path: str) -> Any:
     if types.is_dictionary(a) and types.is_dictionary(b) and a.value_type == b.value_type:
         return pa.dictionary(pa.int32(), a.value_type)
     if "arrow.uuid" in (getattr(a, "extension_name", None), getattr(b, "extension_name", None)):
-        raise Misfit(path, f"it holds both {a} and {b}")  # the UUIDs would read back as bytes
+        raise TypeConflictError(path, f"it holds both {a} and {b}")  # the UUIDs would read back as bytes
     a, b = _plain(a), _plain(b)
     families = {family(a), family(b)}
     if a == b:
@@ -85,7 +85,7 @@ def common_type(a: Any, b: Any, path: str) -> Any:
             return pa.unify_schemas(both, promote_options="permissive").field(0).type
         except pa.ArrowException:
             pass
-    raise Misfit(path, f"it holds both {a} and {b}")
+    raise TypeConflictError(path, f"it holds both {a} and {b}")
 
 
 def common_fields(a: Any, b: Any, prefix: str = "") -> list[Any]:
@@ -113,7 +113,7 @@ def conform(array: Any, kind: Any, path: str, declared: bool = False) -> Any:
     try:
         return _cast(array, kind, path, declared)
     except (pa.ArrowException, OverflowError) as error:
-        raise Misfit(path, f"it cannot be {kind}: {error}") from None
+        raise TypeConflictError(path, f"it cannot be {kind}: {error}") from None
 
 
 def _cast(array: Any, kind: Any, path: str, declared: bool) -> Any:
@@ -142,7 +142,7 @@ def _cast(array: Any, kind: Any, path: str, declared: bool) -> Any:
         return _cast_list(array, kind, path, declared)
     allowed = _CONVERSIONS.get(source, ()) if declared else _NUMBERS if source == "integer" else ()
     if source != target and target not in allowed:
-        raise Misfit(path, f"it holds {array.type}, not {kind}")
+        raise TypeConflictError(path, f"it holds {array.type}, not {kind}")
     if (source, target) == ("integer", "decimal"):  # Arrow goes by the type's digits, not the values'
         array = array.cast(pa.decimal128(20))
     cast = array.cast(kind)
@@ -152,7 +152,7 @@ def _cast(array: Any, kind: Any, path: str, declared: bool) -> Any:
         before, after = array.cast(pa.float64()), cast.cast(pa.float64())
         lost = pc.is_inf(after) if declared else pc.not_equal(before, after)
         if pc.any(pc.and_(lost, pc.is_finite(before))).as_py():
-            raise Misfit(path, f"a number does not fit {kind}")
+            raise TypeConflictError(path, f"a number does not fit {kind}")
     return cast
 
 
@@ -172,7 +172,7 @@ def _cast_list(array: Any, kind: Any, path: str, declared: bool) -> Any:
     offsets = from_numpy(list_offsets(array))
     items = conform(array.flatten(), kind.value_type, path, declared)
     if items.null_count and not kind.value_field.nullable:
-        raise Misfit(path, "an item is null, which its type forbids")
+        raise TypeConflictError(path, "an item is null, which its type forbids")
     mask = array.is_null() if array.null_count else None
     return pa.LargeListArray.from_arrays(offsets, items, mask=mask).cast(kind)
 
@@ -184,12 +184,12 @@ def conform_columns(
     names = {field.name for field in fields}
     for name, column in columns.items():
         if name not in names and column.null_count < rows:
-            raise Misfit(prefix + name, "the schema has no such field")
+            raise TypeConflictError(prefix + name, "the schema has no such field")
     arrays = []
     for field in fields:
         path = prefix + field.name
         array = conform(columns.get(field.name, pa.nulls(rows)), field.type, path, declared)
         if array.null_count > absent and not field.nullable:
-            raise Misfit(path, "it is null or missing, which the schema forbids")
+            raise TypeConflictError(path, "it is null or missing, which the schema forbids")
         arrays.append(array)
     return arrays

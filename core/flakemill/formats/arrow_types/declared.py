@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.casting import TypeConflictError
 from flakemill.formats.arrow_types.features import features_of, label_names
 from flakemill.formats.arrow_types.to_python import check_names
 
@@ -72,8 +72,10 @@ def check_numbering(table_of: Callable[[list[str]], Any], schema: Any) -> None:
     for name, feature in features_of(schema).items():
         try:
             own = label_names(feature) and label_names(features_of(table_of([name]).schema).get(name))
-        except Misfit:  # such as names beside numbers, which the schema settles
+        except TypeConflictError:  # such as names beside numbers, which the schema settles
             continue
         for before, after in zip(own, label_names(feature), strict=False):
             if before != after and any(it in after and after.index(it) != n for n, it in enumerate(before)):
-                raise Misfit(name, f"its labels are {before!s:.200}, and the schema has {after!s:.200}")
+                raise TypeConflictError(
+                    name, f"its labels are {before!s:.200}, and the schema has {after!s:.200}"
+                )

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from flakemill.formats.arrow_types.buffers import from_numpy, plain_array
-from flakemill.formats.arrow_types.casting import Misfit, conform, family, list_of
+from flakemill.formats.arrow_types.casting import TypeConflictError, conform, family, list_of
 from flakemill.formats.arrow_types.nanoseconds import nanoseconds_of
 from flakemill.formats.arrow_types.plain_values import as_json, is_pandas_null
 from flakemill.formats.arrow_types.to_python import is_json
@@ -36,7 +36,7 @@ _KINDS: dict[str, Any] = {
 def array_of(values: list[Any], hint: Any, path: str) -> Any:
     """The values with the type `hint` if that holds them exactly, and otherwise with a type of their own."""
     if hint is not None:
-        with suppress(Misfit):
+        with suppress(TypeConflictError):
             return conform(inferred(values, hint, path), hint, path)
     return inferred(values, None, path)
 
@@ -46,7 +46,7 @@ def inferred(values: list[Any], hint: Any, path: str) -> Any:
     try:
         return _inferred(values, hint, path)
     except (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError) as error:
-        raise Misfit(path, error) from None
+        raise TypeConflictError(path, error) from None
 
 
 def _inferred(values: list[Any], hint: Any, path: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from flakemill.formats.arrow_types.casting import Misfit, common_type
+from flakemill.formats.arrow_types.casting import TypeConflictError, common_type
 from flakemill.formats.arrow_types.features import features_of, label_conflict, label_names, with_features
 from flakemill.formats.arrow_types.field_names import COLUMNS, label_numbers
 from flakemill.formats.arrow_types.from_python import array_of, inferred
@@ -37,7 +37,7 @@ def table_of(records: list[Any], unchanged: Any, wanted: Container[str] | None, 
         arrays.append(array)
         said = [features_of(home).get(name) for home in homes]
         if problem := label_conflict(said):
-            raise Misfit(name, problem)
+            raise TypeConflictError(name, problem)
         features[name] = said[0] if is_as_before and said.count(said[0]) == len(said) else None
     schema = with_features(pa.schema(fields), {name: it for name, it in features.items() if it})
     # A table that is as it was keeps all its metadata.

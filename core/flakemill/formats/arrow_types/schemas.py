@@ -10,7 +10,7 @@ from flakemill.formats.arrow_types.features import features_of, with_features
 
 
 def common_schema(schemas: Iterable[Any]) -> Any:
-    """The narrowest schema that holds them all. Raises Misfit where there is none."""
+    """The narrowest schema that holds them all. Raises TypeConflictError where there is none."""
     first, *others = schemas
     if all(first.equals(other, check_metadata=True) for other in others):
         return first

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from flakemill.formats.arrow_types.schemas import features_of
+from flakemill.formats.arrow_types.features import features_of
 
 _RENAMED = {"halffloat": "float16", "float": "float32", "double": "float64", "date32[day]": "date32"}
 _PLAIN = (

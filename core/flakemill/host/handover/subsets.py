@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from flakemill._sequences import listed
 from flakemill.errors import FormatError
-from flakemill.formats.arrow_types.casting import Misfit
+from flakemill.formats.arrow_types.casting import TypeConflictError
 from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features
 from flakemill.formats.columnar import open_parquet
 from flakemill.formats.parquet_rows import write_tables
@@ -124,8 +124,8 @@ def _common_schema(pieces: Sequence[Piece]) -> Any:
     try:
         schema = common_schema(schemas)
         if lost := lost_features(schemas, schema):
-            raise Misfit(lost[0], "its features, such as the names of its labels, differ")
-    except Misfit as error:
+            raise TypeConflictError(lost[0], "its features, such as the names of its labels, differ")
+    except TypeConflictError as error:
         names = listed([piece.origin for piece in pieces], 4)
         raise FormatError(
             f"{names} disagree: {error}. Have the step write them with one `schema=`."
@@ -142,7 +142,7 @@ def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
                         if name not in batch.schema.names:
                             batch = batch.append_column(name, pa.repeat(value, len(batch)))
                     yield loadable(conform_table(batch, schema))
-        except (Misfit, pa.ArrowException, OSError) as error:
+        except (TypeConflictError, pa.ArrowException, OSError) as error:
             raise FormatError(f"{piece.origin} cannot be exported exactly: {error}") from None
 
 

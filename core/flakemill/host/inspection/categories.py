@@ -23,7 +23,7 @@ def label_names(path: Path | None) -> dict[str, list[str]]:
         return {}
     import pyarrow as pa
 
-    from flakemill.formats.arrow_types.schemas import features_of
+    from flakemill.formats.arrow_types.features import features_of
     from flakemill.results.measure import arrow_schema
 
     try:

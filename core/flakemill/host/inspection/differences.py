@@ -172,7 +172,7 @@ def _type_changes(a: Path, b: Path) -> Iterator[str]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from flakemill.formats.arrow_types.schemas import features_of
+    from flakemill.formats.arrow_types.features import features_of
 
     with suppress(pa.ArrowException, OSError):  # reading the records tells of damage
         left, right = pq.read_schema(a), pq.read_schema(b)
