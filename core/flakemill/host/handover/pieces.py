@@ -73,9 +73,9 @@ def from_records(result: Result, spare: Iterator[Path], *, is_alone: bool) -> It
     data = {name for name in names if is_data(name, splits.get(name))}
     # `datasets` decodes the images and sounds in WebDataset, but takes one format for a whole repository.
     keeps_tars = may_keep_tars and all(name.endswith(".tar") and "=" not in name for name in data)
-    configs = {table.config: table.default for table in result.tables if table.config} or {None: False}
+    configs = {table.config: table.default for table in result.tables} or {None: False}
     for config, is_default in configs.items() if data else ():
-        for file in find_data(result, split=ALL, config=config):
+        for file in find_data(result, split=ALL, config=config or "default"):
             if (name := file.path.relative_to(file.root).as_posix()) in data:
                 path = file.path if keeps_tars else _as_parquet(file.path, next(spare))
                 yield Piece(name, path, file.split, config, is_default, file.partition)
