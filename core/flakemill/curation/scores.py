@@ -92,9 +92,11 @@ def _model_file(path: Path) -> Path:
     if not path.is_dir():
         raise MissingFileError(
             f"model= names {path}, which does not exist. Pin the model as a dataset, and list that in the "
-            "step's copyDatasets."
+            "step's copyDatasets. It is then at inputs/NAME."
         )
-    files = sorted(file for file in path.rglob("*") if file.is_file())
+    files = sorted(
+        Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names
+    )
     exported = [file for file in files if file.suffix == ".onnx"]
     # A repository on the Hub has quantized versions beside the plain one.
     plain = [file for file in exported if file.name == "model.onnx"]

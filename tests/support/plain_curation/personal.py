@@ -23,6 +23,7 @@ _DOMAIN = re.compile(
     rf"((?:{_LABEL}\.)+)(?![a-zA-Z](?!{_LATIN}))(?={_LETTER})((?>{_OTHER}*{_LATIN}*))(?!{_DIGIT})"
 )
 _NAME_START = re.compile(f"{_NAME}|_")
+_COPIER = re.compile(rf"(?i)[^a-z](?:{'|'.join(hints.COPIERS.split())}) [^\0\n]*\Z".encode())
 _PATH = re.compile(r":(?:[\w.-]*+[/~]|[\w.-]*+(?<=\.git))", re.ASCII | re.IGNORECASE)
 _BYTE, _GROUP = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])", "[0-9a-fA-F]{1,4}"
 _IPV4 = re.compile(rf"{_BYTE}(?:\.{_BYTE}){{3}}{END}")
@@ -61,6 +62,8 @@ def _is_login(before: str, mailbox: str, after: str) -> bool:
         (command and is_one_of(command[1], hints.LOGINS))
         or re.search(r"(?ai)(?<!mailto)://\Z", before)
         or _PATH.match(after)
+        or (after.startswith(":") and _COPIER.search((b"\0" + before.encode())[-100:]))
+        or re.search(r"(?ai)\.git\Z", before + mailbox)
         or is_one_of(mailbox, hints.ACCOUNTS)
     )
 

@@ -34,8 +34,11 @@ class Group(NamedTuple):
 
 
 def cue_before(text: str, at: int, last_phone: int | None) -> int:
+    before_number = False
     for _ in range(4):
         between = _BETWEEN.findall(text[:at][::-1])[0]
+        if set(between[: at - (last_phone or 0)]) & set(hints.PHONE_SIGNS):
+            return SURE
         if last_phone is not None and at - len(between) <= last_phone:
             return DOUBTFUL
         word = _WORD.findall(text[: at - len(between)][::-1])[0][::-1]
@@ -43,10 +46,11 @@ def cue_before(text: str, at: int, last_phone: int | None) -> int:
         attached = any(cue in folded(word) for cue in hints.ATTACHED_PHONE_WORDS.split())
         if attached or is_one_of(word, hints.PHONE_WORDS):
             return SURE
-        if is_one_of(word, hints.DOUBTFUL_PHONE_WORDS):
+        if is_one_of(word, hints.DOUBTFUL_PHONE_WORDS) or (before_number and is_one_of(word, hints.OWNERS)):
             return DOUBTFUL
         if not is_one_of(word, hints.FILLER_WORDS):
             break
+        before_number = folded(word) == "number"
     return NO_CUE
 
 
@@ -102,6 +106,9 @@ def _is_announced(groups: list[Group], cue: int) -> bool:
 
 def _is_national(groups: list[Group]) -> bool:
     first, digits = groups[0], _digits(groups)
+    is_abroad = "+" not in first.gap and re.fullmatch("00[2-9].{0,2}", first.digits)
+    if is_abroad and 3 <= len(groups) <= 6 and len(digits) >= 12:
+        return True
     if not 2 <= len(groups) <= 5 or not 9 <= len(digits) <= 12 or _starts_with_date(groups):
         return False
     if any(len(group.digits) < 2 for group in groups) or any(len(group.gap) > 1 for group in groups[2:]):

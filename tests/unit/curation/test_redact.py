@@ -49,7 +49,7 @@ FOUND = {
             "01.99.00.12.34",
             "030 / 23125678",
         ],
-        *["+376 712 345", "8 (800) 555-01-43", "(11) 95555-0143"],
+        *["+376 712 345", "0044 20 7946 0958", "202/555-0143", "8 (800) 555-01-43", "(11) 95555-0143"],
     ],
     "[CARD]": ["4111 1111 1111 1111", "5555–5555–5555–4444", "378282246310005", "3782 822463 10005"],
     "[IBAN]": ["GB82 WEST 1234 5698 7654 32", "de89370400440532013000", "NO93\xa08601\xa01117\xa0947"],
@@ -102,7 +102,15 @@ def test_what_is_replaced(marker, detail):
             "x@np.ones(3)",
             "x@w.real",
         ],
-        *["kernel 2.6.32.27", "12.6.32.27 or later", "call 2024-12-31", "mobile 2010-2015", "a + 1234567890"],
+        *[
+            "kernel 2.6.32.27",
+            "rsync a ann@example.org:backup",
+            "pip install https://a.b/c.git@v1.0.dev",
+            "12.6.32.27 or later",
+            "call 2024-12-31",
+            "mobile 2010-2015",
+            "a + 1234567890",
+        ],
         *["4111 1111 1111 1112", "1111 1111 1111 1117", "0.4111111111111111", "GB82 WEST 1234 5698 7654 33"],
         *["02134-1234", "01-02-2024 10", "0100 0001 65", "(29075) 1950"],
         *["863 957 1072 1234", "4111-111-111-1111", "1.0.0+20130313144700"],
@@ -114,12 +122,21 @@ def test_what_is_left(text):
 
 @pytest.mark.parametrize(
     "frame",
-    ["Tel. {}", "PHONE NUMBER:\n{}", "call me at {}.", "Тел.: {}", "联系电话：{}", "전화번호는 {}입니다"],
+    [
+        "Tel. {}",
+        "PHONE NUMBER:\n{}",
+        "call me at {}.",
+        "My number is {}",
+        "☎ {}",
+        "Тел.: {}",
+        "联系电话：{}",
+        "전화번호는 {}입니다",
+    ],
 )
 @pytest.mark.parametrize("number", ["5550143", "55 50 14 37", "(0)30/555-0143", "+ 49 30 5550143"])
 def test_any_form_counts_after_a_word_for_phones(frame, number):
     assert redacted(frame.format(number)) == frame.format("[PHONE]")
-    assert "[PHONE]" not in redacted(f"Order {number}")
+    assert "[PHONE]" not in redacted(f"My order number is {number}")
 
 
 def test_a_list_of_numbers_is_replaced_one_by_one():

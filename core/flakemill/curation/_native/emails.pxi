@@ -4,6 +4,7 @@ cdef const char* common_endings = word_list(hints.COMMON_ENDINGS)
 cdef const char* other_endings = word_list(hints.OTHER_ENDINGS)
 cdef const char* objects = word_list(hints.OBJECTS)
 cdef const char* accounts = word_list(hints.ACCOUNTS)
+cdef const char* copiers = word_list(hints.COPIERS)
 cdef const char* logins = word_list(hints.LOGINS)
 
 
@@ -70,6 +71,19 @@ cdef void find_end(Email* email) noexcept nogil:
         at += 1
 
 
+cdef bint is_copied_to(const uint8_t* start) noexcept nogil:
+    """Whether a command such as scp stands a little earlier in the line."""
+    cdef const uint8_t* at = start
+    cdef const uint8_t* end = start
+    while start - at < 100 and at[0] != 0 and at[0] != c'\n':
+        at -= 1
+        if not is_letter(at[0]):
+            if end[0] == c' ' and is_one_of(at + 1, end, copiers):
+                return True
+            end = at
+    return False
+
+
 cdef bint is_login(const Email* email) noexcept nogil:
     """As in git@host.org, ssh://ann@host.org, ssh ann@host.org and ann@host.org:a/path."""
     cdef const uint8_t* word = email.start - 1
@@ -83,9 +97,9 @@ cdef bint is_login(const Email* email) noexcept nogil:
     if email.end[0] == c':':
         while is_letter(path[0]) or is_digit(path[0]) or is_any(path[0], b"._-"):
             path += 1
-        if is_any(path[0], b"/~") or has_prefix(path - 4, b".git"):
+        if is_any(path[0], b"/~") or has_prefix(path - 4, b".git") or is_copied_to(email.start):
             return True
-    return is_one_of(email.start, email.sign, accounts)
+    return is_one_of(email.start, email.sign, accounts) or has_prefix(email.sign - 4, b".git")
 
 
 cdef bint is_code(const Email* email) noexcept nogil:

@@ -26,6 +26,7 @@ OBJECTS = "self cls this torch"
 # Accounts on a server, which belong to no person, and commands that take one.
 ACCOUNTS = "git hg svn"
 LOGINS = "ssh sftp"
+COPIERS = "scp rsync"
 
 BEFORE_VERSIONS = """
     v ver versions release build firmware rev revision kernel linux driver update patch
@@ -48,6 +49,9 @@ ATTACHED_PHONE_WORDS = """
     电话 電話 手机 手機 传真 傳真 热线 熱線 致电 携帯 ファックス 전화 휴대폰 핸드폰 연락처 팩스 โทร
     هاتف جوال تلفن فاكس טלפון טל נייד פקס फोन फ़ोन मोबाइल दूरभाष
 """
+PHONE_SIGNS = "☎☏✆℡📞📱"
+# Before "number", these make it a phone's.
+OWNERS = "my our his her your their"
 # What may stand between such a word and the number.
 FILLER_WORDS = """
     number numbers no nr num n is was me us him her them at on to or our my the free toll office work home
@@ -57,6 +61,7 @@ FILLER_WORDS = """
 # National numbers that need no such word. "#" is a digit, "N" is 2 to 9, and "_" is a space, a dash or ".".
 PHONE_SHAPES = """
     (###) ###_####|(###)###_####|(###)-###-####|###-###-####|###.###.####|N## N## ####|N## ###-####|
+    N##/###-####|
     1_###_###_####|1 (###) ###_####|001_###_###_####|8 (###) ###-##-##|8_###_###-##-##|1N#-####-####
 """
 

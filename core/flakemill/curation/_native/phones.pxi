@@ -11,6 +11,8 @@ cdef enum Cue:
 cdef const char* phone_words = word_list(hints.PHONE_WORDS)
 cdef const char* doubtful_phone_words = word_list(hints.DOUBTFUL_PHONE_WORDS)
 cdef const char* attached_phone_words = word_list(hints.ATTACHED_PHONE_WORDS)
+cdef const char* phone_signs = lasting_text(hints.PHONE_SIGNS)
+cdef const char* owners = word_list(hints.OWNERS)
 cdef const char* filler_words = word_list(hints.FILLER_WORDS)
 cdef const char* phone_shapes = lasting_text("".join(map(str.strip, hints.PHONE_SHAPES.splitlines())) + "|")
 
@@ -42,15 +44,24 @@ cdef bint has_attached_word(const char* run) noexcept nogil:
     return False
 
 
+cdef inline bint is_phone_sign(const uint8_t* character, size_t size) noexcept nogil:
+    cdef char[5] sign = [0, 0, 0, 0, 0]
+    memcpy(sign, character, size)
+    return size > 1 and strstr(phone_signs, sign) != NULL
+
+
 cdef Cue cue_before(const uint8_t* at, const uint8_t* last_phone) noexcept nogil:
     """A word such as "Tel." counts for a whole list, so `last_phone` ends a number that came after one."""
     cdef char[4 * LONGEST_HINT + 8] word
     cdef const uint8_t* end
     cdef size_t steps
+    cdef bint before_number = False
     for _ in range(MOST_FILLERS + 1):
         steps = 0
         while at != last_phone and steps < 6 and at[-1] and not kind_of[point_before(at)] & (ALNUM | MARK):
-            at, steps = step_back(at), steps + 1
+            end, at, steps = at, step_back(at), steps + 1
+            if is_phone_sign(at, end - at):
+                return SURE
         if at == last_phone:
             return DOUBTFUL
         end, steps = at, 0
@@ -59,10 +70,11 @@ cdef Cue cue_before(const uint8_t* at, const uint8_t* last_phone) noexcept nogil
         spaced_word(at, end, word)
         if strstr(phone_words, word) or has_attached_word(word):
             return SURE
-        if strstr(doubtful_phone_words, word):
+        if strstr(doubtful_phone_words, word) or before_number and strstr(owners, word):
             return DOUBTFUL
         if not strstr(filler_words, word):
             break
+        before_number = strstr(b" number ", word) != NULL
     return NO_CUE
 
 
@@ -149,11 +161,21 @@ cdef bint is_announced(const Group* groups, size_t count, Cue cue) noexcept nogi
     return not starts_with_date(groups, count)
 
 
+cdef inline bint is_dialled_abroad(Number* number) noexcept nogil:
+    """With 00 in place of the plus."""
+    cdef const uint8_t* first = number.groups[0].start
+    if number.is_cut or not 3 <= number.count <= 6 or number.groups[number.count - 1].digits < 12:
+        return False
+    return has_prefix(first, b"00") and c'2' <= first[2] <= c'9' and number.groups[0].size <= 5
+
+
 cdef bint is_national(Number* number) noexcept nogil:
     """An area code in brackets or after a 0, and the rest in groups, with no other number around them."""
     cdef const Group* groups = &number.groups[0]
     cdef size_t i, count = number.count, digits = groups[count - 1].digits
     cdef const uint8_t* first = groups[0].start
+    if is_dialled_abroad(number):
+        return True
     if number.is_cut or not 2 <= count <= 5 or not 9 <= digits <= 12 or starts_with_date(groups, count):
         return False
     for i in range(count):
