@@ -9,6 +9,7 @@ import pytest
 
 from flakemill.builder.narhash import sri
 from flakemill.errors import FetchError, FormatError
+from flakemill.host import configuration
 from flakemill.host.sources import mirrors, pinning
 
 
@@ -103,7 +104,7 @@ def test_the_longest_whole_start_of_a_location_chooses_its_mirror(location, mirr
     "text", ["[mirror]\na = '/b'", "[mirrors]\na = 'b'", "[mirrors]\n/a = /b", "mirrors = 1"]
 )
 def test_a_wrong_configuration_is_named_with_an_example(data, text):
-    mirrors.configuration_file().parent.mkdir(parents=True)
-    mirrors.configuration_file().write_text(text)
+    configuration.file().parent.mkdir(parents=True)
+    configuration.file().write_text(text)
     with pytest.raises(FormatError, match=r"(?s)config\.toml .*\[mirrors\]"):
         mirrors.configured()

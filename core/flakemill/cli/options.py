@@ -53,3 +53,12 @@ Builders = Annotated[
     str | None,
     typer.Option(metavar="SPEC", help="Remote builders, as Nix's setting of that name lists them."),
 ]
+On = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CLUSTER", help="slurm, tcp://… for Dask, ray://…, or the NAME of a [clusters.NAME] setting."
+    ),
+]
+Cache = Annotated[
+    str | None, typer.Option(metavar="LOCATION", help="A folder or a bucket in which machines share results.")
+]

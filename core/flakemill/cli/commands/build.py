@@ -1,18 +1,39 @@
 """`flakemill build`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from flakemill.cli import options
 from flakemill.cli.report import summary
-from flakemill.host import nix, output
+from flakemill.host import cluster, nix, output
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import plain_copy, replacing
 from flakemill.host.project import flake, source_overrides
+from flakemill.host.project.plan import Plan
 from flakemill.results.history import whole_manifest
+from flakemill.results.manifest import Manifest
+
+
+def _build_on(
+    on: str, flags: dict[str, Any], root: Path, plan: Plan, settings: Settings, copies: dict[str, str]
+) -> dict[str, Manifest | None]:
+    """`copies` has the store path to write to each location. Returns the targets' manifests."""
+    from flakemill.host.cluster.settings import chosen
+
+    where = chosen(on, **flags)
+    cache = cluster.open_cache(where.cache)
+    from flakemill.host.cluster import driver, manifests
+    from flakemill.host.handover import copy_by_workers
+
+    afterwards = [partial(copy_by_workers.write, path, target) for target, path in copies.items()]
+    driver.build_on(where, root, plan, cache, settings, afterwards)
+    if not copies:
+        output.note(f"The result is in {cache.folder}. `--out LOCATION` writes it as plain files.")
+    return {owner: manifests.fetch(root, cache, plan.nodes[owner].path) for owner in plan.targets}
 
 
 def command(
@@ -28,8 +49,12 @@ def command(
     max_jobs: options.MaxJobs = None,
     builders: options.Builders = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also copy the result to this folder.")
+        str | None,
+        typer.Option(metavar="DIR", help="Also copy the result to this folder. With --on, a bucket will do."),
     ] = None,
+    on: options.On = None,
+    cache: options.Cache = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="How many Slurm jobs to start.")] = None,
     folder: options.Flake = Path(),
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -39,29 +64,47 @@ def command(
     Example: flakemill build snli --src ~/data/snli
     """
     root = flake.find_root(folder)
-    plan = building.planned(root, names, toolchain, mirror, sources=source_overrides.parse(src or [], names))
+    if on and (max_jobs or builders):
+        raise typer.BadParameter("it does not go with --on.", param_hint="--max-jobs, --builders")
+    if not on and (workers or "://" in (out or "")):
+        raise typer.BadParameter("it needs --on.", param_hint="--workers" if workers else "--out URL")
+    sources = source_overrides.parse(src or [], names)
+    plan = building.planned(root, names, toolchain, mirror, sources=sources, for_workers=bool(on))
     if toolchain is None:
         building.ask_for_a_toolchain(root, plan)
     names = [owner.removeprefix("datasets.") for owner in plan.targets]
-    copies = {name: out if len(names) == 1 else out / name for name in names} if out else {}
+    copies = {name: out if len(names) == 1 else f"{out}/{name}" for name in names} if out else {}
     for copy in copies.values():
-        replacing.require_replaceable(copy, read=False)
-    building.build(root, plan, Settings(cores, max_jobs, builders, verbose))
+        if "://" not in copy:
+            replacing.require_replaceable(Path(copy), read=False)
+    settings = Settings(cores, max_jobs, builders, verbose)
+    paths = {name: plan.nodes[owner].path for owner, name in zip(plan.targets, names, strict=True)}
+    if on:
+        flags = {"cache": cache, "workers": workers, "cores": cores or None}
+        manifests = _build_on(on, flags, root, plan, settings, {copies[it]: paths[it] for it in copies})
+    elif cache:
+        opened = cluster.open_cache(cache)
+        from flakemill.host.cluster.driver import build_here
+
+        build_here(root, plan, opened, settings)
+    else:
+        building.build(root, plan, settings)
 
     results = []
-    for owner, name in zip(plan.targets, names, strict=True):
-        node = plan.nodes[owner]
-        path = node.path
+    for owner, (name, path) in zip(plan.targets, paths.items(), strict=True):
         link = out_link if len(names) == 1 else out_link.with_name(f"{out_link.name}-{name}")
-        if not no_link and not building.link_result(link, path) and not copies:
+        if not on and not no_link and not building.link_result(link, path) and not copies:
             output.note(
                 "The result is in a private store. `--out DIR` copies it to where programs can read it."
             )
-        manifest = whole_manifest(nix.real_path(path)) if node.step else None
+        manifest = None
+        if plan.nodes[owner].step:
+            manifest = manifests[owner] if on else whole_manifest(nix.real_path(path))
         if manifest:
             summary.print_summary(owner, manifest)
         if copies:
-            plain_copy.copy_result(path, copies[name])
+            if not on:
+                plain_copy.copy_result(path, Path(copies[name]))
             output.note(f"Copied to {copies[name]}.")
         results.append({"name": name, "path": path, "manifest": manifest and manifest.as_json()})
     if as_json:

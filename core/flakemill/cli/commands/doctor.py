@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from rich.text import Text
 from flakemill.cli import options
 from flakemill.host import output
 from flakemill.host.builds import gpu
+from flakemill.host.cluster import open_cache, settings
 from flakemill.host.inspection import health_checks
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
@@ -24,16 +26,27 @@ def _print(name: str, finding: health_checks.Finding) -> None:
     output.stdout.print(Text.assemble((f"{finding.status:9}", _STYLES[finding.status]), f"{name:11}", rest))
 
 
+def _of_a_node(on: str, location: str | None) -> Iterator[tuple[str, health_checks.Finding]]:
+    cluster = settings.chosen(on, cache=location)
+    cache = open_cache(cluster.cache)
+    from flakemill.host.inspection import node_checks
+
+    return node_checks.run_all(cluster, cache)
+
+
 def command(
     gpu_hook: Annotated[
         bool, typer.Option("--gpu-hook", help="Only print the pre-build hook, to install on a GPU builder.")
     ] = False,
+    on: options.On = None,
+    cache: options.Cache = None,
     folder: options.Flake = Path(),
     as_json: options.Json = False,
 ) -> None:
     """Check Nix, flakes, the sandbox, the toolchain, disk space, the GPU and the Hub, and give the fixes.
 
     Changes no settings. Exits with 1 if a check failed; a warning does not stand in the way of a build.
+    With --on, it checks one of that cluster's nodes instead.
 
     Example: flakemill doctor --json
     """
@@ -41,7 +54,7 @@ def command(
         sys.stdout.buffer.write(os.fsencode(gpu.hook_text()))
         return
     findings = {}
-    for name, finding in health_checks.run_all(folder):
+    for name, finding in _of_a_node(on, cache) if on else health_checks.run_all(folder):
         findings[name] = finding
         if not as_json:
             _print(name, finding)

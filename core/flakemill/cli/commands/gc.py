@@ -6,16 +6,29 @@ from typing import Annotated
 import typer
 
 from flakemill.cli import options
-from flakemill.cli.report.summary import size
-from flakemill.host import output
+from flakemill.cli.report.summary import counted, size
+from flakemill.host import cluster, output
 from flakemill.host.builds import garbage
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
+from flakemill.host.project.plan import Plan
+
+
+def _free_cache(location: str, root: Path, plan: Plan, *, dry_run: bool, as_json: bool) -> None:
+    cache = cluster.open_cache(location)
+    from flakemill.host.cluster.garbage import collect
+
+    paths, freed = collect(root, plan, cache, dry_run=dry_run)
+    if as_json:
+        output.print_json({"paths": paths, "freed": freed})
+    else:
+        print(f"{'Would free' if dry_run else 'Freed'} {size(freed)} in {counted(len(paths), 'path')}.")
 
 
 def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")] = False,
     toolchain: options.Toolchain = None,
+    cache: options.Cache = None,
     folder: options.Flake = Path(),
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -23,12 +36,18 @@ def command(
     """List what this project holds in the Nix store, and delete what its flake no longer needs.
 
     Deletes only what flakemill made and nothing else uses. A `result` link keeps its result.
+    With --cache, it frees that cache instead, and leaves what other projects use there.
 
     Example: flakemill gc --dry-run
     """
     root = flake.find_root(folder)
     installation.ensure_nix()
-    plan = flake.plan(root, list(flake.listing(root).nodes), toolchain, allow_stale=True)
+    plan = flake.plan(
+        root, list(flake.listing(root).nodes), toolchain, allow_stale=True, for_workers=bool(cache)
+    )
+    if cache:
+        _free_cache(cache, root, plan, dry_run=dry_run, as_json=as_json)
+        return
     shares = garbage.collect(root, plan, dry_run=dry_run)
     named = {label.removeprefix("datasets."): share for label, share in shares.items()}
     if as_json:

@@ -8,8 +8,9 @@ import typer
 from flakemill._files import atomic_write
 from flakemill.cli import options
 from flakemill.errors import InvalidValueError
-from flakemill.host import output
+from flakemill.host import cluster, output
 from flakemill.host.builds import result_lookup
+from flakemill.host.cluster import manifests
 
 
 def command(
@@ -24,6 +25,7 @@ def command(
     samples: Annotated[int, typer.Option(min=0, help="How many samples to show; 0 keeps the data out.")] = 3,
     src: options.Sources = None,
     toolchain: options.Toolchain = None,
+    cache: options.Cache = None,
     folder: options.Flake = Path(),
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -36,8 +38,11 @@ def command(
 
     if html and not html.parent.is_dir():
         raise InvalidValueError(f"--html: there is no folder {html.parent}. Make it first.")
-    (located,) = result_lookup.locate([target], folder, toolchain, src or [])
-    facts, path = gather(located, samples), str(located.path.resolve())
+    elsewhere = manifests.locate(
+        target, folder, toolchain, src or [], cluster.open_cache(cache) if cache else None
+    )
+    (located,) = [elsewhere] if elsewhere else result_lookup.locate([target], folder, toolchain, src or [])
+    facts, path = gather(located, samples, has_data=not elsewhere), str(located.path.resolve())
     if html:
         from flakemill.cli.report.page import render
 

@@ -23,10 +23,11 @@ def planned(
     *,
     sources: Mapping[str, Path] | None = None,
     allow_stale: bool = False,
+    for_workers: bool = False,
 ) -> Plan:
     """`flake.plan`, ready to be built."""
     installation.ensure_nix()
-    plan = flake.plan(root, names, toolchain, sources, allow_stale=allow_stale)
+    plan = flake.plan(root, names, toolchain, sources, allow_stale=allow_stale, for_workers=for_workers)
     mirrors.assign(plan, mirror or [])
     return plan
 
@@ -39,9 +40,15 @@ def ask_for_a_toolchain(root: Path, plan: Plan) -> None:
         )
 
 
+def stages(plan: Plan) -> list[list[str]]:
+    """The store paths that a build has to make, wherever it runs. One list is made before the next."""
+    return [[plan.nodes[owner].path for owner in plan.targets]]
+
+
 def build(root: Path, plan: Plan, settings: Settings) -> None:
     """Build the plan's targets, and note that for `why`."""
-    make(root, plan, [plan.nodes[owner].path for owner in plan.targets], settings)
+    for paths in stages(plan):
+        make(root, plan, paths, settings)
     last_build.remember(root, plan, settings.cores)
 
 

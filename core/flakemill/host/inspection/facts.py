@@ -52,7 +52,8 @@ class _Group:
     samples: list[dict[str, Any]] = field(default_factory=list)
 
 
-def gather(located: Located, sample_count: int) -> Facts:
+def gather(located: Located, sample_count: int, *, has_data: bool = True) -> Facts:
+    """Without `has_data`, the folder holds only the manifest."""
     result = InspectedResult(located.path, located.inputs)
     manifest = result.manifest or Manifest(source=located.source, files={})
     files = {}
@@ -62,6 +63,8 @@ def gather(located: Located, sample_count: int) -> Facts:
     damaged = [name for name, entry in files.items() if not entry.sha256] if result.manifest else []
     problems = {"Missing or unreadable": result.unreadable, "Not as the manifest lists them": damaged}
     notes = [f"{what}: {value_text.clipped(', '.join(names))}" for what, names in problems.items() if names]
+    if not has_data:
+        files, notes = manifest.files, ["Its data is in a cache, so this tells only what its manifest does."]
     if manifest.earlier:
         notes.append("Its earlier steps are not on this machine. A copy from `build --out` tells them all.")
     steps = steps_in_order(manifest)
@@ -73,7 +76,7 @@ def gather(located: Located, sample_count: int) -> Facts:
             f"{listed(unsandboxed, 5)} was built without the sandbox, so its commands could reach the "
             "network and the machine's files."
         )
-    contents = _contents(result, files, sample_count)
+    contents = _contents(result, files if has_data else {}, sample_count)
     told = msgspec.to_builtins(manifest)
     return {
         "name": manifest.name or located.owner or _folder_name(result),

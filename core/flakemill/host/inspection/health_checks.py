@@ -109,7 +109,7 @@ def _toolchain(root: Path | None) -> Finding:
     return Finding("ok", "The locked toolchain is in the store.")
 
 
-def _free(folder: Path) -> int:
+def free_bytes(folder: Path) -> int:
     """The room on the disk where `folder` is, or would be."""
     nearest = next(each for each in (folder, *folder.parents) if os.access(each, os.F_OK))
     return shutil.disk_usage(nearest).free
@@ -122,7 +122,7 @@ def _disk() -> Finding:
         "builds": (builds, f"Set {setting} to a larger disk."),
         "downloads": (cache_folder(), "Set XDG_CACHE_HOME to a larger disk."),
     }
-    free = {use: _free(folder.absolute()) for use, (folder, _) in places.items()}
+    free = {use: free_bytes(folder.absolute()) for use, (folder, _) in places.items()}
     detail = ", ".join(f"{size / _GB:.1f} GB for {use} ({places[use][0]})" for use, size in free.items())
     fixes = " ".join(places[use][1] for use, size in free.items() if size < _LITTLE)
     if not fixes:
@@ -130,7 +130,7 @@ def _disk() -> Finding:
     return Finding("failed" if min(free.values()) < _TOO_LITTLE else "warning", f"Free: {detail}.", fixes)
 
 
-def _gpu() -> Finding:
+def _gpu(*, is_worker: bool = False) -> Finding:
     root = gpu.driver_root()
     found = devices(root)
     if not found:
@@ -142,6 +142,8 @@ def _gpu() -> Finding:
     if is_nvidia and not (root / "dev/nvidia-uvm").exists():
         fix = "Run `nvidia-modprobe -u -c 0` after each boot."
         return Finding("warning", f"{detail} CUDA also needs /dev/nvidia-uvm, which a step cannot make.", fix)
+    if is_worker:  # which sets the hook and the feature itself
+        return Finding("ok", detail)
     if not gpu.hook_is_installed() and not stores.is_trusted():
         return Finding("warning", f"{detail} The Nix daemon will hide it from steps.", gpu.INSTALL_HOOK)
     feature = "cuda" if is_nvidia else "rocm"
@@ -198,8 +200,17 @@ def run_all(folder: Path) -> Iterator[tuple[str, Finding]]:
         "disk": _disk,
         "gpu": _gpu,
     }
+    yield from _starting_with_nix(with_nix)
+    yield "hub", _guarded(_hub)
+
+
+def run_on_a_worker(own: dict[str, Callable[[], Finding]]) -> Iterator[tuple[str, Finding]]:
+    yield from _starting_with_nix({"sandbox": _sandbox, "gpu": partial(_gpu, is_worker=True)})
+    yield from ((name, _guarded(check)) for name, check in own.items())
+
+
+def _starting_with_nix(with_nix: dict[str, Callable[[], Finding]]) -> Iterator[tuple[str, Finding]]:
     first = _guarded(_nix)
     yield "nix", first
     for name, check in with_nix.items():
         yield name, _guarded(check) if first.status == "ok" else Finding("skipped", "It needs Nix.")
-    yield "hub", _guarded(_hub)

@@ -1,5 +1,6 @@
 """Reading .drv files. Their syntax is the same in every Nix, unlike their JSON."""
 
+import ast
 import json
 import re
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from flakemill.host.nix import store_paths
 
 _START = re.compile(r'\ADerive\(\[(.*?)\],\[(.*?)\],\[([^]]*)\],"')
 _PATH = re.compile(r'"(/[^"]+)"')
+_OUTPUT = re.compile(r'\("([^"]+)","(/[^"]+)"')
+_INPUT = re.compile(r'\("(/[^"]+)",\["([^]]*)"\]\)')
 _ATTRIBUTES = re.compile(r'\("__json",("(?:[^"\\]++|\\.)*+")\)')
 _STDENV = re.compile(r'\("stdenv",|\\"stdenv\\":')
 _RUNS_A_MODULE = r"\"module\":\"flakemill."
@@ -19,32 +22,54 @@ _MARKS = ("FLAKEMILL_CYTHON_VERSION", "builtin:Part of the locked toolchain")
 
 @dataclass(frozen=True)
 class Derivation:
-    outputs: list[str]
-    derivations: list[str]  # whose outputs it takes
+    named_outputs: dict[str, str]
+    taken: dict[str, list[str]]  # the names of the outputs that it takes, by derivation
     sources: list[str]  # what evaluating put in the store for it
     is_ours: bool  # and not, say, a package of nixpkgs
     is_fixed: bool  # its output is known by a hash, as a download is
     is_package: bool  # of nixpkgs, where each has a `stdenv`
     is_recipe: bool  # it fetches or makes data, and is no part of a toolchain
 
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.named_outputs.values())
+
+    @property
+    def derivations(self) -> list[str]:
+        return list(self.taken)
+
+
+def text_of(path: str) -> str:
+    """With a character for each byte."""
+    return store_paths.real_path(path).read_bytes().decode("latin-1")
+
+
+def fields(text: str) -> Any:
+    """Outputs, input derivations, sources, system, builder, arguments and variables."""
+    return ast.literal_eval(text.removeprefix("Derive"))
+
 
 @cache
 def read(path: str) -> Derivation:
-    text = store_paths.real_path(path).read_text(encoding="latin-1")
+    text = text_of(path)
     parts = _START.findall(text)[0]
-    outputs, inputs, sources = map(_PATH.findall, parts)
+    outputs, sources = dict(_OUTPUT.findall(parts[0])), _PATH.findall(parts[2])
+    inputs = {other: names.split('","') for other, names in _INPUT.findall(parts[1])}
     is_ours = store_paths.name_of(path).startswith("flakemill-") or any(mark in text for mark in _MARKS)
     is_fixed, is_package = not parts[0].endswith(',"")'), bool(_STDENV.search(text))
     return Derivation(outputs, inputs, sources, is_ours, is_fixed, is_package, _RUNS_A_MODULE in text)
 
 
 def outputs_taken(path: str, other: str) -> list[str]:
-    """Those outputs of the derivation `other` that the derivation `path` names."""
-    text = store_paths.real_path(path).read_text(encoding="latin-1")
-    return [output for output in read(other).outputs if output in text]
+    """Those outputs of the derivation `other` that the derivation `path` takes."""
+    return [read(other).named_outputs[name] for name in read(path).taken.get(other, ())]
 
 
 def attributes(path: str) -> dict[str, Any]:
     """Those of a derivation with `__structuredAttrs`, as its builder gets them. Any other has none."""
-    written = _ATTRIBUTES.search(store_paths.real_path(path).read_text("utf-8", "surrogateescape"))
+    return attributes_in(text_of(path))
+
+
+def attributes_in(text: str) -> dict[str, Any]:
+    written = _ATTRIBUTES.search(text.encode("latin-1").decode("utf-8", "surrogateescape"))
     return dict(json.loads(json.loads(written[1], strict=False))) if written else {}

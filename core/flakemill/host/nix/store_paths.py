@@ -67,6 +67,11 @@ def delete(paths: Iterable[str]) -> None:
     _lines(["--delete"], paths)
 
 
+def delete_unchecked(paths: Iterable[str]) -> None:
+    """As `delete`, for a store that only we use. It spares Nix the search of every process for roots."""
+    _lines(["--delete", "--ignore-liveness"], paths)
+
+
 def name_of(path: str) -> str:
     """A store path's or a derivation's name, without the hash."""
     return path.rpartition("/")[2].partition("-")[2].removesuffix(".drv")

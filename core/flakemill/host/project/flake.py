@@ -132,11 +132,13 @@ def plan(
     *,
     revision: str | None = None,
     allow_stale: bool = False,
+    for_workers: bool = False,
 ) -> Plan:
     """The derivations behind `names`. Under "auto", falls back to the locked toolchain.
 
     With `allow_stale`, a frozen dataset whose inputs have changed stays as it was frozen, and is no error.
-    If something has to be built and this machine has no sandbox, the plan is that of the unsandboxed steps.
+    If something has to be built and this machine has no sandbox, the plan is that of the unsandboxed steps,
+    unless it is `for_workers`, which have their own.
     """
     if revision is None:
         flake_size.warn_if_large(root)
@@ -149,7 +151,7 @@ def plan(
 
     def planned(toolchain: str | None) -> Plan:
         usual = evaluated(toolchain, sandboxed=True)
-        if not _needs_a_sandbox_in_vain(usual):
+        if for_workers or not _needs_a_sandbox_in_vain(usual):
             return usual
         return msgspec.structs.replace(evaluated(toolchain, sandboxed=False), sandboxed=False)
 

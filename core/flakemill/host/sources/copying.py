@@ -13,7 +13,7 @@ from flakemill.fetch.globs import select
 from flakemill.fetch.pinned import Download
 from flakemill.fetch.source_folder import file_name
 from flakemill.fetch.transfer import Client
-from flakemill.host import nix
+from flakemill.host import configuration, nix
 from flakemill.host.sources import hashing, mirrors
 from flakemill.host.sources.location import Location
 from flakemill.host.sources.progress import client_for
@@ -127,7 +127,7 @@ def _elsewhere(download: Download) -> str:
     name = download["owner"].removeprefix("datasets.")
     return (
         f"If this machine has the pinned files elsewhere, add --mirror {name}=LOCATION, "
-        f"or list them under [mirrors] in {mirrors.configuration_file()}."
+        f"or list them under [mirrors] in {configuration.file()}."
     )
 
 

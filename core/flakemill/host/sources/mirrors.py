@@ -3,15 +3,13 @@
 A download that has a mirror carries it as `mirror`. The hashes are checked as ever, so no store path moves.
 """
 
-import os
-import tomllib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import typer
 
 from flakemill.errors import FormatError
+from flakemill.host import configuration
 from flakemill.host.project.plan import Plan
 
 _EXAMPLE = '[mirrors]\n"s3://bucket/crawl" = "/mnt/crawl"'
@@ -44,22 +42,11 @@ def origin(download: Mapping[str, Any]) -> str:
     return str(declared or f"hf://{download['repoType']}s/{download['repo']}")
 
 
-def configuration_file() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "flakemill", "config.toml")
-
-
 def configured() -> dict[str, str]:
-    file = configuration_file()
-    try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise FormatError(f"{file} is not valid TOML: {error}. It should look like:\n{_EXAMPLE}") from None
-    mirrors = settings.pop("mirrors", {})
-    if settings or not isinstance(mirrors, dict) or not all(map(_is_location, mirrors.values())):
+    mirrors = configuration.table("mirrors")
+    if not all(map(_is_location, mirrors.values())):
         raise FormatError(
-            f"{file} takes one table, `mirrors`, of absolute folders or URLs, as in:\n{_EXAMPLE}"
+            f"{configuration.file()} takes absolute folders or URLs as mirrors, as in:\n{_EXAMPLE}"
         )
     return {key.rstrip("/"): value for key, value in mirrors.items()}
 

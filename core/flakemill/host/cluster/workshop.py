@@ -1,0 +1,126 @@
+"""A worker's own process, with a private store on the node's disk that it empties after each order."""
+
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from flakemill._files import cache_folder
+from flakemill.errors import BuildError, FlakemillError
+from flakemill.host import nix
+from flakemill.host.cluster.cache import STORE, Cache, DamagedError
+from flakemill.host.cluster.worker import Outcome, Site, send
+from flakemill.host.nix import installation, orphans, store_paths
+
+# Build users are shared with the ordinary store, where one build would end another's processes.
+_NIX_CONFIG = """
+build-users-group =
+sandbox = true
+sandbox-fallback = false
+builders =
+substituters =
+max-jobs = 1
+gc-reserved-space = 0
+fsync-metadata = false
+"""
+
+
+class ScriptError(BuildError):
+    """A step's own failure, which another try would only repeat."""
+
+
+class Workshop:
+    """It takes the first folder that no worker holds, where an earlier one may have left the toolchain."""
+
+    cache: Cache
+    stand_ins: set[str]  # see outlines.py
+
+    def __init__(self, scratch: str, cores: str) -> None:
+        place = Path(os.path.expandvars(scratch) or tempfile.gettempdir()).expanduser()
+        if "$" in str(place) or not place.is_absolute():
+            raise BuildError(f"`scratch` is {place} here. Name an absolute folder on the node's own disk.")
+        home = place.resolve() / f"flakemill-{os.geteuid()}"
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if home.lstat().st_uid != os.geteuid():
+            raise BuildError(f"{home} is another user's. Remove it, or name another `scratch` folder.")
+        for number in count():
+            with suppress(Timeout):
+                self._lock = FileLock(home / f"{number}.lock").acquire(timeout=0)
+                break
+        self.folder, self._in_use = home / str(number), home / f"{number}.in-use"
+        self._temporary = self.folder / "temporary"
+        if not shutil.which("nix") and (profile := installation.profile_with_nix()):
+            os.environ["PATH"] += os.pathsep + profile
+        # The user's token stays in reach, and downloads stay off the shared home folder.
+        os.environ.setdefault("HF_HOME", str(cache_folder().with_name("huggingface")))
+        os.environ.update(
+            dict.fromkeys(("XDG_CACHE_HOME", "HF_XET_CACHE", "TMPDIR"), str(self._temporary)),
+            NIX_REMOTE=str(self.folder / "store"),
+            NIX_CONFIG=f"{os.environ.get('NIX_CONFIG', '')}{_NIX_CONFIG}cores = {cores}",
+        )
+        tempfile.tempdir = None
+
+    def run(
+        self, site: Site, function: Callable[..., Any], argument: object, keep: Sequence[str] | None
+    ) -> Any:
+        # An order that was cut short may have left stand-ins, which must never pass for data.
+        if self._in_use.exists():
+            _remove(self.folder)
+        self._temporary.mkdir(parents=True, exist_ok=True)
+        self.cache, self.stand_ins, before = Cache(site.cache, site.keys), set(), self._held()
+        self._in_use.touch()
+        try:
+            return function(argument, self)
+        finally:
+            try:
+                self._keep_only(before if keep is None else self._held().intersection(keep), before)
+            except (FlakemillError, OSError):  # as on a full disk
+                _remove(self.folder)
+            self._in_use.unlink()
+
+    def _held(self) -> frozenset[str]:
+        return frozenset(STORE + path.name for path in (self.folder / f"store{STORE}").glob("[!.]*"))
+
+    def _keep_only(self, paths: frozenset[str], before: frozenset[str]) -> None:
+        kept = _closure(paths)
+        store_paths.delete_unchecked(self._held() - (kept if kept.isdisjoint(self.stand_ins) else before))
+        _remove(self._temporary)
+
+
+@cache
+def _closure(paths: frozenset[str]) -> frozenset[str]:
+    return frozenset(store_paths.query("requisites", paths))
+
+
+def _remove(folder: Path) -> None:
+    for inner, _, _ in os.walk(folder):
+        Path(inner).chmod(0o700)  # a store's folders are read-only
+    if folder.exists():
+        shutil.rmtree(folder)
+
+
+def main() -> None:
+    if end_with_parent := orphans.ending_with_us():
+        end_with_parent()
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    workshop = None
+    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+        packed = pickle.load(sys.stdin.buffer)
+        try:
+            workshop = workshop or Workshop(*sys.argv[1:])
+            answer = Outcome(workshop.run(*pickle.loads(zlib.decompress(packed)))), False
+        except (FlakemillError, OSError) as error:
+            reason = error.summary() if isinstance(error, nix.NixError) else str(error)
+            answer = Outcome(error=reason), not isinstance(error, ScriptError | DamagedError)
+        send(answer, answers)
