@@ -18,7 +18,7 @@ from flakemill.records.accounts.counts import OperationCounts, keeps_ledger
 from flakemill.records.keys import Key, KeyTypes, check_key, digest, key_set, seed_bytes
 from flakemill.records.script_records import check_records
 from flakemill.records.stream import Judging, Stream, batches_of, each_record, held_against
-from flakemill.records.verdicts import Verdicts, lasting_origin
+from flakemill.records.verdicts import Verdicts, lasting_origin, lasting_origins
 
 if TYPE_CHECKING:
     from pyarrow.compute import Expression
@@ -88,22 +88,26 @@ class _SeenKeys:
 
     def _decide(self, verdicts: Verdicts, row: int, record: Any) -> None:
         first = self._keys.add(_key_of(self._key, verdicts.batch, row, record))
-        if first >= 0 or self._origins is not None:
-            self._enter(verdicts, row, first)
+        if first >= 0:
+            self._drop(verdicts, row, first)
+        elif self._origins is not None:
+            self._origins.append(lasting_origin(verdicts.batch, row))
 
     def _decide_all(self, verdicts: Verdicts) -> None:
         batch, name = verdicts.batch, str(self._key)
         texts = batch.arrow_texts(name)
-        for row, first in enumerate(self._keys.add_all(batch.values(name) if texts is None else texts)):
-            if first >= 0 or self._origins is not None:
-                self._enter(verdicts, row, first)
+        firsts = self._keys.add_all(batch.values(name) if texts is None else texts)
+        if self._origins is not None:
+            self._origins.extend(
+                lasting_origins(batch, [row for row, first in enumerate(firsts) if first < 0])
+            )
+        for row, first in enumerate(firsts):
+            if first >= 0:
+                self._drop(verdicts, row, first)
 
-    def _enter(self, verdicts: Verdicts, row: int, first: int) -> None:
-        if first >= 0:
-            reason = "excluded" if first < self._excluded else "duplicate"
-            verdicts.drop(row, reason, other=self._origins[first] if self._origins else 0)
-        elif self._origins is not None:
-            self._origins.append(lasting_origin(verdicts.batch, row))
+    def _drop(self, verdicts: Verdicts, row: int, first: int) -> None:
+        reason = "excluded" if first < self._excluded else "duplicate"
+        verdicts.drop(row, reason, other=self._origins[first] if self._origins else 0)
 
 
 def _key_of(key: Key, batch: Batch, row: int, record: Any) -> object:

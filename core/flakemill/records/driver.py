@@ -3,6 +3,7 @@
 import atexit
 import os
 import weakref
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from operator import length_hint
 from typing import Any
@@ -71,21 +72,19 @@ class Driver:
         if not kept and not is_through:
             return
         last = len(verdicts.batch) if is_through else kept[-1]
-        drops = {row: verdicts.drops.pop(row) for row in [row for row in verdicts.drops if row <= last]}
-        ways: dict[tuple[str, str], list[int]] = {} if verdicts.parts or not kept else {("out", ""): kept}
+        drops = verdicts.drops
+        ways: dict[tuple[str, str], list[int]] = defaultdict(list)
+        if kept and not verdicts.parts:
+            ways["out", ""] = kept
         for row in kept if verdicts.parts else ():
-            ways.setdefault(("parts", verdicts.parts[row]), []).append(row)
+            ways["parts", verdicts.parts[row]].append(row)
         for row, (reason, _, _) in drops.items():
-            ways.setdefault(("dropped", reason), []).append(row)
-        if self.counts.is_journalled:
-            origins = verdicts.batch.origins
-            for way, rows in ways.items():
-                self.counts.add_records(*way, [origins[row] for row in rows])
-            for row, (reason, value, other) in drops.items():
-                self.counts.enter_drop(reason, origins[row], verdicts.batch.id(row), value, other)
-        else:
-            for way, rows in ways.items():
-                self.counts.add(*way, len(rows))
+            if row <= last:
+                ways["dropped", reason].append(row)
+        for (kind, name), rows in ways.items():
+            self.counts.add_records(kind, name, verdicts.batch, rows)
+            if kind == "dropped":
+                self.counts.enter_drops(name, verdicts.batch, {row: drops.pop(row) for row in rows})
         for row, kind, name, number in verdicts.side_counts:
             if row <= last:
                 self.counts.add(kind, name, number)

@@ -8,6 +8,7 @@ from typing import Any
 from flakemill.errors import InvalidTypeError
 from flakemill.formats.batch import Batch
 from flakemill.formats.origins import describe, unpack, with_id
+from flakemill.records.accounts.journal import DropDetails
 
 
 class Verdicts:
@@ -16,7 +17,7 @@ class Verdicts:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.pass_key = ""  # from a reader: the part of a file, which counts once however often it is read
-        self.drops: dict[int, tuple[str, float | str | None, int]] = {}
+        self.drops: dict[int, DropDetails] = {}
         self.parts: dict[int, str] = {}  # the name that a kept record is counted under, if it has one
         self.side_counts: list[tuple[int, str, str, int]] = []
         self._undecided: tuple[Iterator[int], Decide, Callable[[Verdicts], None] | None] | None = None
@@ -89,3 +90,10 @@ def lasting_origin(batch: Batch, row: int) -> int:
     source, position, _ = unpack(origin := batch.origin(row))
     id = batch.id(row) if source.file is None else None
     return origin if id is None else with_id(position, id)
+
+
+def lasting_origins(batch: Batch, rows: list[int]) -> list[int]:
+    origins = list(map(batch.origins.__getitem__, rows))
+    # A script's own records have the lowest origins.
+    is_from_files = not rows or unpack(min(origins))[0].file is not None
+    return origins if is_from_files else [lasting_origin(batch, row) for row in rows]

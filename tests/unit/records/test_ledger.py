@@ -271,7 +271,7 @@ def test_the_rows_to_write_leave_out_drops_and_what_is_only_compared_with(source
 
 
 def test_a_script_that_holds_few_records_does_not_keep_the_others_alive(source, step):
-    write_records(source / "many.jsonl", rows(range(20_000)))
+    write_records(source / "many.jsonl", ({"v": n, "text": "x" * 300} for n in range(20_000)))
 
     def script():
         held = [record for record in read_records(source / "many.jsonl") if record["v"] % 5000 == 0]

@@ -4,11 +4,12 @@ import os
 import weakref
 import zlib
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
+from flakemill.formats.batch import Batch
 from flakemill.formats.origins import POSITION_BITS, unpack
-from flakemill.records.accounts.journal import Journal
+from flakemill.records.accounts.journal import DropDetails, Journal
 from flakemill.records.accounts.passes import Counts, summary
 
 _HALF = 2**32
@@ -58,8 +59,12 @@ class OperationCounts:
         if self._folder:
             self._cell(kind, name)[1] += count
 
-    def add_records(self, kind: str, name: str, origins: Sequence[int]) -> None:
+    def add_records(self, kind: str, name: str, batch: Batch, rows: list[int]) -> None:
         """Count the records that went one way, into a checksum that does not depend on their batches."""
+        if not self._folder:
+            self.add(kind, name, len(rows))
+            return
+        origins = list(map(batch.origins.__getitem__, rows))
         sources = {number: unpack(number << POSITION_BITS)[0] for number in _source_numbers(origins)}
         # A script's own records are never known again, so all such calls share their cells.
         self._pass = self._pass or ("" if unpack(origins[0])[0].file is None else str(next(_serials)), "")
@@ -73,11 +78,12 @@ class OperationCounts:
             total, checksum = divmod(cell[2], _HALF)
             cell[2] = (total + sum(traces)) % _HALF * _HALF + zlib.crc32(array("q", traces), checksum)
 
-    def enter_drop(
-        self, reason: str, origin: int, id: str | None, value: float | str | None, other: int
-    ) -> None:
-        """Enter a record that `add_records` has counted in the ledger."""
-        self._journal().drop(self._cell("dropped", reason)[0], origin, id, value, other)
+    def enter_drops(self, reason: str, batch: Batch, drops: Mapping[int, DropDetails]) -> None:
+        """Enter rows that `add_records` has counted in the ledger."""
+        if self._folder:
+            cell, enter = self._cell("dropped", reason)[0], self._journal().drop
+            for row, (_, value, other) in drops.items():
+                enter(cell, batch.origin(row), batch.id(row), value, other)
 
     def _cell(self, kind: str, name: str) -> memoryview:
         return self._journal().cell((self.operation, self._label, *(self._pass or ("", "")), kind, name))

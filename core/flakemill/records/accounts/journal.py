@@ -22,6 +22,8 @@ CELL = struct.Struct("4Q")
 DROP_FIELDS = {"cell": "I", "note": "I", "file": "I", "id": "I", "position": "q"}
 DROP_FIELDS |= {"other_file": "I", "other_id": "I", "other_position": "q", "value": "d"}
 _DROP = struct.Struct("".join(DROP_FIELDS.values()))
+# The reason, the value that decided, and the packed origin of the other record that did or else 0.
+DropDetails = tuple[str, float | str | None, int]
 
 
 class _Slots:
@@ -72,6 +74,8 @@ class Journal:
             _DROP.pack_into(self._drops.take(), 0, *fields)
 
     def _spelt(self, origin: int, id: str | None) -> tuple[int, int, int]:
+        if not origin:
+            return 0, 0, 0
         source, position, own_id = unpack(origin)
         file = source.file and self._word((source.file, source.options, source.version))
         id = own_id if id is None else id
