@@ -3,13 +3,15 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from flakemill.errors import InvalidTypeError
+from flakemill.errors import FlakemillError, InvalidTypeError
 from flakemill.formats._values import size_of, snapshot
 from flakemill.formats.arrow_types.field_names import records_of
 from flakemill.formats.arrow_types.to_python import in_chunks
 from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
+from flakemill.formats.origins import describe
 from flakemill.records.accounts.counts import keeps_ledger
 from flakemill.records.driver import Passage
 
@@ -25,6 +27,12 @@ class _HandedOut:
     def __init__(self) -> None:
         self.origins: dict[int, tuple[object, int]] = {}  # by the dict's id
         self._until_sweep = 0
+
+    def last_origin(self) -> int:
+        """That of the dict that was handed out last, or 0."""
+        with suppress(StopIteration, RuntimeError):  # another thread may be handing out too
+            return next(reversed(self.origins.values()))[1]
+        return 0
 
     def sweep(self, rows: int) -> None:
         """After each batch. Sweeps get rarer as the script holds more, which keeps their cost down."""
@@ -71,12 +79,19 @@ def passages_of(records: Any) -> Iterator[Passage]:
 
 
 def _with_origins(records: Any) -> Iterator[tuple[Any, int]]:
-    known, schema = _handed_out.origins, schema_of(records)
-    for position, value in enumerate(records, 1):
-        if schema is not None and list(value) == schema.names:
-            (value,) = records_of(schema, [[item] for item in value.values()], 1)
-        entry = known.get(id(value if type(value) is dict else _record_in(value)))
-        yield value, position if entry is None else entry[1]
+    known, schema, before = _handed_out.origins, schema_of(records), _handed_out.last_origin()
+    try:
+        for position, value in enumerate(records, 1):
+            if schema is not None and list(value) == schema.names:
+                (value,) = records_of(schema, [[item] for item in value.values()], 1)
+            entry = known.get(id(value if type(value) is dict else _record_in(value)))
+            yield value, position if entry is None else entry[1]
+    except Exception as error:
+        # A generator may read ahead, so this says less than what is said of a function's record.
+        is_explained = isinstance(error, FlakemillError) or hasattr(error, "__notes__")
+        if not is_explained and (last := _handed_out.last_origin()) and last != before:
+            error.add_note(f"The last record that the script took was at {describe(last)}")
+        raise
 
 
 def gathered(items: Iterator[tuple[Any, int]], may_change: bool) -> Iterator[Passage]:

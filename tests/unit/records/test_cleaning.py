@@ -275,6 +275,18 @@ def test_a_failure_names_its_record(tmp_path, name, operation):
     assert caught.value.__notes__ == [f"While processing {tmp_path.resolve() / name}, {unit} 3"]
 
 
+def test_a_failure_in_a_generator_names_the_record_that_it_took_last(tmp_path):
+    write_records(tmp_path / "a.jsonl", rows([1, 0, 2]))
+    with pytest.raises(ZeroDivisionError) as caught:
+        write_records(
+            tmp_path / "b.jsonl", ({"v": 1 / row["v"]} for row in read_records(tmp_path / "a.jsonl"))
+        )
+    assert caught.value.__notes__[0].endswith("a.jsonl, line 2")
+    with pytest.raises(ZeroDivisionError) as caught:
+        write_records(tmp_path / "b.jsonl", ({"v": 1 / n} for n in [0]))
+    assert not hasattr(caught.value, "__notes__")
+
+
 @pytest.mark.parametrize("batch_size", [None, 3000])
 def test_transform_sets_fields_and_leaves_the_script_s_dicts(batch_size):
     records, sizes = rows(range(7000)), []
