@@ -112,7 +112,9 @@ let
       devShells =
         default.shells
         // (if elem system supported.locked then { locked = nest locked.shells.default locked.shells; } else { });
-      checks.evaluation = default.evaluation;
+      checks = default.verdicts // {
+        inherit (default) evaluation;
+      };
     };
 
   systems = fromNames forSystem (filter (system: elem system supported.${chosen}) config.systems);

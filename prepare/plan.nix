@@ -22,23 +22,37 @@ let
     where: set: name:
     set.${name} or (text.fail "${where}.${name}" "there is no such name. ${text.suggest name (attrNames set)}");
 
-  # The nodes behind "snli", "datasets.snli", "trainings.x" or "trainings.x.entry".
+  # The nodes behind names such as "snli", "datasets.snli", "trainings.x" and "trainings.x.entry".
   find =
-    graph: name:
+    graph: names:
     let
-      parts = builtins.match "((datasets|trainings)\\.)?([^.]*)(\\.(.*))?" name;
-      base = elemAt parts 2;
-      entry = elemAt parts 4;
+      wanted = map (parse graph.families) names;
+      nodesOf =
+        { family, entry }:
+        if entry == "" then
+          builtins.attrValues family.nodes
+        else
+          [ (pick family.owner (removeAttrs family.nodes [ "" ]) entry) ];
+    in
+    builtins.seq (graph.settled (map (it: it.family) wanted)) (concatMap nodesOf wanted);
+
+  parse =
+    families: name:
+    let
+      parts = builtins.match "((datasets|trainings)\\.)?(.*)" name;
+      it = text.nameAndEntry (elemAt parts 2);
       group =
         if elemAt parts 1 != null then
           elemAt parts 1
-        else if graph.trainings ? ${base} && !graph.datasets ? ${base} then
+        else if families.trainings ? ${it.name} && !families.datasets ? ${it.name} then
           "trainings"
         else
           "datasets";
-      node = pick group graph.${group} base;
     in
-    if entry == null then graph.runsOf node else [ (pick node.owner node.entries entry) ];
+    {
+      inherit (it) entry;
+      family = pick group families.${group} it.name;
+    };
 
   isReplaceable =
     options: name:
@@ -54,6 +68,7 @@ let
       inherit (node) option;
       configuration = import ./lib/exact.nix node.configuration;
       about = node.about or { };
+      checkScripts = relative (node.checks.directoryPath or null);
       needs = map (other: other.owner) node.needs;
       src = if src ? path then src // { path = relative src.path; } else src;
       step =
@@ -80,6 +95,7 @@ let
     // {
       inherit (node) scripts modules;
       work = tasks.workOf node;
+      checks = tasks.checksOf node;
       tools = toolsOf node;
       origin = if node.origin or null == null then null else tasks.taskOf node node.origin;
       frozen = if node.frozen or null == null then null else removeAttrs node.frozen [ "step" ] // { work = tasks.workOf node.frozen.step; };
@@ -132,7 +148,7 @@ in
         inherit allowStale sandboxed;
         localSources = sources;
       };
-      targets = concatMap (find graph) names;
+      targets = find graph names;
       nodes = import ./sources/read-by-file.nix {
         inherit targets;
         nodes = graph.withUpstream targets;

@@ -18,11 +18,15 @@ let
     in
     node.earlier ++ filter (shard: shard.outputName == builtins.head (outputsOf shard)) shards ++ [ node.result ];
 
+  checking = node: if node.checks == null then [ ] else node.checks.earlier ++ [ node.checks.verdict ];
+
   outputsOf = drv: drv.outputs or [ "out" ];
   plain = builtins.unsafeDiscardStringContext;
 
   listed = setOf (drv: plain drv.drvPath) (_: true) (
-    concatMap (node: derivationsOf node ++ (if node.frozen or null == null then [ ] else derivationsOf node.frozen.step)) nodes
+    concatMap (
+      node: derivationsOf node ++ checking node ++ (if node.frozen or null == null then [ ] else derivationsOf node.frozen.step)
+    ) nodes
   );
 
   described = label: drv: {
@@ -49,6 +53,8 @@ rec {
     shards = if node.shards == null then null else mapAttrs (_: shard: shard.outPath) node.shards;
     tasks = map (taskOf node) (derivationsOf node);
   };
+
+  checksOf = node: map (taskOf node) (checking node);
 
   compiling = environment: map (drv: described drv.name drv) (attrValues environment.extensions ++ [ environment.core ]);
 }

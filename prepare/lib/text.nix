@@ -46,6 +46,17 @@ rec {
   # What lies between the matches of `pattern`.
   splitAt = pattern: text: builtins.filter builtins.isString (builtins.split pattern text);
 
+  # The parts of "NAME" or "NAME.ENTRY".
+  nameAndEntry =
+    text:
+    let
+      parts = builtins.match "([^.]*)\\.?(.*)" text;
+    in
+    {
+      name = head parts;
+      entry = elemAt parts 1;
+    };
+
   # A numbered shard's id.
   idOfNumber = number: substring (stringLength (toString number)) 5 "00000${toString number}";
 

@@ -7,7 +7,7 @@ let
 
   inherit (types) name optional;
 
-  # `trainings.NAME` is a derivation, and its entries stand beside that derivation's own attributes.
+  # `datasets.NAME` is a derivation, and its entries stand beside that derivation's own attributes.
   entryName = types.refine name (
     value:
     if builtins.elem value (import ../lib/nesting.nix).reserved then
@@ -108,26 +108,48 @@ let
     };
     GPU = optional gpuOrNull "With `null` or `\"CPU\"` the step sees no GPU. With `\"any\"` it uses one if the machine has one, and gets the same store path either way. With `\"cuda\"` or another name, it builds only on machines that have that Nix system feature.";
     copyDatasets = {
-      type = types.listOf "names" name;
+      type = types.listOf "names" types.reference;
       default = [ ];
-      description = "Other datasets, which the commands can read at `inputs/NAME`. They are linked and not copied.";
+      description = "Other datasets, which the commands can read at `inputs/NAME`. They are linked and not copied. `\"NAME.ENTRY\"` reads one entry, at `inputs/NAME.ENTRY`.";
     };
     packages = packages "[Programs](../guides/toolchains.md#more-programs) for this step alone, such as `\"jq\"`, so that adding one rebuilds no other step.";
     pythonPackages = packages "Further Python packages for this step alone, so that adding one rebuilds no other step.";
     shards = optional shardCount "Runs the step in [parts](../guides/pipelines.md#shards) that are cached one by one. `\"files\"` gives one for each file of the source, or for each shard of `src.from`. A number gives that many.";
+    configurations = {
+      type = types.attrsOf "configurations" entryName (
+        types.satisfying "an attribute set that JSON can hold" (value: builtins.isAttrs value && isData value)
+      );
+      default = { };
+      description = "Each [entry](../guides/configurations.md) is built on its own as `NAME.ENTRY`, with its settings in `config.json`. What reads the dataset gets the same entries.";
+    };
   };
 
-  training.configurations = {
-    type = types.attrsOf "configurations" entryName (
-      types.satisfying "an attribute set that JSON can hold" (value: builtins.isAttrs value && isData value)
-    );
-    default = { };
-    description = "Each entry is built on its own as `trainings.NAME.ENTRY`, with its settings in `config.json`.";
+  fields = description: {
+    type = types.listOf "fields" (types.matching "a field's name" ".+");
+    default = [ ];
+    inherit description;
+  };
+
+  checks = {
+    minRows = optional (types.satisfying "a whole number that is not negative" (
+      value: builtins.isInt value && value >= 0
+    )) "The fewest rows that it may have, in all splits together.";
+    maxDropped = optional (types.satisfying "a number from 0 to 1, with up to six decimals" (
+      value: value == 0 || types.isShare value
+    )) "The largest share of the records it reads that its step may drop.";
+    filled = fields "Every record has a value in each of these that is not null, NaN, blank or empty.";
+    unique = fields "In each of these, no two records have the same value.";
+    disjoint = optional types.string "A field whose values no two splits share.";
+    commands = optional types.string "Bash commands for any other check, which fails if they do. They find the whole result in `$dataset`, and have the packages of its step.";
+    inherit (step) directoryPath;
   };
 
   dataset = {
     src = optional source.type "Where the data comes from: a file or folder in the flake, or one of the forms below.";
     prepare = optional (types.record step) "The step that makes the dataset. Without it, the dataset is its source.";
+    checks = optional (types.refine (types.record checks) (
+      value: if value.directoryPath != null && value.commands == null then "has `directoryPath`, and no `commands` to run there. Add them." else null
+    )) "What [must hold](../guides/checks.md) of the result. They change no store path.";
     license = optional types.string "The data's licence, for dataset cards. Use the Hub's identifier where there is one, such as `\"cc-by-4.0\"`. It changes no store path.";
     description = optional types.string "A few sentences of plain text about the data, for dataset cards. It changes no store path.";
   }
@@ -163,6 +185,8 @@ let
               "has `${first}`, and no `src` to take records from. Add one, such as `src.from = \"clean\";`."
             else if value.src == null && value.prepare == null then
               "needs `src`, `prepare` or both."
+            else if steps == [ ] && value.checks.maxDropped or null != null then
+              "has `checks.maxDropped`, and no step that could drop a record. Move it to the dataset that has."
             else
               null
           )
@@ -172,7 +196,7 @@ let
       description = "The datasets, by name. `nix build .#datasets.NAME` builds one.";
     };
     trainings = {
-      type = types.attrsOf "trainings" name (types.strict (types.record (step // training)));
+      type = types.attrsOf "trainings" name (types.strict (types.record step));
       default = { };
       description = "Steps that use datasets, by name. `nix build .#trainings.NAME` builds one.";
     };
@@ -185,7 +209,7 @@ in
     flake
     dataset
     step
-    training
+    checks
     ;
   sources = source.forms;
   check = (types.record flake).check "mkFlake";

@@ -46,5 +46,5 @@ concatStringsSep "\n" [
   (section "`src`: another dataset" options.sources.from)
   (concatStringsSep "\n" (map (name: section "`${name}`" operations.${name}.options) (attrNames operations)))
   (section "`prepare`, and `trainings.NAME`" options.step)
-  (section "`trainings.NAME` alone" options.training)
+  (section "`checks`" options.checks)
 ]

@@ -30,7 +30,7 @@ let
 
   globs = types.notEmpty "Remove it to fetch every file." (types.listOf "globs" types.string);
 
-  names = types.refine (types.notEmpty "Name the datasets to read." (types.listOf "names" types.name)) (
+  names = types.refine (types.notEmpty "Name the datasets to read." (types.listOf "names" types.reference)) (
     value:
     let
       counted = builtins.groupBy (name: name) value;
@@ -113,9 +113,9 @@ let
     from.from = {
       type = {
         name = "a name, or a list of names";
-        check = where: value: (if builtins.isList value then names else types.name).check where value;
+        check = where: value: (if builtins.isList value then names else types.reference).check where value;
       };
-      description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone. A list stands for all shards of those datasets, in that order.";
+      description = "Another dataset, whose result is the source. If both are sharded, each shard reads one shard of it alone. A list stands for all shards of those datasets, in that order. `\"NAME.ENTRY\"` reads one entry.";
     };
 
     url = {

@@ -67,18 +67,26 @@ rec {
   isShardCount = value: builtins.isInt value && value >= 1 && value <= 99999;
 
   # Nix prints six decimals.
-  share = satisfying "a number above 0 and at most 1, with up to six decimals" (
+  isShare =
     value:
     (builtins.isFloat value || builtins.isInt value)
     && value > 0
     && value <= 1
-    && builtins.fromJSON (toString value) == value
-  );
+    && builtins.fromJSON (toString value) == value;
+  share = satisfying "a number above 0 and at most 1, with up to six decimals" isShare;
 
   name = refine string (
     value:
     if match "[A-Za-z0-9_-]{1,100}" value == null then
       "`${value}` cannot be a name. Use up to 100 letters, digits, `_` and `-`."
+    else
+      null
+  );
+
+  reference = refine string (
+    value:
+    if match "[A-Za-z0-9_-]{1,100}(\\.[A-Za-z0-9_-]{1,100})?" value == null then
+      "`${value}` cannot be a name. Use up to 100 letters, digits, `_` and `-`, as in \"NAME\" or \"NAME.ENTRY\"."
     else
       null
   );

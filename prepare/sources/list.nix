@@ -4,7 +4,7 @@
   environment,
   name,
   owner,
-  # Each dataset as a source of its own.
+  # Each dataset as a source of its own, with the `reference` by which the list names it.
   sources,
 }:
 let
@@ -14,7 +14,7 @@ let
   shardsOf =
     source:
     let
-      dataset = source.pin.name;
+      dataset = source.reference;
       renamed = shard: rec {
         id = "${dataset}.${shard.id}";
         inherit (shard) source;

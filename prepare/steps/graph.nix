@@ -21,7 +21,7 @@ let
     mapAttrs
     ;
   inherit (import ../lib/nesting.nix) nest;
-  inherit (import ../lib/sets.nix) fromNames;
+  inherit (import ../lib/sets.nix) fromNames setOf;
   text = import ../lib/text.nix;
   operations = import ../operations;
   sourceOf = import ../sources { inherit environment; };
@@ -63,22 +63,47 @@ let
         path = /. + localSources.${builtins.head given};
       };
 
-  known =
-    where: name:
-    if config.datasets ? ${name} then
-      name
-    else
-      text.fail where "there is no dataset `${name}`. ${text.suggest name (attrNames config.datasets)}";
+  asList = value: if builtins.isList value then value else [ value ];
 
-  copied = option: options: map (known "${option}.copyDatasets") (options.copyDatasets or [ ]);
-
-  namesUsedBy =
-    name:
+  familyOf =
+    name: owner: option: options: from:
     let
-      from = (srcOf name).from or [ ];
+      named = where: map (text: { inherit where text; });
     in
-    map (known "datasets.${name}.src.from") (if builtins.isList from then from else [ from ])
-    ++ copied "datasets.${name}.prepare" config.datasets.${name}.prepare;
+    import ./entries.nix {
+      inherit name owner option;
+      inherit (families) datasets;
+      configurations = options.configurations or { };
+      references = named "${owner}.src.from" (asList from) ++ named "${option}.copyDatasets" (options.copyDatasets or [ ]);
+    };
+
+  # A family is a dataset or a training as it is declared. Its `nodes` has one for each of its entries.
+  families = {
+    datasets = mapAttrs (
+      name: declared:
+      familyOf name "datasets.${name}" "datasets.${name}.prepare" declared.prepare ((srcOf name).from or [ ])
+      // {
+        nodes = mapAttrs (entry: node: withChecks name entry (withFreeze name entry node)) thawed.${name};
+      }
+    ) config.datasets;
+    trainings = mapAttrs (
+      name: declared:
+      let
+        family = familyOf name "trainings.${name}" "trainings.${name}" declared [ ];
+      in
+      family // { nodes = forEntries family (training family.owner declared); }
+    ) config.trainings;
+  };
+
+  forEntries = family: make: fromNames (entry: make (family.describe entry)) family.entries;
+
+  # The node behind a name in an entry's `src.from` or `copyDatasets`.
+  readBy =
+    entry: reference:
+    let
+      it = entry.reads reference;
+    in
+    families.datasets.${it.name}.nodes.${it.entry};
 
   walk =
     visit:
@@ -91,15 +116,21 @@ let
         }). Remove one of these from `src.from` or `copyDatasets`.";
     };
 
-  # These nodes and all that they need. Call it before asking for a node's result, which may be in a cycle.
+  # The same families. Call it before asking for their nodes, as one may be in a cycle or end a long chain.
+  settled = chosen: builtins.seq (walk (family: family.entries) chosen) chosen;
+
+  # These nodes and all that they need. Call it before asking for a node's result, which may end a long chain.
   withUpstream = walk (node: builtins.all (need: need.options == null || need.result.drvPath != "") node.needs);
 
   # A dataset as another step reads it. `declared` is the pin of one that has no manifest to tell it.
   asInput =
-    name:
-    let
-      inherit (datasets.${name}) options result source;
-    in
+    {
+      name,
+      options,
+      result,
+      source,
+      ...
+    }:
     {
       folder = result;
       content = if options == null then source.content else null;
@@ -111,10 +142,9 @@ let
     };
 
   asSource =
-    name:
+    node:
     let
-      node = datasets.${name};
-      input = asInput name;
+      input = asInput node;
     in
     input
     // {
@@ -138,16 +168,23 @@ let
     };
 
   nodeOf =
-    { owner, option, options, ... }@arguments:
+    entry:
+    { options, ... }@arguments:
     import ./node.nix (
       arguments
       // {
-        environment = withPackages owner (packagesOf options) // {
+        inherit (entry) owner configuration;
+        name = entry.storeName;
+        options = if options == null then null else removeAttrs options [ "configurations" ];
+        environment = withPackages entry.owner (packagesOf options) // {
           inherit sandboxed;
         };
-        inputs = fromNames asInput (copied option options);
+        inputs = fromNames (reference: asInput (readBy entry reference)) (options.copyDatasets or [ ]);
       }
-    );
+    )
+    // {
+      inherit (entry) name;
+    };
 
   dataset =
     name: declared:
@@ -155,9 +192,13 @@ let
       owner = "datasets.${name}";
       src = srcOf name;
       operation = builtins.head (operations.namedIn declared ++ [ "prepare" ]);
+      pinned = sourceOf { inherit owner src; }; # which all entries share
     in
-    nodeOf rec {
-      inherit name owner;
+    entry:
+    let
+      read = readBy entry;
+    in
+    nodeOf entry rec {
       option = "${owner}.${operation}";
       options =
         if operation == "prepare" then declared.prepare else operations.stepOf operation declared.${operation} source;
@@ -166,102 +207,95 @@ let
           null
         else if builtins.isList (src.from or null) then
           import ../sources/list.nix {
-            inherit name owner environment;
-            sources = map asSource src.from;
+            inherit environment;
+            inherit (entry) owner;
+            name = entry.storeName;
+            sources = map (reference: asSource (read reference) // { inherit reference; }) src.from;
           }
         else if src.form == "from" then
-          asSource src.from
+          asSource (read src.from)
         else
-          sourceOf { inherit owner src; };
+          pinned;
     }
     // {
-      inherit name src;
+      inherit src;
       about = { inherit (declared) license description; };
-      needs = map (other: datasets.${other}) (namesUsedBy name);
-      entries = { };
+      needs = map read (asList (src.from or [ ]) ++ declared.prepare.copyDatasets or [ ]);
     };
 
   withFreeze =
-    name: node:
-    if frozen.records ? ${name} then
-      import ./frozen.nix rec {
-        inherit name node environment;
-        inherit (frozen) whenStale;
-        record = frozen.records.${name};
-        original = (graphOn record.system record.toolchain).thawed.${name};
-      }
-    else
-      node;
-
-  training =
-    name: declared:
+    name: entry: node:
     let
-      option = "trainings.${name}";
-      run =
-        arguments:
-        nodeOf (
-          arguments
-          // {
-            inherit option;
-            options = removeAttrs declared [ "configurations" ];
-          }
-        )
-        // {
-          src = null;
-          needs = map (other: datasets.${other}) (copied option declared);
-          entries = { };
-        };
-      entries = mapAttrs (
-        entry: configuration:
-        run {
-          name = "${name}-${entry}";
-          owner = "${option}.${entry}";
-          inherit configuration;
-        }
-      ) declared.configurations;
+      record = frozen.records.${node.name} or null;
     in
-    if entries == { } then
-      run {
-        inherit name;
-        owner = option;
-      }
+    if record == null then
+      node
     else
-      {
-        inherit entries;
-        owner = option;
-        inherit (builtins.head (attrValues entries)) shell;
-        result = environment.run {
-          inherit name;
-          module = "flakemill.fetch.linked_folder";
-          folders = mapAttrs (_: entry: entry.result) entries;
-        };
+      import ./frozen.nix {
+        inherit node environment record;
+        inherit (node) name;
+        inherit (frozen) whenStale;
+        original = (graphOn record.system record.toolchain).thawed.${name}.${entry};
       };
 
-  thawed = mapAttrs dataset config.datasets;
-  datasets = mapAttrs withFreeze thawed;
-  trainings = mapAttrs training config.trainings;
+  withChecks =
+    name: entry: node:
+    let
+      inherit (config.datasets.${name}) checks;
+    in
+    node
+    // {
+      checks =
+        if checks == null then
+          null
+        else
+          import ./checks.nix {
+            inherit node checks;
+            name = (families.datasets.${name}.describe entry).storeName;
+            source = asSource node;
+          };
+    };
 
+  training =
+    option: options: entry:
+    nodeOf entry { inherit option options; }
+    // {
+      src = null;
+      checks = null;
+      needs = map (readBy entry) options.copyDatasets;
+    };
+
+  thawed = mapAttrs (name: declared: forEntries families.datasets.${name} (dataset name declared)) config.datasets;
+
+  # `whole` gives what stands for all of a family's entries, from what stands for each.
   output =
-    attribute:
+    attribute: whole:
     mapAttrs (
-      _: node:
+      name: family:
       let
-        value = builtins.seq (withUpstream (runsOf node)) node.${attribute};
+        each = mapAttrs (_: node: builtins.seq (withUpstream [ node ]) node.${attribute}) family.nodes;
       in
-      if node.entries == { } then value else nest value (output attribute node.entries)
+      builtins.seq (settled [ family ]) (each."" or (nest (whole name each) each))
     );
 
+  resultsOf = output "result" (
+    name: folders:
+    environment.run {
+      inherit name folders;
+      module = "flakemill.fetch.linked_folder";
+    }
+  );
+  shellsOf = output "shell" (_: each: builtins.head (attrValues each));
+
   shell = (withPackages "mkFlake" (packagesOf { })).shell { name = "flakemill-shell"; };
-  runsOf = node: if node.entries == { } then [ node ] else attrValues node.entries;
-  nodes = walk (_: null) (concatMap runsOf (attrValues datasets ++ attrValues trainings));
+  nodes = concatMap (family: attrValues family.nodes) (settled (concatMap attrValues (attrValues families)));
 in
 {
   inherit
-    datasets
+    families
+    settled
     thawed
-    trainings
     nodes
-    runsOf
     environment
     packagesOf
     noPackages
@@ -269,16 +303,17 @@ in
     withUpstream
     ;
 
-  results = {
-    datasets = output "result" datasets;
-    trainings = output "result" trainings;
-  };
+  results = mapAttrs (_: resultsOf) families;
+
+  verdicts = setOf (node: "dataset-${node.name}") (node: builtins.seq (withUpstream [ node ]) node.checks.verdict) (
+    filter (node: node.checks != null) nodes
+  );
 
   # `nix develop .#datasets.NAME` looks here first. `nix flake check` wants a derivation at the first level.
   shells = {
     default = shell;
-    datasets = nest shell (output "shell" datasets);
-    trainings = nest shell (output "shell" trainings);
+    datasets = nest shell (shellsOf families.datasets);
+    trainings = nest shell (shellsOf families.trainings);
   };
 
   # `nix flake check` skips legacyPackages. Without their context the paths are evaluated, not built.

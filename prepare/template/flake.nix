@@ -19,6 +19,8 @@
           '';
           drop = [ "corpus.pkl" ];
         };
+        # `flakemill build` and `export` fail unless this holds.
+        checks.minRows = 10;
       };
     };
 }

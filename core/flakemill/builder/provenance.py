@@ -21,7 +21,8 @@ def provenance(attributes: Attributes, *, is_shard: bool = False) -> dict[str, A
     if "origin" in attributes:  # on record, since a frozen dataset depends on nothing but its content
         origin = with_floats(attributes["origin"])
         return dict(origin, upstream=msgspec.convert(origin["upstream"], dict[str, Step]), earlier=[])
-    source, used = attributes["source"], dict(attributes["inputs"])
+    source = attributes["source"]
+    used = {item["pin"]["name"]: item for item in attributes["inputs"].values()}
     stored = {info["path"]: info["narHash"] for info in attributes["stored"]}
     pin = source["pin"] if source else None
     if source and pin and pin["form"] == "from":

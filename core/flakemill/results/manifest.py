@@ -82,6 +82,7 @@ class Step(Struct, kw_only=True, rename="camel"):
     uses: list[str] = []
     commands: str | None = None  # None for a dataset that is only its source
     env: dict[str, str | None] = {}  # without the values once it has left the store
+    configuration: Any = None
     scripts: dict[str, str] = {}
     python_path: list[dict[str, str]] = []
     sandboxed: bool | None = None
@@ -89,6 +90,13 @@ class Step(Struct, kw_only=True, rename="camel"):
     cleaning: list[dict[str, Any]] = []
     rows_to_write: int = 0  # the records that it read and no operation dropped
     content: str | None = None  # the `content_digest` of an earlier dataset's files
+
+    @property
+    def unaccounted_rows(self) -> int:
+        """Those that its script lost. A step that writes no rows, as for a tokenizer, loses none."""
+        written = [entry["out"] for entry in self.cleaning if entry["operation"] == "write_records"]
+        written += [self.counts["rows"]] if "rows" in self.counts else []
+        return max(self.rows_to_write - max(written), 0) if written else 0
 
     def __post_init__(self) -> None:
         # Each kind of source and each operation has fields of its own, so only the common ones are checked.
@@ -108,7 +116,6 @@ class Manifest(Step, kw_only=True, rename="camel"):
     earlier: list[str] = []  # the summaries in the store that hold the rest of `upstream`; see history.py
     drop: list[str] = []
     gpu: str | None = None
-    configuration: Any = None
     toolchain: Toolchain | None = None
     warnings: list[str] = []
     files: dict[str, FileEntry]

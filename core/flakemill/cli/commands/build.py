@@ -8,6 +8,7 @@ import typer
 
 from flakemill.cli import options
 from flakemill.cli.report import summary
+from flakemill.errors import InvalidValueError
 from flakemill.host import cluster, nix, output
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
@@ -37,7 +38,8 @@ def _build_on(
 
 
 def command(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="What to build.")],
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="What to build.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Build every dataset.")] = False,
     src: options.Sources = None,
     mirror: options.Mirrors = None,
     toolchain: options.Toolchain = None,
@@ -59,11 +61,17 @@ def command(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Build datasets or trainings, and print their store paths.
+    """Build datasets or trainings, run their checks, and print their store paths.
 
     Example: flakemill build snli --src ~/data/snli
     """
+    if not names and not everything:
+        raise typer.BadParameter("name what to build, or give --all.", param_hint="NAME")
     root = flake.find_root(folder)
+    declared = flake.listing(root).nodes if everything else {}
+    names = [*(owner for owner in declared if owner.startswith("datasets.")), *(names or [])]
+    if not names:
+        raise InvalidValueError("--all: this flake declares no datasets.")
     if on and (max_jobs or builders):
         raise typer.BadParameter("it does not go with --on.", param_hint="--max-jobs, --builders")
     if not on and (workers or "://" in (out or "")):

@@ -30,10 +30,11 @@ def command(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Say where a result came from and what it holds.
+    """Say where a result came from and what it holds, or put a name's entries side by side.
 
     Example: flakemill show snli --html snli.html
     """
+    from flakemill.host.inspection.entries import side_by_side
     from flakemill.host.inspection.facts import gather
 
     if html and not html.parent.is_dir():
@@ -41,8 +42,11 @@ def command(
     elsewhere = manifests.locate(
         target, folder, toolchain, src or [], cluster.open_cache(cache) if cache else None
     )
-    (located,) = [elsewhere] if elsewhere else result_lookup.locate([target], folder, toolchain, src or [])
-    facts, path = gather(located, samples, has_data=not elsewhere), str(located.path.resolve())
+    located = elsewhere or result_lookup.locate_entries(target, folder, toolchain, src or [])
+    if isinstance(located, dict):
+        facts = side_by_side(located)
+    else:
+        facts = {"path": str(located.path.resolve()), **gather(located, samples, has_data=not elsewhere)}
     if html:
         from flakemill.cli.report.page import render
 
@@ -54,8 +58,12 @@ def command(
                 file.write(page)
         output.note(f"Wrote {html}")
     if as_json:
-        output.print_json({"path": path, **facts})
+        output.print_json(facts)
+    elif not html and "entries" in facts:
+        from flakemill.cli.report.entries import print_entries
+
+        print_entries(facts)
     elif not html:
         from flakemill.cli.report.terminal import print_report
 
-        print_report(facts, path)
+        print_report(facts, facts["path"])

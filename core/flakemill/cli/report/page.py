@@ -6,7 +6,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
-from flakemill.cli.report import charts, summary, wording
+from flakemill.cli.report import charts, entries, summary, wording
 from flakemill.host import output
 from flakemill.host.inspection.facts import Facts
 
@@ -18,6 +18,7 @@ def _visible(value: object) -> object:
 
 def render(facts: Facts) -> str:
     environment = SandboxedEnvironment(
+        loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_visible,
@@ -25,11 +26,12 @@ def render(facts: Facts) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"n": "{:,}".format, "size": summary.size, "counted": summary.counted}
-    folder = files(__package__)
-    return environment.from_string((folder / "page.html.jinja").read_text(encoding="utf-8")).render(
+    template = environment.get_template("entries.html.jinja" if "entries" in facts else "page.html.jinja")
+    return template.render(
         facts=facts,
         wording=wording,
         charts=charts,
-        notes=facts["notes"],
-        style=Markup((folder / "page.css").read_text(encoding="utf-8")),
+        entries=entries,
+        notes=facts.get("notes"),
+        style=Markup((files(__package__) / "page.css").read_text(encoding="utf-8")),
     )

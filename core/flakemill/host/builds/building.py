@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
-from flakemill.host.builds import last_build, store_usage
+from flakemill.host.builds import checks, last_build, store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, unseen_files
@@ -41,12 +41,12 @@ def ask_for_a_toolchain(root: Path, plan: Plan) -> None:
 
 
 def stages(plan: Plan) -> list[list[str]]:
-    """The store paths that a build has to make, wherever it runs. One list is made before the next."""
-    return [[plan.nodes[owner].path for owner in plan.targets]]
+    """What a build has to make, wherever it runs. A list is begun only when those before it are made."""
+    return [*checks.rounds(plan, plan.targets), [plan.nodes[owner].path for owner in plan.targets]]
 
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:
-    """Build the plan's targets, and note that for `why`."""
+    """Build the plan's targets with their checks, and note that for `why`."""
     for paths in stages(plan):
         make(root, plan, paths, settings)
     last_build.remember(root, plan, settings.cores)

@@ -12,7 +12,7 @@ import msgspec
 from flakemill.builder.frozen import differing_files, frozen_hash
 from flakemill.errors import BuildError
 from flakemill.host import nix
-from flakemill.host.builds import building, last_build
+from flakemill.host.builds import building, checks, last_build
 from flakemill.host.builds.this_machine import Settings
 from flakemill.host.nix import store_paths
 from flakemill.host.project import frozen_file
@@ -31,17 +31,18 @@ def freeze(
     root: Path, names: Sequence[str], planned: Planner, settings: Settings, *, keep: bool
 ) -> Iterator[Report]:
     """Freeze each dataset, after those of them that it reads. With `keep`, its frozen content stays."""
-    _require_datasets(root, names, frozen=keep)
-    owners = [f"datasets.{name}" for name in names]
-    if len(owners) > 1:
-        needs = {owner: node.needs for owner, node in planned(owners).nodes.items()}
-        owners = [owner for owner in TopologicalSorter(needs).static_order() if owner in owners]
+    _require_datasets(names)
+    if keep:
+        names = _frozen_among(root, names)
+    plan = planned([f"datasets.{name}" for name in names])
+    needs = {owner: node.needs for owner, node in plan.nodes.items()}
+    owners = [owner for owner in TopologicalSorter(needs).static_order() if owner in plan.targets]
     return (_freeze(root, owner, planned, settings, keep) for owner in owners)
 
 
 def undo(root: Path, names: Sequence[str]) -> Iterator[Report]:
-    _require_datasets(root, names, frozen=True)
-    for name in names:
+    _require_datasets(names)
+    for name in _frozen_among(root, names):
         frozen_file.write(root, name, None)
         yield {"name": name, "outcome": "undone"}
 
@@ -54,16 +55,23 @@ def unlike_its_step(root: Path, plan: Plan, owner: str, settings: Settings) -> l
     return [part for part, path in work.parts.items() if not _has_bytes_of(path, recorded[part])]
 
 
-def _require_datasets(root: Path, names: Sequence[str], *, frozen: bool) -> None:
-    known = frozen_file.read(root)
+def _require_datasets(names: Sequence[str]) -> None:
     for name in names:
-        if "." in name:
+        if name.startswith("trainings."):
             raise BuildError(
                 f"{name} is not a dataset. Only datasets can be frozen, as no step reads a training."
             )
-        if frozen and name not in known:
+
+
+def _frozen_among(root: Path, names: Sequence[str]) -> list[str]:
+    """These datasets, or those of their entries that are frozen."""
+    known, found = frozen_file.read(root), []
+    for name in names:
+        if not (own := [other for other in known if name in (other, other.partition(".")[0])]):
             others = f"These are: {', '.join(known)}." if known else f"Run `flakemill freeze {name}` first."
             raise BuildError(f"{name} is not frozen. {others}")
+        found += own
+    return list(dict.fromkeys(found))
 
 
 def _require_freezable(plan: Plan, name: str) -> None:
@@ -90,6 +98,10 @@ def _freeze(root: Path, owner: str, planned: Planner, settings: Settings, keep: 
     name = owner.removeprefix("datasets.")
     old = frozen_file.read(root).get(name)
     _require_freezable(before := planned([owner]), name)
+    if not keep:
+        # If it is frozen already, its own checks are those of the old content. The new is judged below.
+        for verdicts in checks.rounds(before, before.nodes[owner].needs if old else [owner]):
+            building.make(root, before, verdicts, settings)
     new = _kept(before, owner, old) if old and keep else _of_step(root, before, owner, old, settings)
     frozen_file.write(root, name, new)
     try:

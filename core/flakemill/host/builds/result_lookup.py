@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,11 +13,11 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.builds import last_build
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Source
+from flakemill.host.project.plan import Plan, Source, family_of
 from flakemill.results import manifest
 
 _NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
-# A training's configuration, as opposed to a mistyped file name.
+# An entry of `configurations`, as opposed to a mistyped file name.
 _ENTRY = re.compile(
     r"[A-Za-z0-9_-]+\.(?!(pkl|pickle|bin|idx|jsonl?|parquet|arrow|csv|tsv|txt)$)[A-Za-z0-9_-]+"
 )
@@ -43,9 +43,10 @@ def is_name(argument: str, folder: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
     try:
-        declared = flake.listing(flake.find_root(folder)).nodes
+        owners = flake.listing(flake.find_root(folder)).nodes
     except (MissingFileError, BuildError):
         return False
+    declared = {*owners, *map(family_of, owners)}
     return any(owner in declared for owner in (argument, f"datasets.{argument}", f"trainings.{argument}"))
 
 
@@ -66,11 +67,7 @@ def _at_path(argument: str) -> Located:
     return Located(path)
 
 
-def _built(
-    name: str, root: Path, toolchain: str | None, sources: dict[str, Path], flags: list[str]
-) -> Located:
-    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
-    owner = plan.only_target(name)
+def _built(name: str, root: Path, plan: Plan, owner: str, flags: list[str]) -> Located:
     paths = {other: node.path for other, node in plan.nodes.items()}
     absent = nix.missing(paths.values())
     build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
@@ -84,7 +81,7 @@ def _built(
             output.note(f"{owner} is frozen, so its manifest tells how these bytes were first made.")
     if paths[owner] in absent:
         # With --src or --toolchain, one particular result is meant.
-        record = None if sources or toolchain else last_build.recall(root, owner)
+        record = None if {"--src", "--toolchain"} & {*flags} else last_build.recall(root, owner)
         paths = {other: state["path"] for other, state in record["nodes"].items()} if record else paths
         absent, source = nix.missing(paths.values()), None
         if (last := paths[owner]) in absent:
@@ -105,22 +102,53 @@ def root_for(name: str, folder: Path) -> Path:
         raise MissingFileError(f"There is no file {name}, so it is taken for a name. {error}") from None
 
 
+def _planned(
+    name: str, folder: Path, toolchain: str | None, sources: dict[str, Path]
+) -> tuple[Plan, Callable[[str], Located]]:
+    """With a function that finds the result of one of the plan's targets."""
+    root = root_for(name, folder)
+    flags = [part for other, path in sources.items() for part in ("--src", f"{other}={path}")]
+    flags += ["--toolchain", toolchain] if toolchain else []
+    flags += [] if folder == Path() else ["--flake", str(folder)]
+    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
+    return plan, lambda owner: _built(name, root, plan, owner, flags)
+
+
 def locate(
     arguments: Sequence[str], folder: Path, toolchain: str | None, src: Sequence[str]
 ) -> list[Located]:
     names = [argument for argument in dict.fromkeys(arguments) if is_name(argument, folder)]
-    if not names:
-        if src or toolchain:
-            raise typer.BadParameter(
-                "it goes with a dataset's name, not a path.", param_hint="--src, --toolchain"
-            )
-        return [_at_path(argument) for argument in arguments]
-    root = root_for(names[0], folder)
+    if not names and (src or toolchain):
+        raise typer.BadParameter(
+            "it goes with a dataset's name, not a path.", param_hint="--src, --toolchain"
+        )
     sources = source_overrides.parse(src, names)
-    flags = [part for name, path in sources.items() for part in ("--src", f"{name}={path}")]
-    flags += ["--toolchain", toolchain] if toolchain else []
-    flags += [] if folder == Path() else ["--flake", str(folder)]
-    return [
-        _built(argument, root, toolchain, sources, flags) if argument in names else _at_path(argument)
-        for argument in arguments
-    ]
+
+    def named(name: str) -> Located:
+        plan, find = _planned(name, folder, toolchain, sources)
+        return find(plan.only_target(name))
+
+    return [named(argument) if argument in names else _at_path(argument) for argument in arguments]
+
+
+def locate_entries(
+    argument: str, folder: Path, toolchain: str | None, src: Sequence[str]
+) -> Located | dict[str, Path | None]:
+    """As `locate`. A name with several entries gives the folder of each, or None where it is not built."""
+    if not is_name(argument, folder):
+        return locate([argument], folder, toolchain, src)[0]
+    plan, find = _planned(argument, folder, toolchain, source_overrides.parse(src, [argument]))
+    if len(plan.targets) == 1:
+        return find(plan.targets[0])
+    folders: dict[str, Path | None] = dict.fromkeys(plan.targets)
+    problems = []
+    for owner in folders:
+        try:
+            folders[owner] = find(owner).path
+        except MissingFileError as error:
+            problems.append(error)
+    if not any(folders.values()):
+        raise problems[0]
+    for problem in problems:
+        output.note(str(problem))
+    return folders

@@ -13,7 +13,7 @@ from flakemill._files import cache_folder, write_json
 from flakemill.host import nix, output
 from flakemill.host.builds.last_build import project_state
 from flakemill.host.nix import derivations
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Node, Plan
 from flakemill.host.toolchain.locked import Downloads, files_of
 
 _NOTE = "holdings.json"
@@ -22,9 +22,13 @@ TOOLCHAIN, DOWNLOADS, FLAKE = "toolchain", "toolchain downloads", "copies of the
 
 
 class LastUse(msgspec.Struct):
-    derivation: str = ""
+    derivation: str = ""  # with the verdict of its checks
     paths: list[str] = []  # that building it takes and gives
     earlier: list[str] = []  # those of the builds before, until it is built
+
+
+def _version(node: Node) -> str:
+    return node.work.derivation + (node.verdict or "")
 
 
 class StoreUsage(msgspec.Struct):
@@ -37,20 +41,20 @@ class StoreUsage(msgspec.Struct):
         for wanted in plan.toolchain_downloads():
             self._add_toolchain(wanted)
         own = {
-            owner: [task.derivation for task in (*node.work.tasks, node.origin) if task]
+            owner: [task.derivation for task in (*node.work.tasks, *node.checks, node.origin) if task]
             for owner, node in plan.nodes.items()
         }
         steps = {derivation for each in own.values() for derivation in each}
         for owner, node in plan.nodes.items():
             entry = self.last.get(owner, LastUse())
-            if entry.derivation != node.work.derivation:
+            if entry.derivation != _version(node):
                 paths = self._walk(owner, own[owner], steps)
                 paths.update(
                     built["path"] for it in plan.toolchain_downloads([node]) for built in it["built"]
                 )
                 if node.frozen:  # its copy has the same bytes as what the step made
                     paths -= {node.thawed.path, *node.thawed.parts.values()}
-                entry = LastUse(node.work.derivation, sorted(paths), sorted({*entry.paths, *entry.earlier}))
+                entry = LastUse(_version(node), sorted(paths), sorted({*entry.paths, *entry.earlier}))
             if node.path not in unbuilt:
                 entry.earlier = []
             self.last[owner] = entry
@@ -136,6 +140,5 @@ def remember(root: Path, plan: Plan, *, has_built: bool) -> None:
 
 def _knows(usage: StoreUsage, plan: Plan) -> bool:
     return (not plan.flake or plan.flake in usage.made) and all(
-        usage.last.get(owner, LastUse()).derivation == node.work.derivation
-        for owner, node in plan.nodes.items()
+        usage.last.get(owner, LastUse()).derivation == _version(node) for owner, node in plan.nodes.items()
     )

@@ -31,8 +31,11 @@ def fetch(root: Path, cache: "Cache", path: str) -> Manifest | None:
 
 def locate(
     name: str, folder: Path, toolchain: str | None, src: Sequence[str], cache: "Cache | None"
-) -> Located | None:
-    """A folder with only the manifest, if the result is not here but in `cache` or from a cluster."""
+) -> Located | dict[str, Path | None] | None:
+    """As `locate_entries`, with only the manifest of a result that is in `cache` or from a cluster.
+
+    None if no result is of that kind.
+    """
     if not result_lookup.is_name(name, folder):
         return None
     root = result_lookup.root_for(name, folder)
@@ -40,10 +43,16 @@ def locate(
         return None
     sources = source_overrides.parse(src, [name])
     plan = flake.plan(root, [name], toolchain, sources, allow_stale=True, for_workers=True)
-    path = plan.nodes[owner := plan.only_target(name)].path
-    if not nix.missing([path]):
+    paths = {owner: plan.nodes[owner].path for owner in plan.targets}
+    absent = nix.missing(paths.values())
+    fetched = [path for path in absent if cache and cache.entry(path) and fetch(root, cache, path)]
+    if cache and not fetched and absent == set(paths.values()):
+        raise MissingFileError(
+            f"{cache.folder} has no manifest of {', '.join(paths)} as the flake now declares it."
+        )
+    kept = {path: it for path in absent if ((it := _folder(root) / Path(path).name) / NAME).exists()}
+    if not kept:
         return None
-    if cache and not (cache.entry(path) and fetch(root, cache, path)):
-        raise MissingFileError(f"{cache.folder} has no manifest of {owner} as the flake now declares it.")
-    kept = _folder(root) / Path(path).name
-    return Located(kept, owner) if (kept / NAME).exists() else None
+    if len(paths) == 1:
+        return Located(kept[absent.pop()], plan.targets[0])
+    return {owner: kept.get(path) if path in absent else nix.real_path(path) for owner, path in paths.items()}

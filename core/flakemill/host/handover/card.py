@@ -39,6 +39,7 @@ def render(
         *_contents(subsets, others, is_listing),
         *_sources(origin),
         *_steps(origin),
+        *_checks(origin),
         *_rebuilding(origin),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -142,6 +143,8 @@ def _steps(origin: ExportOrigin) -> Iterator[str]:
             yield " ".join(str(sentence) for sentence in sentences if sentence)
         if step.commands is not None:
             yield _fenced(step.commands, "sh")
+        if step.configuration is not None:
+            yield _fenced(json.dumps(step.configuration, ensure_ascii=False, sort_keys=True), "json")
         if step.cleaning:
             yield _table(
                 ["Operation", "In", "Out", "Dropped"],
@@ -155,6 +158,12 @@ def _steps(origin: ExportOrigin) -> Iterator[str]:
                     for entry in step.cleaning
                 ],
             )
+
+
+def _checks(origin: ExportOrigin) -> Iterator[str]:
+    if rows := [(name, *check) for name, passed in origin.checks.items() for check in passed]:
+        yield "## Checks that passed"
+        yield _table(["Dataset", "Check", "Finding"], rows)
 
 
 def _rebuilding(origin: ExportOrigin) -> Iterator[str]:

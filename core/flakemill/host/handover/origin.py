@@ -1,10 +1,12 @@
 """What a card tells of a result: its manifest, and what only the flake and Git know."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakemill.builder.narhash import nar_hash
 from flakemill.host import nix
+from flakemill.host.builds import checks
 from flakemill.host.project import git_files
 from flakemill.host.project.plan import Node, Plan
 from flakemill.results.history import for_sharing, with_history
@@ -19,6 +21,7 @@ class ExportOrigin(NamedTuple):
     commit: str | None
     is_dirty: bool
     replaced: list[str]  # the datasets whose source `--src` replaced
+    checks: Mapping[str, Sequence[tuple[str, str]]] = {}  # by dataset, those that passed
 
 
 def origin_of(root: Path, plan: Plan, replaced: list[str]) -> ExportOrigin:
@@ -30,7 +33,10 @@ def origin_of(root: Path, plan: Plan, replaced: list[str]) -> ExportOrigin:
         if each.src and each.src["form"] != "from"
     }
     manifest = for_sharing(with_history(_manifest(owner, node), nix.real_path(node.path)))
-    return ExportOrigin(manifest, node.about, sources, plan.toolchain.name, *git_files.head(root), replaced)
+    commit, is_dirty = git_files.head(root)
+    return ExportOrigin(
+        manifest, node.about, sources, plan.toolchain.name, commit, is_dirty, replaced, checks.passed(plan)
+    )
 
 
 def _manifest(owner: str, node: Node) -> Manifest:

@@ -19,7 +19,6 @@ from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
 from flakemill.records.accounts import ledger
 from flakemill.records.reading import read_file
 from flakemill.results.history import steps_in_order
-from flakemill.results.manifest import Step
 
 _AT_ONCE = 4096
 
@@ -47,7 +46,7 @@ class Dropped:
         groups: dict[tuple[str, str, str], Group] = {}
         unaccounted = {}
         for dataset, step in steps_in_order(last.manifest).items():
-            if reason is None and (lost := _unaccounted(step)):
+            if reason is None and (lost := step.unaccounted_rows):
                 unaccounted[dataset] = lost
             for entry in step.cleaning:
                 for name, count in entry["dropped"].items():
@@ -128,13 +127,6 @@ class Dropped:
                 content = contents.get(origin.position, {})
                 found[shard, origin] = place | {"id": origin.id, "record": None} | content
         return found
-
-
-def _unaccounted(step: Step) -> int:
-    """A step that writes no rows at all, such as one that trains a tokenizer, loses none."""
-    written = [entry["out"] for entry in step.cleaning if entry["operation"] == "write_records"]
-    written += [step.counts["rows"]] if "rows" in step.counts else []
-    return max(step.rows_to_write - max(written), 0) if written else 0
 
 
 def _share_out(groups: list[Group], limit: int | None) -> None:

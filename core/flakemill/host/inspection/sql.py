@@ -50,7 +50,7 @@ def run_query(root: Path, query: str, toolchain: str | None) -> Iterator[Any]:
     ):
         database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         tables = _table_names(root)
-        words = set(re.findall(r"[\w-]+", query.lower()))
+        words = set(re.findall(r"[\w-]+", query.lower()) + re.findall(r"[\w.-]+", query.lower()))
         named = {name for table, name in tables.items() if table in words}
         problems = _define(database, root, tables, named, toolchain)
         try:
@@ -65,7 +65,7 @@ def run_query(root: Path, query: str, toolchain: str | None) -> Iterator[Any]:
             if problem := problems.get(unknown[1].lower()):
                 raise problem from None
             problems |= _define(database, root, tables, set(tables.values()) - named, toolchain)
-            known = [table for table in tables if table not in problems and "-" not in table]
+            known = [table for table in tables if table not in problems and re.fullmatch(r"\w+", table)]
             others = f"The tables are {listed(known, 100)}." if known else "No dataset is built."
             raise InvalidValueError(f"There is no table `{unknown[1]}`. {others}") from None
 

@@ -16,7 +16,7 @@ from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import library, nix, output
 from flakemill.host.nix import evaluation, sandbox_probe, stores
 from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, local_inputs, unseen_files
-from flakemill.host.project.plan import Listing, Plan
+from flakemill.host.project.plan import Listing, Plan, family_of
 
 _OLDEST_PROTOCOL, _PROTOCOL = 2, 3
 # It has Python packages alone.
@@ -198,9 +198,9 @@ def _converted(answer: object) -> Plan:
 
 def _using(plan: Plan, sources: Mapping[str, Path]) -> Plan:
     for name in sources:
-        if f"datasets.{name}" not in plan.nodes:
+        if f"datasets.{name}" not in (used := dict.fromkeys(map(family_of, plan.nodes))):
             raise BuildError(
                 f"--src: {', '.join(plan.targets)} does not use `{name}`. "
-                f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in plan.nodes)}."
+                f"Name one of: {', '.join(owner.removeprefix('datasets.') for owner in used)}."
             )
     return plan

@@ -12,6 +12,11 @@ from flakemill.host.nix.realise import Task
 Source = dict[str, Any]
 
 
+def family_of(owner: str) -> str:
+    """The dataset or training as it is declared, without the entry."""
+    return ".".join(owner.split(".")[:2])
+
+
 class Step(Struct, rename="camel", kw_only=True):
     """The options of a dataset's `prepare`, or of a training. Paths are relative to the repository."""
 
@@ -36,6 +41,7 @@ class Declaration(Struct, rename="camel", kw_only=True):
     step: Step | None
     configuration: dict[str, Any] | None
     about: dict[str, str | None]  # a dataset's `license` and `description`
+    check_scripts: str | None = None  # the directoryPath of its checks
 
 
 class Listing(Struct):
@@ -70,6 +76,7 @@ class Frozen(Struct):
 
 class Node(Declaration, kw_only=True):
     work: Work
+    checks: list[Task] = []  # the last is their verdict, which can be built only if all pass
     frozen: Frozen | None
     origin: Task | None  # tells where a sharded node's data came from, and needs no shard
     scripts: str | None  # directoryPath, in the store
@@ -81,6 +88,11 @@ class Node(Declaration, kw_only=True):
     @property
     def path(self) -> str:
         return self.work.path
+
+    @property
+    def verdict(self) -> str | None:
+        """The store path that exists once its checks have passed."""
+        return self.checks[-1].outputs[0] if self.checks else None
 
     @property
     def thawed(self) -> Work:
@@ -95,7 +107,7 @@ class Node(Declaration, kw_only=True):
     @property
     def tasks(self) -> list[Task]:
         behind = self.frozen.work.tasks if self.frozen else []
-        return [*behind, *self.work.tasks, *filter(None, [self.origin])]
+        return [*behind, *self.work.tasks, *self.checks, *filter(None, [self.origin])]
 
 
 class Tools(Struct, rename="camel"):

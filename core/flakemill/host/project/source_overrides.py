@@ -16,7 +16,9 @@ def parse(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
         if named and not Path(argument).exists():
             name, path = named[1], Path(named[2]).expanduser()
         elif len(names) == 1:
-            name, path = names[0].removeprefix(".#").removeprefix("datasets."), Path(argument)
+            # All entries of a dataset have one source.
+            name = re.sub(r"^(\.#)?(datasets\.)?(?!trainings\.)([^.]*).*", r"\3", names[0])
+            path = Path(argument)
         else:
             raise typer.BadParameter("with several names, write DATASET=PATH.", param_hint="--src")
         if name in sources:

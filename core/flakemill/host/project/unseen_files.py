@@ -17,7 +17,7 @@ from pathlib import Path
 from flakemill._sequences import listed
 from flakemill.errors import BuildError
 from flakemill.host.project import git_files
-from flakemill.host.project.plan import Declaration
+from flakemill.host.project.plan import Declaration, family_of
 
 _LISTED = 8
 _ABSENT = re.compile(r"(\S+): (?:`(.*)` does not exist|the folder .*/nix/store/[^/]+/(.*) holds no files)")
@@ -217,8 +217,10 @@ def _read_by(nodes: Mapping[str, Declaration]) -> dict[tuple[str, bool], str]:
             found[step.directory_path, False] = f"{node.option}.directoryPath: "
         for folder in step.python_path if step else []:
             found[folder, False] = f"{node.option}.pythonPath: "
+        if node.check_scripts:
+            found[node.check_scripts, False] = f"{family_of(owner)}.checks.directoryPath: "
         if src and src["form"] == "local":
-            found[src["path"], True] = f"{owner}.src: "
+            found[src["path"], True] = f"{family_of(owner)}.src: "
     return {key: where for key, where in found.items() if not Path(key[0]).is_absolute()}  # as with --src
 
 

@@ -10,14 +10,16 @@ import typer
 
 from flakemill.errors import FormatError
 from flakemill.host import configuration
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Plan, family_of
 
 _EXAMPLE = '[mirrors]\n"s3://bucket/crawl" = "/mnt/crawl"'
 
 
 def assign(plan: Plan, arguments: Sequence[str]) -> None:
     """Apply `--mirror NAME=LOCATION` to the plan's downloads."""
-    pinned = {owner.removeprefix("datasets."): node.downloads for owner, node in plan.nodes.items()}
+    pinned: dict[str, list[dict[str, Any]]] = {}
+    for owner, node in plan.nodes.items():
+        pinned.setdefault(family_of(owner).removeprefix("datasets."), []).extend(node.downloads)
     mirrors: dict[str, str] = {}
     for argument in arguments:
         name, _, location = argument.removeprefix(".#").removeprefix("datasets.").partition("=")

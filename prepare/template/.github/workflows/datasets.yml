@@ -19,5 +19,5 @@ jobs:
           library=$(nix flake archive --json | jq -r .inputs.flakemill.path)
           cp -r --no-preserve=mode "$library" "$RUNNER_TEMP/flakemill"
           pip install "$RUNNER_TEMP/flakemill"
-      - run: flakemill build sample
+      - run: flakemill build --all
       - run: flakemill verify sample
