@@ -163,6 +163,52 @@
           };
         };
 
+        datasets.ablation-splits = {
+          src = ./datasets/sample/data;
+          prepare = {
+            directoryPath = ./datasets/ablation/split;
+            drop = [ "*.jsonl" ];
+            commands = "python split.py";
+          };
+          checks.disjoint = "premise";
+        };
+
+        datasets.ablation-clean = {
+          src.from = "ablation-splits";
+          prepare = {
+            configurations = {
+              all.shortest = 0;
+              longer.shortest = 25;
+              longest.shortest = 31;
+            };
+            directoryPath = ./datasets/ablation/clean;
+            drop = [ "train.jsonl" ];
+            commands = "python clean.py";
+          };
+        };
+
+        datasets.ablation-tokens = {
+          src.from = "ablation-clean";
+          prepare = {
+            directoryPath = ./datasets/ablation/tokens;
+            drop = [
+              "tokenizer.json"
+              "train.*"
+            ];
+            commands = "python encode.py";
+          };
+        };
+
+        trainings.ablation = {
+          copyDatasets = [
+            "ablation-tokens"
+            "ablation-splits"
+          ];
+          directoryPath = ./datasets/ablation/model;
+          drop = [ "metrics.json" ];
+          commands = "python train.py";
+        };
+
         datasets.captions.src = ./datasets/sample/data;
 
         datasets.mixed.prepare = {
