@@ -5,17 +5,14 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TypeVar
 
+from flakemill._optional import SELECTOLAX, missing, optional
 from flakemill.curation._native import extractor
-from flakemill.curation.packages import missing, optional
 from flakemill.curation.scanning import check_arguments, check_field, scan
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.stream import Judging, Stream, batches_of
 from flakemill.records.verdicts import Verdicts
 
 T = TypeVar("T")
-
-# _native/lexbor.h has the structures of the lexbor in this version, and any other could crash.
-SELECTOLAX = "1.0.2"
 
 
 def extract_text(records: Iterable[T], key: str = "html", into: str = "text") -> Stream[T]:
@@ -46,7 +43,7 @@ def extract_text(records: Iterable[T], key: str = "html", into: str = "text") ->
 @cache
 def lexbor_functions() -> list[int]:
     """Their addresses. selectolax's own interface holds the GIL while it walks a tree, and has no limits."""
-    need = "extract_text", f"selectolax=={SELECTOLAX}", "html"
+    need = "html", "extract_text"
     if optional("selectolax", *need).__version__ != SELECTOLAX:
         raise missing(*need)
     library = ctypes.CDLL(optional("selectolax.lexbor", *need).__file__)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill._native import unicode
+from flakemill._optional import optional
 from flakemill.curation._native import tables
-from flakemill.curation.packages import optional
 from flakemill.curation.scanning import check_arguments, strings_of
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.records.accounts.counts import OperationCounts
@@ -72,7 +72,7 @@ def keep_language(
 
 
 def _eldc_for(wanted: list[str]) -> Detector:
-    eldc = optional("eldc", "Without detector=, keep_language", "eldc", "language")
+    eldc = optional("eldc", "language", "Without detector=, keep_language")
     if unknown := [code for code in wanted if code not in (*eldc.LANGUAGES, UNKNOWN)]:
         raise InvalidValueError(
             f"eldc does not know the language {unknown[0]!r}. It knows {', '.join(eldc.LANGUAGES)}. "

@@ -6,10 +6,10 @@ from operator import itemgetter
 from typing import Any
 
 from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
-from flakemill.formats._values import first_non_record, holds_same
 from flakemill.formats.arrow_types.field_names import records_of
 from flakemill.formats.arrow_types.to_python import Unreadable, is_nested, python_values, take
 from flakemill.formats.origins import describe, id_text, unpack
+from flakemill.formats.values import first_non_record, holds_same
 
 # Where a batch of Python's values ends.
 BATCH_ROWS = 1024

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import msgspec
 
 from flakemill.errors import InvalidTypeError
-from flakemill.formats._values import is_plain_json
 from flakemill.formats.arrow_types.plain_values import as_json
 from flakemill.formats.batch import Batch
 from flakemill.formats.sized_files import write_pieces
+from flakemill.formats.values import is_plain_json
 
 _STANDARD = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_json)
 _FAST = msgspec.json.Encoder()

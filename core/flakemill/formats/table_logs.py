@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
+from flakemill._optional import optional
 from flakemill.errors import FormatError, MissingFileError
 from flakemill.formats.names import RULES, Record, format_of
-from flakemill.formats.optional import library
 
 _DELTA = "Delta Lake"
 _EXPORT_ADVICE = "Export the table to plain Parquet with the program that wrote it."
@@ -117,7 +117,7 @@ def _saved_files(folder: Path) -> set[Path]:
 
 def _delta_table(folder: Path) -> tuple[Any, dict[Path, Record]]:
     """The latest version's schema, and its files with the values of their partitions."""
-    deltalake = library("deltalake", "delta", f"the Delta Lake table {folder}")
+    deltalake = optional("deltalake", "delta", f"Reading the Delta Lake table {folder}")
     from pyarrow.dataset import get_partition_keys
 
     try:

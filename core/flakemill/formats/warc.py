@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from flakemill._optional import optional
 from flakemill.errors import FormatError
 from flakemill.formats.compression import compression_of, open_decompressed, open_zstd
 from flakemill.formats.names import Options, Record, Selection
-from flakemill.formats.optional import library
 
 LARGEST_PAGE = 1 << 25  # as it is stored, and decompressed
 _LONGEST_HEADERS = 1 << 16
@@ -27,7 +27,7 @@ class _NoPageError(Exception):
 
 def read_warc(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record | str]]:
     """What is no page is given as the reason for that."""
-    to_unicode = library("w3lib.encoding", "warc", path).html_to_unicode
+    to_unicode = optional("w3lib.encoding", "warc", f"Reading {path}").html_to_unicode
     for position, entry, block in _blocks(path, selection):
         try:
             yield position, _record(entry, block, to_unicode)
@@ -37,7 +37,7 @@ def read_warc(path: Path, options: Options, selection: Selection) -> Iterator[tu
 
 def _blocks(path: Path, selection: Selection) -> Iterator[tuple[int, Any, bytes | None]]:
     """The selected entries with their content, unless that is too large. All that fails here is the file."""
-    warc = library("fastwarc.warc", "warc", path)
+    warc = optional("fastwarc.warc", "warc", f"Reading {path}")
     index = offset = 0
     try:
         is_gzip = _is_gzipped_once(path)  # which fastwarc decompresses twice as fast as Python does

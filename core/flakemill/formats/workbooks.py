@@ -8,19 +8,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from flakemill._optional import optional
 from flakemill._sequences import listed
 from flakemill.errors import FormatError
 from flakemill.formats.compression import open_decompressed
 from flakemill.formats.grids import BadRow, grid_records
 from flakemill.formats.headers import SampleRow, table_start
 from flakemill.formats.names import Options, Record, Selection
-from flakemill.formats.optional import library
 
 _SAMPLE_ROWS = 500
 
 
 def read_workbook(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
-    calamine = library("python_calamine", "excel", path)
+    calamine = optional("python_calamine", "excel", f"Reading {path}")
     try:
         with open_decompressed(path) as file:
             sheet = _chosen_sheet(

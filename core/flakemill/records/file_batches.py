@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from flakemill.formats._values import gather
 from flakemill.formats.arrow_types.to_python import python_values
 from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
 from flakemill.formats.columnar import read_tables, unreadable_rows
@@ -10,6 +9,7 @@ from flakemill.formats.names import Options, Record, Selection
 from flakemill.formats.origins import unpack
 from flakemill.formats.partitions import DataFile
 from flakemill.formats.readers import Reader
+from flakemill.formats.values import gather
 from flakemill.records.stream import Judging
 from flakemill.records.verdicts import Verdicts
 

@@ -10,10 +10,10 @@ from itertools import count
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.formats._values import snapshot
 from flakemill.formats.arrow_types.features import LabelCheck
 from flakemill.formats.arrow_types.field_names import COLUMNS
 from flakemill.formats.spool import Spool
+from flakemill.formats.values import snapshot
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.cleaning import exact
 from flakemill.records.keys import seed_bytes

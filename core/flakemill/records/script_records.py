@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from flakemill.errors import FlakemillError, InvalidTypeError
-from flakemill.formats._values import size_of, snapshot
 from flakemill.formats.arrow_types.field_names import records_of
 from flakemill.formats.arrow_types.to_python import in_chunks
 from flakemill.formats.batch import BATCH_BYTES, BATCH_ROWS, Batch
 from flakemill.formats.origins import describe
+from flakemill.formats.values import size_of, snapshot
 from flakemill.records.accounts.counts import keeps_ledger
 from flakemill.records.driver import Passage
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from flakemill._optional import optional
 from flakemill.curation.models.labels import no_such_label
-from flakemill.curation.packages import optional
 from flakemill.errors import FormatError
 
 _MAGIC = struct.pack("<i", 793712314)
@@ -29,7 +29,7 @@ def load(path: Path, label: str | int | None) -> Callable[[list[str]], list[floa
     wanted = next((name for name in (str(label), f"{_PREFIX}{label}") if name in names), None)
     if label is None or wanted is None:
         raise no_such_label(path, label, [name.removeprefix(_PREFIX) for name in names])
-    model = optional("fasttext", "A fastText model", "fasttext-predict", "fasttext").load_model(str(path))
+    model = optional("fasttext", "fasttext", "A fastText model").load_model(str(path))
 
     def probability(text: str) -> float:
         line = _ENDS.sub(" ", text) if "</s>" in text else text.replace("\n", " ")

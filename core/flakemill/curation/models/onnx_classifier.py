@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from flakemill._arguments import thread_count
+from flakemill._optional import optional
 from flakemill.curation.models.labels import no_such_label
-from flakemill.curation.packages import optional
 from flakemill.errors import FormatError, InvalidValueError, MissingFileError
 
 _USUAL_LENGTH = 512
@@ -81,7 +81,7 @@ def providers(available: list[str]) -> list[str]:
 
 
 def _session(path: Path) -> Any:
-    runtime = optional("onnxruntime", "An ONNX model", "onnxruntime", "onnx")
+    runtime = optional("onnxruntime", "onnx", "An ONNX model")
     options, chosen = runtime.SessionOptions(), providers(runtime.get_available_providers())
     # One thread for each text, so that the number of cores changes no sum's order.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
