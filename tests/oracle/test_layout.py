@@ -2,7 +2,9 @@
 
 import ast
 import re
-from collections import namedtuple
+from collections import defaultdict, namedtuple
+from graphlib import TopologicalSorter
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +29,7 @@ FOLDERS = [
     "_native",
 ]
 ABOVE_ALL = ("__init__.py", "__main__.py", "opening.py")
-STILL_UPWARD = {("formats", "records")}
+HOST_FOLDERS = ["handover", "inspection", "cluster", "builds", "sources", "toolchain", "project", "nix"]
 MODULES = sorted(
     file.relative_to(PACKAGE)
     for file in PACKAGE.rglob("*")
@@ -76,9 +78,39 @@ def test_imports_point_down():
         (str(module), path)
         for module in MODULES
         for path in imported((PACKAGE / module).read_text())
-        if depth(path[0]) < depth(module.parts[0]) and (module.parts[0], path[0]) not in STILL_UPWARD
+        if depth(path[0]) < depth(module.parts[0])
     ]
     assert upward == []
+
+
+def folder_imports():
+    """The other folders that each one imports from. A subfolder is a folder of its own."""
+    found = defaultdict(set)
+    for module in MODULES:
+        for path in imported((PACKAGE / module).read_text()):
+            folder = next(it for it in (Path(*path), *Path(*path).parents) if (PACKAGE / it).is_dir())
+            if folder != module.parent:
+                found[module.parent.as_posix()].add(folder.as_posix())
+    return found
+
+
+def test_no_folders_import_each_other_however_far_round():
+    imports = folder_imports()
+    assert "host/nix" in imports["host/builds"]
+    TopologicalSorter(imports).prepare()  # whose error names the cycle
+
+
+def test_the_hosts_folders_import_downward():
+    imports, folders = folder_imports(), [f"host/{name}" for name in HOST_FOLDERS]
+    upward = {folder: imports[folder] & set(folders[:place]) for place, folder in enumerate(folders)}
+    assert not any(upward.values()), upward
+
+
+def test_the_command_line_leaves_the_work_to_others():
+    work = re.compile(r"import (subprocess|shutil|tempfile|pyarrow|numpy)|\.(mkdir|unlink|rename)\(")
+    files = [module for module in MODULES if module.parts[0] == "cli"]
+    assert files
+    assert [str(file) for file in files if work.search((PACKAGE / file).read_text())] == []
 
 
 def test_only_one_folder_calls_nix():
