@@ -33,16 +33,21 @@ def datasets_shuffle(folder):
 def datatrove_sentences(folder):
     from datatrove.executor import LocalPipelineExecutor
     from datatrove.pipeline.dedup import SentenceDedupFilter, SentenceDedupSignature, SentenceFindDedups
+    from datatrove.pipeline.dedup.sentence_dedup import SentDedupConfig
     from datatrove.pipeline.readers import JsonlReader
     from datatrove.pipeline.writers import JsonlWriter
     from datatrove.utils.word_tokenizers import load_word_tokenizer
 
     load_word_tokenizer("en").sent_tokenize("Its model loads before the clock starts.")
-    start = time.process_time()
+    config, start = SentDedupConfig(), time.process_time()
     stages = [
-        [JsonlReader(folder), SentenceDedupSignature("signatures")],
-        [SentenceFindDedups("signatures", "copies")],
-        [JsonlReader(folder), SentenceDedupFilter("copies"), JsonlWriter("out", compression=None)],
+        [JsonlReader(folder), SentenceDedupSignature("signatures", config=config)],
+        [SentenceFindDedups("signatures", "copies", config=config)],
+        [
+            JsonlReader(folder),
+            SentenceDedupFilter("copies", config=config),
+            JsonlWriter("out", compression=None),
+        ],
     ]
     for number, steps in enumerate(stages):
         LocalPipelineExecutor(steps, logging_dir=f"logs/{number}").run()
