@@ -28,6 +28,9 @@ def pinning(release, folder):
         pytest.skip(f"this copy's Git history lacks commit {release}")
     git(folder, "clone", "-q", "--no-checkout", CHECKOUT, "clone")
     git(folder / "clone", "checkout", "-q", "-B", "main", release)
+    # These steps need no compiled module, and compiling would take a minute.
+    git(folder / "clone", "rm", "-q", "*.pyx")
+    git(folder / "clone", "commit", "-qm", "plain")
     project = Project(folder / "project", folder / "clone")
     project.write("data/a.txt", "one\n")
     project.write("data/b.txt", "two\n")
