@@ -19,6 +19,8 @@ def test_dedup_across_files_equals_one_process_and_explains_itself(project, nonc
     # The ids of the shards sort in the other order than their files do.
     project.write("data/a/z.jsonl", lines(page(0), page(1), nonce))
     project.write("data/a-b.jsonl", lines(page(2), f"{page(1)} {nonce}"))
+    table = pa.table({"body": [page(0), nonce * 2], "n": pa.array([1, 2], pa.uint8())})
+    pq.write_table(table.slice(0, 0), project.write("data/b.parquet", b""))
     project.write("data/logo.png", b"not records")
     project.declare('datasets.unique = { src = ./data; dedup.key = "body"; };')
     result = project.build("unique")
@@ -29,7 +31,6 @@ def test_dedup_across_files_equals_one_process_and_explains_itself(project, nonc
     assert (drop["reason"], drop["file"], drop["line"]) == ("near duplicate", "a-b.jsonl", 2)
     assert (drop["other"]["line"], drop["other"]["record"]) == (2, {"body": page(1)})
 
-    table = pa.table({"body": [page(0), nonce * 2], "n": pa.array([1, 2], pa.uint8())})
     pq.write_table(table, project.write("data/c.parquet", b""))
     log = project.flakemill("build", "unique").stderr
     assert [line.split()[-1][:9] for line in log.splitlines() if "signatures of" in line] == ["c_parquet"]
