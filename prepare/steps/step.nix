@@ -115,14 +115,25 @@ in
         // options.env
         // run.variables
         // (if run.source == null then { } else { dataset = "${run.source.folder}"; });
-      hint = "The step also finds what is in $FLAKEMILL_GIVEN. To have it here: ln -sfn $FLAKEMILL_GIVEN/* .";
+      # Only a link that such a shell made is replaced. `nix develop --command` runs no trap, and leaves it.
+      linkGiven = ''
+        for _fm_given in "$FLAKEMILL_GIVEN"/*; do
+          _fm_link=$PWD/''${_fm_given##*/}
+          if [[ -e $_fm_link && $(readlink "$_fm_link") != ${builtins.storeDir}/*-given/* ]]; then
+            echo "flakemill: $_fm_link is in the way of the step's own, which is $_fm_given." >&2
+          elif ln -sfn "$_fm_given" "$_fm_link"; then
+            _fm_links+=("$_fm_link")
+          fi
+        done
+        [[ $- != *i* ]] || trap 'rm -f -- "''${_fm_links[@]}"' EXIT
+      '';
     in
     environment.shell {
       name = "${run.name}-shell";
       shellHook = concatStringsSep "\n" (
         map (name: "export ${name}=${quoted variables.${name}}") (attrNames variables)
         ++ (if pythonPath == [ ] then [ ] else [ "export PYTHONPATH=${concatStringsSep ":" pythonPath}:$PYTHONPATH" ])
-        ++ (if hasGiven then [ "echo ${quoted hint} >&2" ] else [ ])
+        ++ (if hasGiven then [ linkGiven ] else [ ])
       );
     };
 }

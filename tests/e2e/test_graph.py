@@ -176,9 +176,7 @@ def test_a_step_has_a_shell(project):
         };"""
     )
     script = project.nix("print-dev-env", ".#datasets.demo").stdout
-    project.write(
-        "env.sh", script + '\ncat "$dataset/a.txt" "$FLAKEMILL_GIVEN"/inputs/raw/a.txt; echo "$name $TZ"'
-    )
+    project.write("env.sh", script + '\ncat "$dataset/a.txt" inputs/raw/a.txt; echo "$name $TZ"')
     assert project.run("bash", "env.sh").stdout == "source\nsource\nit's $HOME UTC\n"
 
 

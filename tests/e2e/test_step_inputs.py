@@ -35,7 +35,7 @@ def test_numbers_arrive_exactly(project):
     # repr tells 1 from 1.0, and 0.0 from -0.0.
     assert repr(json.loads((result / "config.json").read_text())) == repr(wanted)
     assert repr(manifest_of(result)["configuration"]) == repr(wanted)
-    shell = project.nix("develop", ".#trainings.t.a", "-c", "bash", "-c", "cat $FLAKEMILL_GIVEN/config.json")
+    shell = project.nix("develop", ".#trainings.t.a", "-c", "cat", "config.json")
     assert repr(json.loads(shell.stdout)) == repr(wanted)
 
 
