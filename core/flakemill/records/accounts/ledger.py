@@ -32,7 +32,10 @@ def read_ledger(folder: Path, reason: str | None = None) -> Iterator[Drop]:
         if reason is not None:
             import pyarrow.compute as pc
 
-            table = table.filter(pc.equal(table["reason"], reason))
+            from flakemill.formats.arrow_types.buffers import plain_array
+
+            # Given Python's own text, Arrow would import pandas.
+            table = table.filter(pc.equal(table["reason"], plain_array([reason], str)[0]))
         for it in table.to_pylist():
             other = Origin(*(it[f"other_{name}"] for name in Origin._fields))
             yield Drop(
