@@ -24,6 +24,8 @@ def test_the_page_runs_from_top_to_bottom(tmp_path):
     assert done.returncode == 0, done.stderr
     for said in (
         "The kettle boils quickly",
+        "as short",
+        "Since the last try",
         "datasets/sample/clean.py changed",
         "they differ",
         "the same bytes",

@@ -78,6 +78,8 @@ def test_a_user_without_root_or_daemon_builds_in_a_private_store(project, librar
         assert not result.exists()
         assert (store / result.relative_to("/")).stat().st_uid == machines.NOBODY
 
+        assert nonce in project.run(*user, *FLAKEMILL, "try", "mine").stdout
+
         project.run(*user, *FLAKEMILL, "build", "mine", "--out", "copy")
         found = json.loads(project.run(*user, "HF_HUB_OFFLINE=1", *FLAKEMILL, "doctor", "--json").stdout)
     copy = project.folder / "copy"

@@ -25,8 +25,19 @@ _NETWORK = re.compile(
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
-def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], option: str) -> None:
-    """Raises BuildError unless all that the commands started has succeeded, or the script has handled it."""
+def run(
+    commands: str,
+    work: Path,
+    scratch: Path,
+    variables: dict[str, str],
+    option: str,
+    *,
+    on_terminal: bool = False,
+) -> None:
+    """Raises BuildError unless all that the commands started has succeeded, or the script has handled it.
+
+    `on_terminal`, they share this process's input and output.
+    """
     script, notes, marks = scratch / "commands", scratch / "watch", scratch / "unfinished"
     script.write_text(commands, encoding="utf-8")
     marks.mkdir()
@@ -35,9 +46,9 @@ def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], opt
         ["bash", "-euo", "pipefail", "-c", _RUNNER, str(script)],
         cwd=work,
         env=lost_failures.watch(notes, variables) | {_unfinished.VARIABLE: str(marks)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stdin=None if on_terminal else subprocess.DEVNULL,
+        stdout=None if on_terminal else subprocess.PIPE,
+        stderr=None if on_terminal else subprocess.STDOUT,
         bufsize=0,
     )
     tail = bytearray()
@@ -49,16 +60,16 @@ def run(commands: str, work: Path, scratch: Path, variables: dict[str, str], opt
         relay.join(timeout=1)
         command = lost_failures.stopping_command(notes, process.pid).partition("\n")[0]
         subject = f"`{command[:200]}`" if command else "the commands"
-        advice = _advice(status, tail.decode(errors="replace"))
-        raise BuildError(f"{option}.commands: {subject} failed with exit status {status}. {advice}")
+        advice = "" if on_terminal else _advice(status, tail.decode(errors="replace"))
+        raise BuildError(f"{option}.commands: {subject} failed with exit status {status}. {advice}".strip())
     orphans = leftovers.require_ended(relay.is_alive, option)
     handled = lost_failures.require_none(notes, orphans, option)
     leftovers.require_finished(marks, handled, work, scratch / "cache", option)
 
 
-def _relay(output: IO[bytes], tail: bytearray) -> None:
+def _relay(output: IO[bytes] | None, tail: bytearray) -> None:
     with open(sys.stderr.fileno(), "wb", buffering=0, closefd=False) as log:
-        while chunk := output.read(_TAIL_BYTES):
+        while output and (chunk := output.read(_TAIL_BYTES)):
             log.write(chunk)
             tail += chunk
             del tail[:-_TAIL_BYTES]

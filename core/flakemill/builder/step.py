@@ -2,20 +2,20 @@
 
 import gc
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from flakemill.builder import accounts, commands, drop, gpu, log, sandbox, standard_paths, workspace
+from flakemill._sampling import DEFAULT_LIMIT
+from flakemill.builder import commands, gpu, log, sandbox, standard_paths, workspace
 from flakemill.builder.attributes import Attributes, run_builder
 from flakemill.builder.exact import with_floats
-from flakemill.builder.finish import finish, require_rows
-from flakemill.builder.provenance import provenance
-from flakemill.formats.listing import tables_in
-from flakemill.results.manifest import Manifest, Toolchain
-from flakemill.results.pickles import refers_to_main
+from flakemill.errors import BuildError
 
 Spec = dict[str, Any]
+RunCommands = Callable[[str, Path, Path, dict[str, str], str], None]  # as `commands.run`
 
 _SCRATCH_FOLDERS = {
     "HOME": "home",
@@ -58,15 +58,50 @@ def _lay_out_modules(spec: Spec, scratch: Path, variables: dict[str, str]) -> li
     return hashes
 
 
+def _try_command(attributes: Attributes, journals: Path) -> str:
+    """The command that runs this shard again, as far as its scripts had read."""
+    from flakemill.records.accounts.passes import collect
+
+    spec = attributes["spec"]
+    words = ["flakemill try", spec["owner"].removeprefix("datasets.")]
+    if "shard" in spec["variables"]:
+        words.append(f"--shard {spec['variables']['shard']}")
+    read = [one.size() for one in collect(journals) if one.operation == "read_records"]
+    # One more, as a record that could not be read is in no count. Of other readers, nothing is known.
+    limit = sum(read) + 1 if read else 0
+    if (attributes["source"] or read) and not 0 < limit <= DEFAULT_LIMIT:
+        words.append(f"--limit {limit}")
+    return " ".join(words)
+
+
 def build(attributes: Attributes, out: Path) -> None:
     spec, top = attributes["spec"], Path(os.environ["NIX_BUILD_TOP"])
-    option, configuration = spec["option"], with_floats(spec["configuration"])
-    is_shard = "shard" in spec["variables"]
     if spec["sandboxed"]:
         sandbox.require(spec["owner"])
     else:
         log.say(f"warning: {spec['owner']}: {sandbox.WARNING}")
+    os.environ.update(standard_paths.provide(top / "paths"))  # before any thread starts
+    try:
+        make(attributes, out, commands.run)
+    except BuildError as error:
+        if not spec["drop"] or "FLAKEMILL_PHASE" in spec["variables"]:  # a check, or one of our operations
+            raise
+        command = _try_command(attributes, top / "scratch/counts")
+        raise BuildError(f"{error}\nTo reproduce it, and debug it with --pdb: {command}") from None
 
+
+def _origin(attributes: Attributes, preload: Sequence[str]) -> dict[str, Any]:
+    """It runs beside the commands, and so does loading all that is needed only after them."""
+    from flakemill.builder.provenance import provenance
+
+    for module in "flakemill.builder.keeping", *preload:
+        import_module(module)
+    return provenance(attributes, is_shard="shard" in attributes["spec"]["variables"])
+
+
+def make(attributes: Attributes, out: Path, run_commands: RunCommands, preload: Sequence[str] = ()) -> None:
+    spec, top = attributes["spec"], Path(os.environ["NIX_BUILD_TOP"])
+    option, configuration = spec["option"], with_floats(spec["configuration"])
     work, scratch = top / "work", top / "scratch"
     work.mkdir()
     scratch.mkdir()
@@ -81,47 +116,27 @@ def build(attributes: Attributes, out: Path) -> None:
     if configuration is not None:
         del given[work / workspace.CONFIGURATION]  # so that it is kept
     variables = _variables(spec, scratch) | _dataset_variable(attributes["source"], top)
-    variables |= standard_paths.provide(top / "paths")  # before any thread starts
     modules = _lay_out_modules(spec, scratch, variables)
     with ThreadPoolExecutor(1) as background:
-        origin = background.submit(provenance, attributes, is_shard=is_shard)
-        commands.run(spec["commands"], work, scratch, variables, option)
+        origin = background.submit(_origin, attributes, preload)
+        run_commands(spec["commands"], work, scratch, variables, option)
 
-    wanted = spec["drop"] + ([] if configuration is None else [workspace.CONFIGURATION])
-    kept = drop.select(wanted, work, workspace.made_since(work, given), option)
-    files = drop.copy_out(kept, work, out, spec["toolchainPaths"], option)
-    for name in files:
-        if names := refers_to_main(out / name):
-            log.say(
-                f"warning: {option}.drop: `{name}` refers to {', '.join(names)}, so no other program can "
-                "open it. Pickle plain data, or classes from a package that training also has."
-            )
-    roots = {"dataset": variables["dataset"]} if attributes["source"] else {}
-    roots |= {f"inputs/{name}": folder for name, folder in inputs.items()} | {"work": str(work)}
-    lasting = {*kept, *map(Path, scripts)}
-    manifest = Manifest(
-        name=spec["owner"],
-        flakemill=spec["version"],
-        **origin.result(),
-        scripts=scripts,
-        python_path=modules,
-        configuration=configuration,
-        **{key: spec[key] for key in ("commands", "drop", "env", "gpu", "sandboxed")},
-        toolchain=Toolchain(**spec["toolchain"]),
-        files=files,
-        **accounts.of_step(scratch / "counts", out, roots, lasting, is_shard=is_shard),
+    from flakemill.builder.keeping import keep
+
+    made = workspace.made_since(work, given)
+    keep(
+        attributes, work, made, variables, out, origin.result() | {"scripts": scripts, "python_path": modules}
     )
-    os.environ.update(variables)  # by which a reader knows a shard's place in the whole source
-    source = tables_in(Path(variables["dataset"])) if is_shard and attributes["source"] else []
-    manifest = finish(out, manifest, is_shard=is_shard, source=source)
-    if not is_shard and not spec["allowEmpty"]:
-        require_rows(manifest, option)
 
 
-if __name__ == "__main__":
+def main(builder: Callable[[Attributes, Path], None]) -> None:
     # NumPy, loaded to count tokens, would spin a thread on each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Collecting garbage while PyArrow loads, and taking the interpreter down, would take 50 ms of each shard.
     gc.set_threshold(100_000)
-    run_builder(build)
+    run_builder(builder)
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main(build)

@@ -18,6 +18,7 @@ COMMANDS = (
     "pin",
     "lock",
     "list",
+    "try",
     "build",
     "show",
     "dropped",

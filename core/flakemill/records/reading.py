@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from flakemill import _sampling
 from flakemill._files import StrPath
 from flakemill.errors import InvalidValueError
 from flakemill.formats.arrow_types.features import LabelCheck
@@ -80,7 +81,19 @@ def read_found(
                 labels.add(verdicts.batch.schema, str(file.path))
                 yield add_ids(verdicts, name) if with_ids else verdicts
 
-    return Stream(run, OperationCounts("read_records"))
+    limit = _sampling.limit_for(file.path for file, _, _ in settled)
+    return Stream((lambda: _first(run(), limit)) if limit else run, OperationCounts("read_records"))
+
+
+def _first(judging: Judging, left: int) -> Judging:
+    for verdicts in judging:
+        if len(verdicts.batch) > left:
+            verdicts.batch = verdicts.batch.take(range(left))
+            verdicts.drops = {row: drop for row, drop in verdicts.drops.items() if row < left}
+        left -= len(verdicts.batch)
+        yield verdicts
+        if not left:
+            return
 
 
 def _file_verdicts(

@@ -28,7 +28,7 @@ def print_report(facts: Facts, path: str) -> None:
         "Rows": _funnel(wording.stages(facts["funnel"])),
         "Lengths": (line for histogram in facts["lengths"] for line in _histogram(histogram)),
         "Categories": (line for category in facts["categories"] for line in _category(category)),
-        "Samples": (line for sample in facts["samples"] for line in _sample(sample)),
+        "Samples": (line for sample in facts["samples"] for line in sample_lines(sample)),
     }
     for title, section in sections.items():
         if lines := list(section):
@@ -116,7 +116,7 @@ def _histogram(histogram: dict[str, Any]) -> Iterator[str]:
         yield f"  {label:>{max(map(len, bars))}} {bar} {count:,}"
 
 
-def _sample(sample: dict[str, Any]) -> Iterator[str]:
+def sample_lines(sample: dict[str, Any]) -> Iterator[str]:
     yield f"{one_line(sample['file'])}, {sample['unit']} {sample['number']}"
     rows = [(f"  {one_line(field['name'])}", one_line(clipped(field["text"]))) for field in sample["fields"]]
     yield from _labelled(rows)

@@ -1,18 +1,22 @@
 """From names to results in the store, and to links that lead there."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from flakemill._sequences import reached
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.builds import checks, last_build, store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, unseen_files
-from flakemill.host.project.plan import Plan
+from flakemill.host.project.plan import Plan, family_of
 from flakemill.host.sources import mirrors
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
+_TRY = re.compile(r"(?m)(?<=: flakemill try )(\S+).*")  # as builder/step.py writes it
 
 
 def planned(
@@ -59,8 +63,26 @@ def make(root: Path, plan: Plan, paths: Sequence[str], settings: Settings) -> No
     try:
         if missing:
             run_tasks(plan.tasks_making(missing), plan, settings)
+    except BuildError as error:
+        error.args = (_TRY.sub(lambda it: it[0] + _options_for_try(root, plan, it[1]), str(error)),)
+        raise
     finally:
         store_usage.remember(root, plan, has_built=bool(missing))
+
+
+def _options_for_try(root: Path, plan: Plan, name: str) -> str:
+    """What the command line said about this build, which a failing step cannot know."""
+    words = []
+    owners = {name, f"datasets.{name}"} & plan.nodes.keys()
+    for owner in reached(owners, lambda owner: plan.nodes[owner].needs):
+        src = plan.nodes[owner].src or {}
+        if Path(src.get("path") or "").is_absolute() and src["form"] == "local":
+            words.append(f"--src={family_of(owner).removeprefix('datasets.')}={src['path']}")
+    if plan.toolchain.declared not in ("auto", plan.toolchain.name):
+        words.append(f"--toolchain={plan.toolchain.name}")
+    if not Path.cwd().is_relative_to(root):
+        words.append(f"--flake={root}")
+    return "".join(f" {shlex.quote(word)}" for word in dict.fromkeys(words))
 
 
 def link_result(link: Path, path: str) -> bool:

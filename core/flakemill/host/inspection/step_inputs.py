@@ -32,6 +32,12 @@ class BuiltStep:
             folder, derivation if derivation and nix.real_path(derivation).is_file() else None, planned
         )
 
+    @classmethod
+    def outside_nix(cls, folder: Path, attributes: dict[str, Any]) -> "BuiltStep":
+        step = cls(folder, None, {})
+        step._attributes = attributes
+        return step
+
     @cached_property
     def manifest(self) -> manifest.Manifest:
         return whole_manifest(self.folder)

@@ -157,6 +157,22 @@ def require_tracked(top: Path, path: Path, where: str = "") -> None:
         raise BuildError(views.message(where, cause, names))
 
 
+def absent_path(message: str) -> tuple[str, str] | None:
+    """The option and the repository's path for want of which an evaluation failed."""
+    absent = _ABSENT.search(message)
+    if absent is None or Path(path := absent[2] or absent[3]).is_absolute():
+        return None
+    return absent[1], path
+
+
+def untracked(top: Path, index: dict[str, str], read: Iterable[tuple[str, bool]]) -> Iterator[str]:
+    """What `check` would ask to have added, below paths such as `read_by` gives."""
+    views = _Views(top, None, index)
+    for start, is_source in read:
+        for cause, names in views.causes(start).items():
+            yield from (name for name in names if name not in index and _matters(name, cause, is_source))
+
+
 def explain_evaluation(root: Path, message: str) -> None:
     """Raise a better error if an evaluation failed for want of a file that Git did not hand over."""
     top = git_files.repository(root)
@@ -168,13 +184,14 @@ def explain_evaluation(root: Path, message: str) -> None:
             target = link.readlink()
             if f"/{target.name}'" in message or f"`{name}`" in message:
                 raise BuildError(_LINK.format(name=name, target=target))
-    if (absent := _ABSENT.search(message)) and not Path(start := absent[2] or absent[3]).is_absolute():
-        require_tracked(top, top / start, f"{absent[1]}: ")
+    if absent := absent_path(message):
+        option, start = absent
+        require_tracked(top, top / start, f"{option}: ")
         views = _Views(top, None, git_files.index(top))
         states = {state for name, state in views.index.items() if Path(name).is_relative_to(start)}
         if git_files.SKIPPED in states or (states and (top / start).exists()):
             cause = _EXPORT if (top / start).exists() else _SPARSE
-            raise BuildError(views.message(f"{absent[1]}: ", cause, [start]))
+            raise BuildError(views.message(f"{option}: ", cause, [start]))
 
 
 def _leads_into(link: Path, top: Path) -> bool:
@@ -194,7 +211,7 @@ def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> No
                 sparse[folder].append(name)
 
     messages = []
-    for (start, is_source), where in _read_by(nodes).items():
+    for (start, is_source), where in read_by(nodes).items():
         for cause, names in (views.causes(start) | {_SPARSE: sparse[start]}).items():
             if names := [name for name in names if _matters(name, cause, is_source)]:
                 messages.append(views.message(where, cause, names))
@@ -208,7 +225,7 @@ def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> No
         raise BuildError("\n".join(messages))
 
 
-def _read_by(nodes: Mapping[str, Declaration]) -> dict[tuple[str, bool], str]:
+def read_by(nodes: Mapping[str, Declaration]) -> dict[tuple[str, bool], str]:
     """The repository's paths that the nodes read, with whether as a source, and an option that names each."""
     found = {}
     for owner, node in nodes.items():
