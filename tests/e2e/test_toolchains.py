@@ -102,8 +102,9 @@ def test_a_store_without_the_toolchain_says_how_to_get_it(project, tmp_path):
 
 
 def test_the_nixpkgs_provider_builds_on_a_stand_in(project, copy):
-    for source in copy.rglob("*.pyx"):
-        source.unlink()  # the recipe's own module shows that the compiler works, in far less time
+    for folder in ("curation", "tokenizers"):
+        for source in (copy / "core/flakemill" / folder).rglob("*.pyx"):
+            source.unlink()  # most of the time to compile, and this step uses neither
     write_recipe(project, "noexcept")
     outputs = f"""
       (import {copy}/prepare {{

@@ -4,11 +4,11 @@ import hashlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from pathlib import Path
-from typing import NotRequired, TypedDict, TypeVar
+from typing import NotRequired, TypedDict
 
 from filelock import FileLock
 
@@ -18,8 +18,6 @@ from flakemill.host import library, nix, output
 from flakemill.host.nix import evaluation, realise
 from flakemill.host.toolchain import package_cache
 from flakemill.host.toolchain.package_cache import CondaTree, Package
-
-T = TypeVar("T")
 
 FORMAT = 2
 PARALLEL_DOWNLOADS = 6
@@ -93,15 +91,6 @@ def ensure_downloads(wanted: Downloads) -> None:
         _add_downloads(wanted, wanted["built"])
 
 
-def _with_bar(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    from rich import progress as bars
-
-    columns = bars.TextColumn(description), bars.BarColumn(), bars.MofNCompleteColumn()
-    hidden = not output.stderr.is_terminal
-    with bars.Progress(*columns, console=output.stderr, transient=True, disable=hidden) as progress:
-        yield from progress.track(items, total)
-
-
 def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
     _add_downloads(wanted, parts)
     output.note("Building the locked toolchain.")
@@ -113,20 +102,27 @@ def _install(wanted: Downloads, parts: Sequence[Built]) -> None:
 def _add_downloads(wanted: Downloads, parts: Sequence[Built]) -> None:
     conda = wanted["conda"]
     absent = nix.missing(path for built in parts for path in built["needs"])
+    files, python = [file for file in files_of(wanted) if file["path"] in absent], wanted["python"]
     packages = conda["packages"] if conda["path"] in absent else []
-    files = [file for file in files_of(wanted) if file["path"] in absent]
-    _download([*packages, *files], wanted["python"])
+    _download(packages, python)
+    # Unpacking takes one core, so the rest is fetched meanwhile.
     with ThreadPoolExecutor(1) as background:
-        adding = background.submit(nix.add_fixed, list(map(package_cache.cached, files)), recursive=False)
-        if packages:
-            _add_tree(conda)
-        adding.result()
+        unpacking = background.submit(_add_tree, conda) if packages else None
+        _download(files, python)
+        nix.add_fixed([package_cache.cached(file) for file in files], recursive=False)
+        if unpacking:
+            output.note("Unpacking the locked toolchain into the Nix store.")
+            unpacking.result()
 
 
 def _download(files: Sequence[Package], python: str) -> None:
     files = [file for file in files if not package_cache.is_cached(file)]
     if not files:
         return
+    from rich.progress import track  # these two are slow to import
+
+    from flakemill.host.toolchain import source_archives
+
     packages = [file for file in files if "subdir" in file]
     sources = [file for file in files if "buildWith" in file]
     wheels = [file for file in files if file not in packages + sources]
@@ -141,24 +137,21 @@ def _download(files: Sequence[Package], python: str) -> None:
     try:
         jobs = [pool.submit(package_cache.fetch_wheels, group, python) for group in groups]
         jobs += [pool.submit(package_cache.fetch_conda, package) for package in packages]
-        if sources:
-            from flakemill.host.toolchain import source_archives  # slow to import
-
-            jobs += [pool.submit(source_archives.fetch, source, python) for source in sources]
-        for job in _with_bar(as_completed(jobs), "downloading", len(jobs)):
+        jobs += [pool.submit(source_archives.fetch, source, python) for source in sources]
+        done, console, hidden = as_completed(jobs), output.stderr, not output.stderr.is_terminal
+        for job in track(done, "downloading", len(jobs), console=console, transient=True, disable=hidden):
             job.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _add_tree(conda: CondaTree) -> None:
-    output.note("Unpacking the locked toolchain into the Nix store.")
     scratch = cache_folder() / "unpacking"
     shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     tree = scratch / conda["name"]
     tree.mkdir(parents=True)
     try:
-        for package in _with_bar(conda["packages"], "unpacking"):
+        for package in conda["packages"]:
             package_cache.unpack_conda(package, tree, conda["exclude"])
         if nix.add_fixed([tree], recursive=True) != [conda["path"]]:
             raise FetchError(
