@@ -47,7 +47,7 @@ def test_shards_that_each_take_one_bucket(project, nonce):
         "string"
     ] * 2
     assert manifest_of(result)["cleaning"] == [
-        {"operation": "read_records", "in": 41, "out": 41, "dropped": {}},
+        {"operation": "read_records", "in": 40, "out": 40, "dropped": {}},
         {"operation": "dedup", "in": 40, "out": 30, "dropped": {"duplicate": 10}},
         {"operation": "write_records", "in": 30, "out": 30, "dropped": {}},
     ]

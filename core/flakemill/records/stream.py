@@ -144,9 +144,19 @@ def each_record(
 
 def held_against(records: Iterable[T]) -> Stream[T]:
     """Records that are read only to compare others with, and so are not missed in what a step writes."""
+    _mark_readers(records)
     return Stream(
         lambda records: (Verdicts(it) for it in batches_of(records)), OperationCounts(AGAINST), records
     )
+
+
+def _mark_readers(records: Iterable[Any]) -> None:
+    """So that a list or a test set is not counted into the data that the step reads."""
+    if isinstance(records, Stream) and not records.counts["in"]:
+        if not records._inputs:
+            records._driver.counts.label = AGAINST
+        for source in records._inputs:
+            _mark_readers(source)
 
 
 def from_batches(batches: Iterable[Batch]) -> Stream[Any]:

@@ -267,7 +267,10 @@ def test_the_rows_to_write_leave_out_drops_and_what_is_only_compared_with(source
         records = dedup(read_records(source / "a.jsonl"), "v", against=read_records(source / "b.parquet"))
         assert list(records) == rows([1])
 
-    assert step("out", script)["rows_to_write"] == 1
+    manifest = step("out", script)
+    assert manifest["rows_to_write"] == 1
+    read, unique = manifest["cleaning"]
+    assert read["out"] == unique["in"]
 
 
 def test_a_script_that_holds_few_records_does_not_keep_the_others_alive(source, step):

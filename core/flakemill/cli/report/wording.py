@@ -182,7 +182,9 @@ def stages(funnel: list[dict[str, Any]]) -> list[Stage]:
 
 
 def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
-    yield Stage("step", step["name"], f"from {', '.join(step['uses'])}" if step["uses"] else "")
+    pin = step["source"]
+    origins = [source_name(pin), *step["uses"]] if pin and pin.get("form") != "from" else step["uses"]
+    yield Stage("step", step["name"], f"from {', '.join(origins)}" if step["uses"] else "")
     for entry in step["cleaning"]:
         came, went = entry["in"], entry["out"]
         yield Stage("operation", entry["operation"], f"{came:,} in, {went:,} out", 0, went, came - went)

@@ -107,6 +107,7 @@ def _funnel(steps: dict[str, Step], result: InspectedResult) -> list[Facts]:
         {
             "name": name,
             "uses": step.uses,
+            "source": step.source,
             "cleaning": step.cleaning,
             "counts": step.counts,
             "splits": dict(splits.most_common()) if step is result.manifest else {},

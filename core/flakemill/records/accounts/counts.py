@@ -34,7 +34,7 @@ class OperationCounts:
     def __init__(
         self, operation: str, label: str = "", shown: Iterable[tuple[str, str]] = (), *, shared: bool = True
     ) -> None:
-        self.operation, self._label = operation, label
+        self.operation, self.label = operation, label
         self._folder = os.environ.get("FLAKEMILL_COUNTS", "") if shared else ""
         self._totals: dict[tuple[str, str], int] = {}
         self._pass: tuple[str, str] | None = None  # a serial number, and the key if it is known beforehand
@@ -86,7 +86,7 @@ class OperationCounts:
                 enter(cell, batch.origin(row), batch.id(row), value, other)
 
     def _cell(self, kind: str, name: str) -> memoryview:
-        return self._journal().cell((self.operation, self._label, *(self._pass or ("", "")), kind, name))
+        return self._journal().cell((self.operation, self.label, *(self._pass or ("", "")), kind, name))
 
     def _journal(self) -> Journal:
         return _journals.get(self._folder) or _journals.setdefault(self._folder, Journal(self._folder))

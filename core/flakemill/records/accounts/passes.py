@@ -16,7 +16,8 @@ from flakemill.records.accounts.journal import CELL, journals_in, read_words
 
 Counts = dict[str, Any]
 
-AGAINST = "against"  # in place of an operation, for records that others are only compared with
+# For records that others are only compared with: in place of an operation, and as their reader's label.
+AGAINST = "against"
 
 
 @dataclass
@@ -73,9 +74,12 @@ def merge(passes: Iterable[Pass]) -> list[Counts]:
     counts: dict[tuple[str, str], list[tuple[str, str, int]]] = {}
     for one in distinct(passes):
         counts.setdefault((one.operation, one.label), []).extend(one.counts)
-    return sorted(
-        (summary(key[0], counts[key]) for key in sorted(counts) if key[0] != AGAINST), key=_position
-    )
+    entries = {key: summary(key[0], counts[key]) for key in sorted(counts) if key[0] != AGAINST}
+    # The reader of a list or a test set is no stage of the data. It stays for what it dropped or guessed.
+    aside = entries.get(("read_records", AGAINST))
+    if aside and aside["in"] == aside["out"] and "encodings" not in aside:
+        del entries["read_records", AGAINST]
+    return sorted(entries.values(), key=_position)
 
 
 def rows_to_write(passes: Iterable[Pass]) -> int:
