@@ -44,13 +44,13 @@ def test_the_pretraining_corpus_holds_the_clean_documents(checkout):
     assert "keep: 15 in, 13 out; dropped 2 too short" in done.stderr
     tok = Tokenizer(checkout.folder / "result-pretrain-tokenizer")
     result = checkout.folder / "result-pretrain"
-    documents = [
-        row for index in sorted(result.glob("shards/*/tokens.idx")) for row in TokenArray.open(index)
-    ]
-    texts = [record["text"] for record in read_records(CHECKOUT / "datasets/pretrain/data")]
-    assert [tok.decode(row[:-1]) for row in documents] == [
-        text for text in dict.fromkeys(texts) if len(text) >= 50
-    ]
+    shards = [TokenArray.open(index) for index in sorted(result.glob("shards/*/tokens.idx"))]
+    first_ids = {}
+    for record in read_records(CHECKOUT / "datasets/pretrain/data"):
+        if len(record["text"]) >= 50:
+            first_ids.setdefault(record["text"], record["id"])
+    assert [tok.decode(row[:-1]) for shard in shards for row in shard] == list(first_ids)
+    assert [id for shard in shards for id in shard.document_ids] == list(first_ids.values())
     assert len(MemoryMappedTextDataset(result, seq_len=16)) == manifest_of(result)["counts"]["tokens"] // 16
     assert manifest_of(result)["upstream"]["pretrain-tokenizer"]["uses"] == ["pretrain-clean"]
 
