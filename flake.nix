@@ -108,6 +108,89 @@
           };
         };
 
+        # The files of these three are toys. Pin real ones in their place.
+        datasets.crawl-blocked.src = ./datasets/crawl/blocked;
+        datasets.crawl-model.src = ./datasets/crawl/model;
+        datasets.crawl-tests.src = ./datasets/crawl/tests;
+
+        datasets.crawl-text = {
+          src = ./datasets/crawl/data;
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "crawl-blocked" ];
+            pythonPackages = [
+              "eldc"
+              "fastwarc"
+              "selectolax==1.0.2"
+              "w3lib"
+            ];
+            directoryPath = ./datasets/crawl/text;
+            drop = [ "pages.jsonl" ];
+            commands = "python extract.py";
+          };
+        };
+
+        datasets.crawl-unique = {
+          src.from = "crawl-text";
+          dedup.threshold = 0.8;
+        };
+
+        datasets.crawl-lines = {
+          src.from = "crawl-unique";
+          dedup = {
+            unit = "line";
+            maxCopies = 6;
+          };
+        };
+
+        datasets.crawl-scored = {
+          src.from = "crawl-lines";
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "crawl-model" ];
+            pythonPackages = [ "fasttext-predict" ];
+            directoryPath = ./datasets/crawl/score;
+            env.LABEL = "hq";
+            drop = [ "pages.jsonl" ];
+            commands = "python grade.py";
+          };
+        };
+
+        datasets.crawl-best = {
+          src.from = "crawl-scored";
+          top = {
+            by = "score";
+            share = 0.8;
+          };
+        };
+
+        datasets.crawl-clean = {
+          src.from = "crawl-best";
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "crawl-tests" ];
+            directoryPath = ./datasets/crawl/clean;
+            drop = [ "pages.jsonl" ];
+            commands = "python clean.py";
+          };
+        };
+
+        datasets.crawl-shuffled = {
+          src.from = "crawl-clean";
+          shuffle.seed = 0;
+        };
+
+        datasets.crawl = {
+          src.from = "crawl-shuffled";
+          prepare = {
+            shards = "files";
+            copyDatasets = [ "smollm2-tokenizer" ];
+            directoryPath = ./datasets/crawl/tokens;
+            drop = [ "tokens.*" ];
+            commands = "python encode.py";
+          };
+        };
+
         datasets.web-clean = {
           src = ./datasets/web/data;
           prepare = {
