@@ -12,7 +12,7 @@ from flakemill.corpus import exchange
 from flakemill.corpus.__main__ import run
 from flakemill.errors import BuildError
 from flakemill.formats.tables import Table
-from flakemill.results.manifest import Manifest
+from flakemill.results.manifest import FileEntry, Manifest
 
 
 @pytest.fixture
@@ -95,9 +95,11 @@ def test_records_that_a_script_loses_count_as_dropped(check, tmp_path):
         {"operation": "read_records", "in": 10, "out": 10, "dropped": {}},
         {"operation": "keep", "in": 10, "out": 9, "dropped": {"short": 1}},
     ]
-    tables = [Table(("a.jsonl",), rows=7)]
-    Manifest(files={}, tables=tables, counts={"rows": 7}, cleaning=cleaning, rows_to_write=9).write(tmp_path)
+    files = {"a.jsonl": FileEntry(1, "", rows=7), "stats.json": FileEntry(1, "")}
+    made = {"files": files, "tables": [Table(tuple(files))], "counts": {"rows": 7}}
+    Manifest(**made, cleaning=cleaning, rows_to_write=9).write(tmp_path)
+    assert "It has 7 rows" in check(min_rows=7, result=tmp_path)["minRows"]
     assert "3 of 10 records" in check(max_dropped="0.300000", result=tmp_path)["maxDropped"]
     assert "2 read and not written, 1 short" in check(max_dropped="0.299999", result=tmp_path)
-    Manifest(files={}, tables=tables).write(tmp_path)
+    Manifest(**made).write(tmp_path)
     assert "counted no records" in check(max_dropped="1", result=tmp_path)

@@ -155,12 +155,12 @@ def find_clashes(phase: Attributes) -> None:
 
 def _rows(manifest: Manifest) -> int | None:
     """Records, token files and pickles side by side hold the same rows, and so are not added up."""
-    kinds = manifest.tables, manifest.tokens, manifest.pickles
-    totals = [
-        sum(table.rows or 0 for table in tables)
-        for tables in kinds
-        if tables and any(table.rows is not None for table in tables)
-    ]
+    totals = []
+    for tables in manifest.tables, manifest.tokens, manifest.pickles:
+        # By file, as a table with a note such as stats.json among its files has no count.
+        rows = [manifest.files[name].rows for name in {name for it in tables or () for name in it.files}]
+        if known := [count for count in rows if count is not None]:
+            totals.append(sum(known))
     return max(totals, default=None)
 
 
