@@ -89,6 +89,7 @@ let
     inherit scans commands;
     inherit (checks) minRows filled;
     dataset = node.name;
+    isOperation = node.options ? operation;
     # Nix's versions write a float differently in JSON.
     maxDropped = if checks.maxDropped == null then null else toString checks.maxDropped;
     result = if hasManifest && (checks.minRows != null || checks.maxDropped != null) then source.folder else null;

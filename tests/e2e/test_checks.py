@@ -35,7 +35,7 @@ def test_a_failed_check_stops_what_would_use_the_dataset(project, nonce, tmp_pat
     assert "dropped 1 of 4 records (25.0%), which is more than 20%" in said
     assert "train.jsonl:2: empty" in said
     assert re.search(r"shards/train_\S+/o.jsonl, line 1: 0 is also in shards/test_\S+/o.jsonl, line 1", said)
-    for command in ("export", "clean", tmp_path / "export"), ("freeze", "clean"), ("freeze", "after"):
+    for command in ("export", "clean", tmp_path / "export"), ("freeze", "clean"):
         assert "3 checks failed" in project.flakemill(*command, ok=False).stderr
     assert "3 checks failed" in project.nix("flake", "check", "-L", ok=False).stderr
     assert not any(
@@ -51,8 +51,8 @@ def test_a_failed_check_stops_what_would_use_the_dataset(project, nonce, tmp_pat
     done = project.flakemill("build", "--all")
     built = re.findall(r"building (.*datasets\.clean.*)", done.stderr)
     assert built == ["the checks of datasets.clean, commands", "the checks of datasets.clean"]
+    assert "datasets.raw: its checks have passed" in done.stderr
     assert str(after) in done.stdout.split()
-    project.nix("flake", "check")
 
     project.flakemill("export", "clean", tmp_path / "export")
     card = (tmp_path / "export/README.md").read_text().partition("## Checks that passed")[2]

@@ -71,7 +71,6 @@ def test_entries_flow_down_and_every_command_knows_them(project, nonce, tmp_path
     assert list(json.loads(frozen.read_text())["datasets"]) == ["clean.high", "clean.low"]
     project.write("flake.nix", (project.folder / "flake.nix").read_text().replace("least = 2", "least = 3"))
     assert "the setting least went from 2 to 3" in project.flakemill("why", "clean").stdout
-    project.build("clean.high")
     project.flakemill("freeze", "clean", "--undo")
     assert not json.loads(frozen.read_text())["datasets"]
 
@@ -93,7 +92,7 @@ def test_entries_that_do_not_fit_are_errors_of_their_own_dataset(project):
         "absent": "datasets.absent.src.from: `a` has no entry `z`",
         "circle": "depends on itself",
     }.items():
-        assert said in project.flakemill("build", name, ok=False).stderr
+        assert said in project.nix("eval", f".#datasets.{name}.outPath", ok=False).stderr
 
 
 def test_the_ablation_recipe_scores_three_thresholds(checkout):

@@ -25,7 +25,9 @@ def check(tmp_path):
         run({"call": f"checks.{call}", "option": "checks", "outputs": folders, **attributes})
         return list(folders.values())
 
-    def check(shards=(), filled=(), min_rows=None, max_dropped=None, result=None, **compared):
+    def check(
+        shards=(), filled=(), min_rows=None, max_dropped=None, result=None, is_operation=False, **compared
+    ):
         given = []
         for number, files in enumerate(shards):
             folder = tmp_path / f"shard-{next(serial)}"
@@ -40,6 +42,7 @@ def check(tmp_path):
             comparisons.append({"check": name, "field": field, "findings": found})
         scans = [phase("scan", shard=shard, filled=filled)[0] for shard in given]
         limits = {"minRows": min_rows, "maxDropped": max_dropped, "result": result, "commands": []}
+        limits["isOperation"] = is_operation
         try:
             (out,) = phase(
                 "judge", scans=scans, filled=filled, comparisons=comparisons, dataset="d", **limits
@@ -103,3 +106,4 @@ def test_records_that_a_script_loses_count_as_dropped(check, tmp_path):
     assert "2 read and not written, 1 short" in check(max_dropped="0.299999", result=tmp_path)
     Manifest(**made).write(tmp_path)
     assert "counted no records" in check(max_dropped="1", result=tmp_path)
+    assert "0 of 7 records" in check(max_dropped="0", result=tmp_path, is_operation=True)["maxDropped"]

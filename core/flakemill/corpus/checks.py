@@ -171,13 +171,14 @@ def _min_rows(least: int, rows: int) -> Verdict:
     )
 
 
-def _max_dropped(most: Fraction, result: Result, manifest: Manifest, name: str) -> Verdict:
-    if not any(entry["operation"] == "read_records" for entry in manifest.cleaning):
+def _max_dropped(phase: Attributes, result: Result, manifest: Manifest) -> Verdict:
+    most, name = Fraction(phase["maxDropped"]), phase["dataset"]
+    if not any(it["operation"] == "read_records" for it in manifest.cleaning) and not phase["isOperation"]:
         return Verdict("maxDropped", False, "Its step counted no records. Read them with read_records.")
     reasons: Counter[str] = Counter()
     for entry in manifest.cleaning:
         reasons.update(entry["dropped"])
-    # After `mix`, only the result tells how many were kept.
+    # After `mix` or `shuffle`, only the result tells how many were kept.
     read = reasons.total() + (manifest.rows_to_write or _rows(manifest) or 0)
     reasons["read and not written"] += manifest.unaccounted_rows
     dropped = reasons.total()
@@ -217,7 +218,7 @@ def _verdicts(phase: Attributes) -> Iterator[Verdict]:
             rows = sum(1 for _ in result.records("all", config="all"))
         yield _min_rows(phase["minRows"], rows or 0)
     if result and manifest and phase["maxDropped"] is not None:
-        yield _max_dropped(Fraction(phase["maxDropped"]), result, manifest, phase["dataset"])
+        yield _max_dropped(phase, result, manifest)
     for field in phase["filled"]:
         yield _by_field("filled", field, _total(phase["scans"], field))
     for it in phase["comparisons"]:

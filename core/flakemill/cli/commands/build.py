@@ -110,6 +110,8 @@ def command(
             manifest = manifests[owner] if on else whole_manifest(nix.real_path(path))
         if manifest:
             summary.print_summary(owner, manifest)
+        if plan.nodes[owner].checks:
+            output.note(f"{owner}: its checks have passed.")
         if copies:
             if not on:
                 plain_copy.copy_result(path, Path(copies[name]))
