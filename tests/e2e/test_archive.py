@@ -50,8 +50,8 @@ def test_an_archive_rebuilds_with_nothing_else_left(tmp_path, library, nonce):
         other = f'inputs.other.url = "git+file://{unsaved.folder}"; outputs = {{ other,'
         project.write("flake.nix", flake.replace("outputs = {", other))
         said = project.flakemill("archive", "sample", file).stderr
-    original = project.build("sample")
-    expected = {path.name: path.read_bytes() for path in original.iterdir()}
+    original = project.build("sample", "--out", tmp_path / "copy")
+    expected = {path.name: path.read_bytes() for path in (tmp_path / "copy").iterdir()}
     announced = float(re.search(r"will be about ([\d.]+) MB", said)[1]) * 1e6
     assert file.stat().st_size < 400e6
     assert 0.7 < announced / file.stat().st_size < 1.5

@@ -7,7 +7,7 @@ import pytest
 from flakemill.cli.commands import init
 from flakemill.cli.options import ToolchainName
 from flakemill.errors import InvalidValueError
-from flakemill.host.project import flakemill_input
+from flakemill.host.project import creating, flakemill_input
 from support.project import git
 
 
@@ -22,7 +22,7 @@ def test_it_joins_an_existing_repository_and_keeps_its_files(project):
     assert (project.folder / ".gitignore").read_text() == "data/\nvendor/\n"
     assert git(project.folder, "ls-files", "--others") == "notes.txt\n"
     assert 'toolchain = "nixpkgs";' in (project.folder / "flake.nix").read_text()
-    assert "library=vendor/flakemill" in (project.folder / init.WORKFLOW).read_text()
+    assert "library=vendor/flakemill" in (project.folder / creating.WORKFLOW).read_text()
 
 
 @pytest.mark.parametrize("name", ["flake.nix", "data/reviews.jsonl", "datasets"])
@@ -36,7 +36,7 @@ def test_nothing_is_written_if_a_file_is_in_the_way(project, name):
 
 def test_a_failed_write_leaves_nothing(tmp_path):
     with pytest.raises(OSError, match="too long"):
-        init._write(tmp_path / "new", {Path("a/b"): b"", Path("x" * 300): b""})
+        creating._write(tmp_path / "new", {Path("a/b"): b"", Path("x" * 300): b""})
     assert not contents(tmp_path)
 
 

@@ -159,8 +159,8 @@ def test_pin_refuses_wrong_usage(project, hub, arguments, words):
 
 def test_the_real_gpt2_repository(project, tmp_path, nonce):
     project.env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    # The idle glob gives the source a name that no earlier run has put in the store.
-    globs = ["--include", "*config.json", "--include", nonce]
+    # The second glob gives the source a name that no earlier run has put in the store.
+    globs = ["--include", "*config.json", "--include", f"[c{nonce}]onfig.json"]
     pinned = project.flakemill("pin", f"hf://openai-community/gpt2@{GPT2_COMMIT}", *globs, ok=None)
     if "cannot reach" in pinned.stderr:
         pytest.skip(f"needs the Hub: {pinned.stderr.strip()}")

@@ -20,7 +20,7 @@ json.dump({
     "locale": locale.setlocale(locale.LC_ALL, ""),
     "compiled": flakemill.HAS_C_BACKEND,
     "source": os.listdir(os.environ["dataset"]),
-    "sees_host": os.path.exists("/usr"),
+    "sees_host": os.path.exists("/usr/lib"),
     "variables": {name: os.getenv(name) for name in names},
 }, open("seen.json", "w"))
 """

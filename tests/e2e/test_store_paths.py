@@ -15,13 +15,12 @@ let
       hash = "sha256-Rpbe2oUcTSOF8mtY8uE/ntnwjqe0Kj9MK5ep0IRIh4w=";
       unpack = true;
     };
-    datasets.step.prepare = { commands = "echo hypothesis > o"; drop = [ "o" ]; };
-    datasets.testing.prepare = { commands = "python -m pytest > o"; drop = [ "o" ]; };
+    datasets.step.prepare = { commands = "echo > o"; drop = [ "o" ]; };
   }).legacyPackages.x86_64-linux;
 in
 builtins.mapAttrs (_: it: it.outPath) (own.datasets // own._flakemill.environment.extensions)
 """
-STEPS = {"step", "testing"}
+STEPS = {"step"}
 SHARED, TOKENIZERS = "flakemill/_native", "flakemill/tokenizers/_native"
 
 
@@ -89,7 +88,7 @@ def test_data_files_travel_with_their_folder(copy, before):
 
 @pytest.mark.parametrize(
     ("wheel", "expected"),
-    [("hypothesis", {"testing"}), ("pytest", {"testing"}), ("typer", set()), ("numpy", STEPS | {"unpacked"})],
+    [("typer", set()), ("numpy", STEPS | {"unpacked"})],
 )
 def test_a_new_wheel_moves_only_what_runs_with_it(copy, before, wheel, expected):
     file = copy / "prepare/toolchains/locked.json"

@@ -32,7 +32,7 @@ def test_a_second_store_takes_a_dataset_from_a_signed_cache_only(project, librar
       src = {{ url = "{url}"; hash = "{digest}"; }};
       prepare = {{ commands = "echo the script runs; cat $dataset/* > copy.txt"; drop = [ "copy.txt" ]; }};
     }};""")
-    result = project.build("shared", "--no-link")
+    project.build("shared", "--no-link", "--out", result := tmp_path / "own-copy")
     for name in ("team", "forger"):  # two keys under one name
         run("nix-store", "--generate-binary-cache-key", "team-1", tmp_path / name, tmp_path / f"{name}.pub")
         cache = f"file://{tmp_path}/{name}-cache?secret-key={tmp_path / name}"
