@@ -1,5 +1,6 @@
 """`flakemill try`: the files on disk, no stale answer, and the way from a failed build to a debugger."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,6 +8,10 @@ import shlex
 import shutil
 import subprocess
 import sys
+
+import pytest
+
+from support.hub import Hub
 
 FIRST = """import os, flakemill as fm
 records = fm.read_records(os.environ["dataset"])
@@ -32,6 +37,12 @@ datasets.second = {
     env.WORD = %s; commands = "python b.py"; drop = [ "kept.jsonl" ];
   };
 };"""
+
+
+@pytest.fixture
+def hub():
+    with Hub() as hub:
+        yield hub
 
 
 def rows(count, text="text"):
@@ -60,6 +71,7 @@ def test_a_chain_is_tried_from_the_disk_and_no_change_is_missed(project, nonce, 
 
     done = project.flakemill("try", "second")
     assert re.findall(r"building datasets\.(\w+), shard (\w)", done.stderr) == [("first", "a")]
+    assert "first: 1/2 shards done" in done.stderr
     assert "keep: 1,000 in, 998 out; dropped 2 small" in done.stderr
     for said in (
         "variables one UTC None",
@@ -93,7 +105,7 @@ def test_a_chain_is_tried_from_the_disk_and_no_change_is_missed(project, nonce, 
     assert "variables three" in project.flakemill("try", "second").stdout
 
 
-def test_a_failed_build_leads_to_its_record_in_a_debugger(project, nonce):
+def test_a_failed_build_leads_to_its_record_in_a_debugger(project, hub, nonce):
     project.declare(
         """datasets.d = {
           src = ./data;
@@ -127,6 +139,14 @@ fm.write_records("rows.jsonl", fm.keep(fm.read_records(os.environ["dataset"]), g
     assert "a.py\nb.jsonl\n" in typed(project, "ls; ls $dataset", *shard, "--shell").stdout
 
     # Commands that open files themselves get short ones, and cannot write to those or to the store.
+    content = rows(20, nonce).encode()
+    url, digest = hub.serve("b.jsonl", content), hashlib.sha256(content).hexdigest()
+    project.declare(
+        f"""datasets.d = {{
+          src = {{ url = "{url}"; hash = "{digest}"; }};
+          prepare = {{ shards = 2; directoryPath = ./d; commands = "python a.py"; drop = [ "." ]; }};
+        }};"""
+    )
     project.write(
         "d/a.py",
         """import os, sys
@@ -134,6 +154,6 @@ file = os.environ["dataset"] + "/b.jsonl"
 open("rows.jsonl", "w").write(open(file).read())
 print("writable:", os.access(file, os.W_OK), os.access(sys.prefix, os.W_OK))""",
     )
-    done = project.flakemill(*shard, "--limit", "7")
+    done = project.flakemill("try", "d", "--shard", "1", "--limit", "7")
     assert "datasets.d: 7 rows" in done.stderr
     assert "writable: False False" in done.stdout

@@ -37,8 +37,8 @@ def run_tasks(wanted: Sequence[Task], plan: Plan, settings: Settings) -> None:
     unbuilt = stores.unbuilt(*targets)
     waiting = [task for task in tasks.values() if task.derivation in unbuilt]
     flags = settings.flags(plan) + gpu.build_flags(plan, waiting, settings.builders)
+    busy = {task.owner for task in waiting}
     if waiting:
-        busy = {task.owner for task in waiting}
         lacking = {path for other in unbuilt - tasks.keys() for path in derivations.read(other).outputs}
         lacking.update(path for task in waiting for path in task.outputs)
         provide_inputs(
@@ -47,7 +47,11 @@ def run_tasks(wanted: Sequence[Task], plan: Plan, settings: Settings) -> None:
     # Nix runs one job at a time unless told otherwise, and some parts of the core are a single module.
     core = {task.derivation: task for task in plan.toolchain.tasks if task.derivation in unbuilt}
     realise(list(core), core, ["--option", "max-jobs", "auto", *flags], verbose=settings.verbose)
-    realise(targets, tasks, flags, done=tasks.keys() - unbuilt, verbose=settings.verbose)
+    # A shard that the targets do not need may not be built either.
+    idle = [task for task in tasks.values() if task.owner in busy and task.derivation not in unbuilt]
+    absent = nix.missing(path for task in idle for path in task.outputs)
+    done = [task.derivation for task in idle if absent.isdisjoint(task.outputs)]
+    realise(targets, tasks, flags, done=done, verbose=settings.verbose)
 
 
 def provide_inputs(plan: Plan, nodes: Sequence[Node], only: Set[str] | None = None) -> None:

@@ -80,7 +80,8 @@ class BuiltStep:
             *source.get("members", {"": source}).values(),
             *self._attributes.get("inputs", {}).values(),
         ):
-            if item and item["folder"] and item["pin"]["form"] == "from" and "declared" not in item["pin"]:
+            pin = item.get("pin") or {}  # a numbered shard has none
+            if pin.get("form") == "from" and item["folder"] and "declared" not in pin:
                 step = self._input(item["folder"])
                 if followed(step.folder / manifest.NAME).is_file():
                     yield step
