@@ -1,21 +1,18 @@
 """The recipes `images` and `speech` at two sizes: their time, and the memory of their largest process."""
 
 import argparse
-import json
 import secrets
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks._process import ROOT, run_pinned
-from flakemill.host import nix
 
 MAKERS = {"images": "images/draw/draw.py", "speech": "speech/synthesize/synthesize.py"}
-BUILD = [sys.executable, "-m", "flakemill", "build", "--toolchain", "locked", "--no-link", "--json"]
+BUILD = [sys.executable, "-m", "flakemill", "build", "--toolchain", "locked", "--no-link"]
 
 
-def measure(recipe: str, count: int) -> str:
-    """Prints a row, and returns the result's path."""
+def measure(recipe: str, count: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch)
         run_pinned(
@@ -24,9 +21,7 @@ def measure(recipe: str, count: int) -> str:
         (source / "README.md").write_text(secrets.token_hex(8))  # so that no store has the result
         megabytes = sum(file.stat().st_size for file in source.rglob("*")) / 1e6
         run = run_pinned([*BUILD, recipe, "--src", source])
-    (result,) = json.loads(run.stdout)
     print(f"{recipe:8} {count:7,} {megabytes:9,.0f} {run.seconds:8.1f} {run.peak_mb:8.0f}", flush=True)
-    return result["path"]
 
 
 def main(arguments: list[str]) -> int:
@@ -35,7 +30,8 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     run_pinned([*BUILD, *MAKERS])  # the toolchain, Pillow and sox
     print("recipe     files  input MB  seconds  peak MB")
-    results = [measure(recipe, options.files * factor) for recipe in MAKERS for factor in (1, 10)]
-    run_pinned([*BUILD, *MAKERS])  # only the last build is kept from deletion
-    nix.run("nix-store", "--delete", *results)
+    for recipe in MAKERS:
+        measure(recipe, options.files)
+        measure(recipe, options.files * 10)
+    print("`flakemill gc` deletes the data and the results.")
     return 0
