@@ -22,6 +22,7 @@ COMMANDS = (
     "build",
     "show",
     "dropped",
+    "trace",
     "sql",
     "verify",
     "diff",

@@ -26,12 +26,11 @@ def print_dropped(dropped: Dropped) -> None:
         output.stdout.print(Text("\n" * bool(place) + one_line(title), "bold"))
         for record in dropped.records(group):
             value = "" if record["value"] is None else f", with the value {record['value']}"
-            lines = [f"  {_place(record, record['shard'])}{value}", *_content(record)]
+            lines = [f"  {_place(record, record['shard'])}{value}", *record_lines(record)]
             if other := record["other"]:
-                role = "kept" if "duplicate" in group.reason else "matches"
-                lines += [f"    {role}: {_place(other, None)}"]
+                lines += [f"    {other_record(record)}"]
                 if value_text.exact(other["record"]) != value_text.exact(record["record"]):
-                    lines += [f"  {line}" for line in _content(other)]
+                    lines += [f"  {line}" for line in record_lines(other)]
             print("\n".join(map(one_line, lines)))
         if group.shown and group.count > group.shown:
             output.stdout.print(f"  and {group.count - group.shown:,} more")
@@ -39,6 +38,11 @@ def print_dropped(dropped: Dropped) -> None:
         title = f"{step}: {count:,} unaccounted for, which its script read and did not write"
         output.stdout.print(Text("\n" * bool(place) + one_line(title), "bold"))
         output.stdout.print("  Filter with keep() to see which they are.")
+
+
+def other_record(drop: dict[str, Any]) -> str:
+    """Where the copy lies that stayed, or the record that it matched."""
+    return f"{'kept' if 'duplicate' in drop['reason'] else 'matches'}: {_place(drop['other'], None)}"
 
 
 def _place(found: dict[str, Any], shard: str | None) -> str:
@@ -49,7 +53,7 @@ def _place(found: dict[str, Any], shard: str | None) -> str:
     return place + (f", id {found['id']}" if found["id"] else "") + (f", in shard {shard}" if shard else "")
 
 
-def _content(found: dict[str, Any]) -> Iterator[str]:
+def record_lines(found: dict[str, Any]) -> Iterator[str]:
     if "unreadable" in found:
         yield f"    {value_text.clipped(found['unreadable'])}"
     # Long values first, as the text matters more than the twelfth piece of metadata.

@@ -88,7 +88,7 @@ class Dropped:
         )
         wanted = islice(entries, group.shown)
         while drops := list(islice(wanted, _AT_ONCE)):
-            found = self._look_up(group.step, drops)
+            found = self.look_up(group.step, [(it.shard, at) for it in drops for at in (it.origin, it.other)])
             for drop in drops:
                 yield {
                     "step": group.step,
@@ -100,18 +100,19 @@ class Dropped:
                     "other": drop.other and found[drop.shard, drop.other],
                 }
 
-    def _look_up(
-        self, name: str, drops: Sequence[ledger.Drop]
+    def look_up(
+        self, name: str, wanted: Sequence[tuple[str | None, Origin | None]]
     ) -> dict[tuple[str | None, Origin], dict[str, Any]]:
+        """The records that a step's ledger names, each by its shard and origin."""
         by_file: dict[tuple[str | None, str | None, str | None], set[Origin]] = {}
-        for drop in drops:
-            for origin in filter(None, (drop.origin, drop.other)):
-                by_file.setdefault((drop.shard, origin.file, origin.options), set()).add(origin)
+        for shard, origin in wanted:
+            if origin:
+                by_file.setdefault((shard, origin.file, origin.options), set()).add(origin)
         found = {}
         for (shard, file, options), origins in by_file.items():
             unit, contents = "record", dict[int, dict[str, Any]]()
             if file and (path := self.steps[name].file(file, shard)):
-                unit, contents = _read(path, _options(file, options), {it.position for it in origins})
+                unit, contents = _read(path, reading_options(file, options), {it.position for it in origins})
             elif file:
                 unit = unit_of(format_of(file))
                 self.notes[
@@ -137,7 +138,7 @@ def _share_out(groups: list[Group], limit: int | None) -> None:
         left -= group.shown
 
 
-def _options(file: str, written: str | None) -> Options:
+def reading_options(file: str, written: str | None) -> Options:
     """In the store, a file may have another name than the one that told its format."""
     given = json.loads(written or "{}")
     format = format_of(file)

@@ -36,16 +36,20 @@ def read_ledger(folder: Path, reason: str | None = None) -> Iterator[Drop]:
 
             # Given Python's own text, Arrow would import pandas.
             table = table.filter(pc.equal(table["reason"], plain_array([reason], str)[0]))
-        for it in table.to_pylist():
-            other = Origin(*(it[f"other_{name}"] for name in Origin._fields))
-            yield Drop(
-                it["operation"],
-                it["reason"],
-                Origin(*(it[name] for name in Origin._fields)),
-                it["note"] if it["value"] is None else _as_written(it["value"]),
-                other if other.position else None,
-                it["shard"],
-            )
+        yield from drops_in(table)
+
+
+def drops_in(table: Any) -> Iterator[Drop]:
+    for it in table.to_pylist():
+        other = Origin(*(it[f"other_{name}"] for name in Origin._fields))
+        yield Drop(
+            it["operation"],
+            it["reason"],
+            Origin(*(it[name] for name in Origin._fields)),
+            it["note"] if it["value"] is None else _as_written(it["value"]),
+            other if other.position else None,
+            it["shard"],
+        )
 
 
 def _as_written(value: float) -> float:
