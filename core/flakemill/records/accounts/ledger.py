@@ -121,10 +121,13 @@ def gathered(shards: Mapping[str, tuple[Path, list[int]]]) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    from flakemill.formats.arrow_types.buffers import plain_array
+
     for shard, (folder, passes) in shards.items():
+        name = plain_array([shard], str)[0]
         for table in tables_of(folder):
-            table = table.filter(pc.is_in(table["pass"], pa.array(passes, pa.int32())))
-            own = {"shard": pa.repeat(shard, len(table)), "pass": pa.nulls(len(table), pa.int32())}
+            table = table.filter(pc.is_in(table["pass"], plain_array(passes, int).cast(pa.int32())))
+            own = {"shard": pa.repeat(name, len(table)), "pass": pa.nulls(len(table), pa.int32())}
             yield pa.record_batch(
-                [own.get(name, table[name]) for name in table.schema.names], schema=schema()
+                [own.get(column, table[column]) for column in table.schema.names], schema=schema()
             )
