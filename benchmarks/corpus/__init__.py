@@ -88,13 +88,13 @@ def declare(project: Path, data: Path) -> None:
     subprocess.run(["git", "add", "."], cwd=project, check=True)
 
 
-def remove_from_store(project: Path, raw: str) -> None:
+def remove_from_store(project: Path, raw: str, suffix: str = ".parquet") -> None:
     """The pages and all that was made of them, which would otherwise stay until a garbage collection."""
     shutil.rmtree(project_state(project))  # with its roots
-    pages = [path for path in store_paths.query("references", [raw]) if path.endswith(".parquet")]
+    pages = [path for path in store_paths.query("references", [raw]) if path.endswith(suffix)]
     fetchers = store_paths.query("references", store_paths.query("deriver", [raw]))
     users = store_paths.query(
-        "referrers-closure", [*pages, *(it for it in fetchers if it.endswith(".parquet.drv"))]
+        "referrers-closure", [*pages, *(it for it in fetchers if it.endswith(f"{suffix}.drv"))]
     )
     made = set(store_paths.query("outputs", (path for path in users if path.endswith(".drv"))))
     store_paths.delete([*users, *made - store_paths.missing(made)])

@@ -10,6 +10,7 @@ import pytest
 from flakemill import TokenArray, open_result
 from flakemill.host.inspection.stages import stages_to
 from flakemill.host.inspection.trace import Tracer
+from support.machines import new_store, toolchain_paths, with_settings
 from support.project import CHECKOUT
 
 GUIDE = (CHECKOUT / "docs/guides/takedown.md").read_text()
@@ -23,8 +24,11 @@ def lines_of(*records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
-def test_the_takedown_guide(project, nonce):
-    texts = ["The mill turns.", "Write to 4 Mill Lane.\n", "Write to 4 Mill Lane.", f"\x1b[2J {nonce}"]
+def test_the_takedown_guide(project, library, tmp_path):
+    store = new_store(tmp_path / "store", toolchain_paths(library))  # as the guide runs `gc`
+    project.env = with_settings(f"store = {store}", "build-users-group =")
+    project.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    texts = ["The mill turns.", "Write to 4 Mill Lane.\n", "Write to 4 Mill Lane.", "\x1b[2J"]
     project.write("pages/crawl.jsonl", lines_of(*({"text": text} for text in texts)))
     project.write("clean/takedowns.txt", "")
     for script in blocks("py"):
@@ -35,14 +39,15 @@ def test_the_takedown_guide(project, nonce):
     for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks("console"))):
         printed = project.run("sh", "-c", re.sub("^flakemill", f"{sys.executable} -m flakemill", command))
         assert not shown or (printed.stdout, printed.stderr) == (shown, "")
-        results += [Path(printed.stdout.strip())] if "build" in command else []
+        if "build" in command:
+            results.append(store / "nix/store" / Path(printed.stdout.strip()).name)
     old, new = results
     assert not old.exists()
     assert TokenArray.open(new / "pages").document_ids == ["crawl.jsonl:1", "crawl.jsonl:4"]
 
-    by_token = project.flakemill("trace", "./result", "--token", "result/pages.bin:16").stdout
+    by_token = project.flakemill("trace", "tokens", "--token", f"{new}/pages.bin:16").stdout
     assert by_token.startswith("id crawl.jsonl:4\n") and "\\x1b[2J" in by_token and "\x1b" not in by_token
-    nothing = project.flakemill("trace", "./result", "--id", "crawl.jsonl:5", "--json", ok=False)
+    nothing = project.flakemill("trace", "tokens", "--id", "crawl.jsonl:5", "--json", ok=False)
     assert (nothing.returncode, json.loads(nothing.stdout)) == (1, {"records": [], "unsearched": []})
 
 

@@ -161,9 +161,9 @@ def _in_tokens(stage: Stage, file: str, ids: set[str]) -> Iterator[Place]:
             number for number, id in enumerate(tokens.document_ids) if id is not None and str(id) in ids
         ]
     else:
-        texts = [id for id in ids if id.encode(errors="replace").decode() == id]
-        integers = [int(id) for id in ids if re.fullmatch("0|-?[1-9][0-9]{0,99}", id)]
-        numbers = sorted(number for id in (*texts, *integers) for number in id_file.find(id))
+        forms: list[str | int] = [id for id in ids if id.encode(errors="replace").decode() == id]
+        forms += [int(id) for id in ids if re.fullmatch("0|-?[1-9][0-9]{0,99}", id)]
+        numbers = sorted(number for id in forms for number in id_file.find(id))
     for number in numbers:
         yield _document(stage, file, tokens, number)
 
