@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -47,6 +48,12 @@ def text_of(path: str) -> str:
 def fields(text: str) -> Any:
     """Outputs, input derivations, sources, system, builder, arguments and variables."""
     return ast.literal_eval(text.removeprefix("Derive"))
+
+
+def command_of(path: str) -> list[str]:
+    """Its builder, and the arguments."""
+    *_, builder, arguments, _ = fields(text_of(path))
+    return [os.fsdecode(word.encode("latin-1")) for word in (builder, *arguments)]
 
 
 @cache

@@ -88,3 +88,10 @@ def real_path(path: str) -> Path:
     else:
         root = parse_qs(parts.query).get("root", ["/"])[0]
     return Path(root, path.lstrip("/"))
+
+
+def launcher(program: str) -> list[str]:
+    """What goes before a program of the store. A private store's paths exist only for what Nix starts."""
+    if str(real_path(program)) == program:
+        return []
+    return programs.command("nix", "shell", "--offline", program, "--command")

@@ -12,7 +12,7 @@ from flakemill.errors import BuildError, InvalidValueError
 from flakemill.host import nix, output
 from flakemill.host.builds import store_usage
 from flakemill.host.builds.this_machine import Settings, provide_inputs, run_tasks
-from flakemill.host.nix import builders, derivations, installation, stores
+from flakemill.host.nix import derivations, installation, store_paths, stores
 from flakemill.host.nix.realise import Task
 from flakemill.host.project import flake, unseen_files
 from flakemill.host.project.plan import Node, Plan
@@ -45,7 +45,7 @@ def planned(request: Request, read: list[tuple[str, bool]], mirror: list[str], *
     if not is_locked:
         output.note("Nix did not lock all of the flake's inputs, so each try has to evaluate it anew.")
 
-    command, attributes = builders.command_of(derivation), _without_scripts(derivation)
+    command, attributes = derivations.command_of(derivation), _without_scripts(derivation)
     free = _own_files(plan, owner, top, versions) if is_locked else []
     if free and not _gives_the_same(request, top, versions, free, derivation):
         free = []
@@ -55,7 +55,7 @@ def planned(request: Request, read: list[tuple[str, bool]], mirror: list[str], *
         top=str(top),
         scripts=node.step.directory_path,
         modules=node.step.python_path,
-        launcher=builders.launcher(command[0]),
+        launcher=store_paths.launcher(command[0]),
         command=command,
         attributes=attributes,
         needs=[str(nix.real_path(path)) for path in needs],
@@ -152,6 +152,6 @@ def _gives_the_same(
     with suppress(BuildError, InvalidValueError):
         plan = _evaluated(request, top, names, set(files))
         _, other = _run_of(plan.nodes[plan.only_target(request.name)], request)
-        first, second = ((builders.command_of(it), _without_scripts(it)) for it in (derivation, other))
+        first, second = ((derivations.command_of(it), _without_scripts(it)) for it in (derivation, other))
         return first == second
     return False
