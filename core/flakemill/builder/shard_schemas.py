@@ -62,17 +62,14 @@ def narrower_files(schemas: Mapping[str, bytes], filled: Iterable[str]) -> dict[
     import pyarrow as pa
 
     from flakemill.formats.arrow_types.features import features_of
-    from flakemill.formats.arrow_types.schemas import common_schema, lost_features
+    from flakemill.formats.arrow_types.schemas import agreed_schema
 
     parsed = {stored: pa.ipc.read_schema(pa.py_buffer(stored)) for stored in dict.fromkeys(schemas.values())}
     deciding = [parsed[stored] for stored in dict.fromkeys(schemas[name] for name in filled)] or [
         *parsed.values()
     ]
-    first = next(iter(schemas))
-    with _naming(first):
-        common = common_schema(deciding)
-    if lost := lost_features(deciding, common):
-        raise _disagreement(first, lost[0], "its feature, such as the names of its labels, differs")
+    with _naming(next(iter(schemas))):
+        common = agreed_schema(deciding)
     whole = {
         stored
         for stored, schema in parsed.items()

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from flakemill._files import cache_folder, sha256_of
 from flakemill.errors import FormatError, InvalidTypeError
 from flakemill.formats.arrow_types.casting import TypeConflictError, list_of
-from flakemill.formats.arrow_types.schemas import common_schema, lost_features
+from flakemill.formats.arrow_types.schemas import agreed_schema
 from flakemill.formats.compression import compression_of
 from flakemill.formats.names import format_of
 from flakemill.formats.partitions import DataFile
@@ -46,9 +46,7 @@ def dataset_of(files: Sequence[DataFile]) -> Any:
         for it, constants in readable
     ]
     try:
-        schema = common_schema(schemas or [pa.schema([])])
-        if lost := lost_features(schemas, schema):
-            raise TypeConflictError(lost[0], "its feature, such as the names of its labels, differs")
+        schema = agreed_schema(schemas or [pa.schema([])])
     except TypeConflictError as conflict:
         raise FormatError(
             f"{files[0].root}: the files disagree on the field {conflict.path!r}: {conflict.problem}. "

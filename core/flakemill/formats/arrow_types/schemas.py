@@ -1,11 +1,11 @@
 """One schema for several tables, with the `datasets` features on which they agree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from flakemill.formats.arrow_types.casting import common_fields, conform_columns, family
+from flakemill.formats.arrow_types.casting import TypeConflictError, common_fields, conform_columns, family
 from flakemill.formats.arrow_types.features import features_of, with_features
 
 
@@ -30,7 +30,15 @@ def common_schema(schemas: Iterable[Any]) -> Any:
     return with_features(schema, features)
 
 
-def lost_features(schemas: Iterable[Any], common: Any) -> list[str]:
+def agreed_schema(schemas: Sequence[Any]) -> Any:
+    """As `common_schema`, where it is also a conflict that the features differ."""
+    common = common_schema(schemas)
+    if lost := _lost_features(schemas, common):
+        raise TypeConflictError(lost[0], "its feature, such as the names of its labels, differs")
+    return common
+
+
+def _lost_features(schemas: Iterable[Any], common: Any) -> list[str]:
     """The fields of which `common` no longer says what Arrow's types cannot, such as the labels' names."""
 
     def says_more(feature: Any) -> bool:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from flakemill._sequences import listed
 from flakemill.errors import FormatError
 from flakemill.formats.arrow_types.casting import TypeConflictError
-from flakemill.formats.arrow_types.schemas import common_schema, conform_table, lost_features
+from flakemill.formats.arrow_types.schemas import agreed_schema, conform_table
 from flakemill.formats.columnar import open_parquet
 from flakemill.formats.parquet_rows import write_tables
 from flakemill.formats.splits import USUAL_SPLITS
@@ -120,17 +120,13 @@ def _by_split(parts: _Parts) -> dict[str, list[Piece]]:
 
 
 def _common_schema(pieces: Sequence[Piece]) -> Any:
-    schemas = [piece.schema for piece in pieces]
     try:
-        schema = common_schema(schemas)
-        if lost := lost_features(schemas, schema):
-            raise TypeConflictError(lost[0], "its features, such as the names of its labels, differ")
+        return agreed_schema([piece.schema for piece in pieces])
     except TypeConflictError as error:
         names = listed([piece.origin for piece in pieces], 4)
         raise FormatError(
             f"{names} disagree: {error}. Have the step write them with one `schema=`."
         ) from None
-    return schema
 
 
 def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
