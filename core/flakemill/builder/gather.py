@@ -14,9 +14,9 @@ from flakemill.builder.workspace import link_files
 from flakemill.errors import BuildError, FlakemillError
 from flakemill.formats.folder_checks import check_names, require_whole_sets
 from flakemill.formats.names import format_of
-from flakemill.formats.tables import in_order, join_tables
+from flakemill.formats.tables import in_order
 from flakemill.results import layout
-from flakemill.results.manifest import FileEntry, Manifest, total_counts
+from flakemill.results.manifest import FileEntry, Manifest
 
 
 class Gathering(NamedTuple):
@@ -29,28 +29,21 @@ class Gathering(NamedTuple):
 
 def plan_gathering(shards: Mapping[str, Manifest]) -> Gathering:
     """`shards` are in reading order. Raises a BuildError if their files fit no one schema."""
-    parts = {f"shards/{shard}/": manifest for shard, manifest in shards.items()}
-    files = {prefix + name: entry for prefix, it in parts.items() for name, entry in it.files.items()}
     manifest = replace(
-        next(iter(parts.values())),
-        shards=list(shards),
-        sandboxed=all(part.sandboxed for part in parts.values()),
-        files=files,
-        tables=join_tables({prefix: part.tables or [] for prefix, part in parts.items()}),
-        tokens=join_tables({prefix: part.tokens or [] for prefix, part in parts.items()}),
-        pickles=join_tables({prefix: part.pickles or [] for prefix, part in parts.items()}),
-        counts=total_counts(files.values()),
+        next(iter(shards.values())),
+        **layout.contents_of_shards(shards),
+        sandboxed=all(part.sandboxed for part in shards.values()),
         # A log is seen once, and a result is used for long.
         warnings=[f"shard {shard}: {text}" for shard, part in shards.items() for text in part.warnings],
         schemas={},
         passes=[],
         ledger={},
     )
-    schemas = {prefix + name: it for prefix, part in parts.items() for name, it in part.schemas.items()}
+    schemas = {f"shards/{id}/{name}": it for id, part in shards.items() for name, it in part.schemas.items()}
     narrower: dict[str, Any] = {}
     groups, untold_shape = _alike_files(manifest), None
     for group in groups:
-        filled = [name for name in group if name in schemas and files[name].rows != 0]
+        filled = [name for name in group if name in schemas and manifest.files[name].rows != 0]
         if format_of(group[0]) in ("parquet", "arrow"):
             stored = {name: schemas[name].arrow for name in group if name in schemas}
             narrower |= shard_schemas.narrower_files(stored, filled)

@@ -1,15 +1,14 @@
 """`src.from` as a list: links to the shards of several datasets, with a manifest for their order."""
 
 from pathlib import Path
-from typing import Any
 
 from flakemill.builder.attributes import Attributes
 from flakemill.builder.provenance import provenance
 from flakemill.builder.workspace import link_files
 from flakemill.corpus.source_shards import SourceShard
 from flakemill.formats.descriptions import within
-from flakemill.formats.tables import join_tables
-from flakemill.results.manifest import NAME, FileEntry, Manifest, total_counts
+from flakemill.results.layout import contents_of_shards
+from flakemill.results.manifest import NAME, FileEntry, Manifest
 from flakemill.results.measure import measure
 from flakemill.results.result import Result
 
@@ -31,23 +30,13 @@ def _manifest_of(shard: SourceShard) -> Manifest:
 def link_shards(phase: Attributes) -> None:
     out, parts = Path(phase["outputs"]["out"]), {}
     for given in phase["shards"]:
-        shard, prefix = SourceShard(given), f"shards/{given['id']}/"
-        part = parts[prefix] = _manifest_of(shard)
-        link_files(
-            given["source"].get("links") or {name: shard.folder / name for name in part.files}, out / prefix
-        )
-    files = {prefix + name: entry for prefix, part in parts.items() for name, entry in part.files.items()}
-    kinds = ("tables", "tokens", "pickles")
-    tables: dict[str, Any] = {
-        kind: join_tables({prefix: getattr(part, kind) or [] for prefix, part in parts.items()})
-        for kind in kinds
-    }
+        shard = SourceShard(given)
+        part = parts[shard.id] = _manifest_of(shard)
+        links = given["source"].get("links") or {name: shard.folder / name for name in part.files}
+        link_files(links, out / "shards" / shard.id)
     Manifest(
         name=phase["owner"],
-        shards=[given["id"] for given in phase["shards"]],
-        files=files,
-        counts=total_counts(files.values()),
         sandboxed=all(part.sandboxed is not False for part in parts.values()),
-        **tables,
+        **contents_of_shards(parts),
         **provenance(phase),
     ).write(out)

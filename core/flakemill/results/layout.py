@@ -1,15 +1,16 @@
 """Which of a result's files form which table, by the rule in formats/tables.py."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from flakemill.formats.splits import USUAL_SPLITS
-from flakemill.formats.tables import Table, data_names, find_tables, inherit, series_of
+from flakemill.formats.tables import Table, data_names, find_tables, inherit, join_tables, series_of
 from flakemill.results.checked import followed
-from flakemill.results.manifest import Manifest
+from flakemill.results.manifest import Manifest, total_counts
 from flakemill.results.pickles import SUFFIXES
 
 _SHARD = re.compile(r"shards/([^/]+)/")
@@ -32,6 +33,17 @@ def with_tables(manifest: Manifest, folder: Path, source: Sequence[Table] = ()) 
         tokens=tables(name for name in counted if name.endswith(".bin")),
         pickles=tables(name for name in counted if name.endswith(SUFFIXES)),
     )
+
+
+def contents_of_shards(shards: Mapping[str, Manifest]) -> dict[str, Any]:
+    """The fields of a manifest that say what a result holds, if it is these shards in this order."""
+    parts = {f"shards/{shard}/": manifest for shard, manifest in shards.items()}
+    files = {prefix + name: entry for prefix, it in parts.items() for name, entry in it.files.items()}
+    tables = {
+        kind: join_tables({prefix: getattr(part, kind) or [] for prefix, part in parts.items()})
+        for kind in ("tables", "tokens", "pickles")
+    }
+    return {"shards": list(shards), "files": files, "counts": total_counts(files.values()), **tables}
 
 
 def shard_of(name: str) -> str | None:
