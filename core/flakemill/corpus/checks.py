@@ -1,7 +1,6 @@
 """A dataset's `checks`. The earlier phases only note what they find, and `judge` fails or passes."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice
@@ -175,13 +174,10 @@ def _max_dropped(phase: Attributes, result: Result, manifest: Manifest) -> Verdi
     most, name = Fraction(phase["maxDropped"]), phase["dataset"]
     if not any(it["operation"] == "read_records" for it in manifest.cleaning) and not phase["isOperation"]:
         return Verdict("maxDropped", False, "Its step counted no records. Read them with read_records.")
-    reasons: Counter[str] = Counter()
-    for entry in manifest.cleaning:
-        reasons.update(entry["dropped"])
-    # After `mix` or `shuffle`, only the result tells how many were kept.
-    read = reasons.total() + (manifest.rows_to_write or _rows(manifest) or 0)
-    reasons["read and not written"] += manifest.unaccounted_rows
+    reasons = manifest.lost_rows
     dropped = reasons.total()
+    # After `mix` or `shuffle`, only the result tells how many were kept.
+    read = dropped - manifest.unaccounted_rows + (manifest.rows_to_write or _rows(manifest) or 0)
     has_passed = dropped <= most * read
     figure = (
         f"Its step dropped {dropped:,} of {counted(read, 'record')} ({dropped / max(read, 1):.1%}), "

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
@@ -97,6 +98,16 @@ class Step(Struct, kw_only=True, rename="camel"):
         written = [entry["out"] for entry in self.cleaning if entry["operation"] == "write_records"]
         written += [self.counts["rows"]] if "rows" in self.counts else []
         return max(self.rows_to_write - max(written), 0) if written else 0
+
+    @property
+    def lost_rows(self) -> Counter[str]:
+        """How many records did not reach its result, by reason."""
+        reasons: Counter[str] = Counter()
+        for entry in self.cleaning:
+            reasons.update(entry["dropped"])
+        if self.unaccounted_rows:
+            reasons["read and not written"] += self.unaccounted_rows
+        return reasons
 
     def __post_init__(self) -> None:
         # Each kind of source and each operation has fields of its own, so only the common ones are checked.

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -38,12 +37,7 @@ def _entry(entry: str, result: Result) -> dict[str, Any]:
 
 
 def _step(step: Step) -> dict[str, Any]:
-    dropped: Counter[str] = Counter()
-    for counts in step.cleaning:
-        dropped.update(counts["dropped"])
-    if step.unaccounted_rows:
-        dropped["read and not written"] += step.unaccounted_rows
-    return {"settings": step.configuration or {}, "counts": step.counts, "dropped": dict(dropped)}
+    return {"settings": step.configuration or {}, "counts": step.counts, "dropped": dict(step.lost_rows)}
 
 
 def _metrics(result: Result) -> dict[str, float | str]:
