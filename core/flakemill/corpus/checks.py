@@ -28,7 +28,7 @@ _FOUND = "found.json"
 _SHOWN = 5
 
 
-class Finding(msgspec.Struct):
+class Offences(msgspec.Struct):
     """What one check saw of some of the records."""
 
     records: int = 0
@@ -37,21 +37,21 @@ class Finding(msgspec.Struct):
     splits: list[str] = []
 
 
-class Verdict(NamedTuple):
+class CheckOutcome(NamedTuple):
     check: str
     has_passed: bool
     figure: str
     examples: Sequence[str] = ()
 
 
-def _write(phase: Attributes, findings: dict[str, Finding]) -> None:
+def _write(phase: Attributes, findings: dict[str, Offences]) -> None:
     # By `json`, which can write the lone surrogates of a file's name.
     Path(phase["outputs"]["out"], _FOUND).write_text(json.dumps(msgspec.to_builtins(findings)))
 
 
-def _total(folders: Sequence[str], name: str) -> Finding:
-    each = [Finding(**json.loads(Path(folder, _FOUND).read_bytes())[name]) for folder in folders]
-    return Finding(
+def _total(folders: Sequence[str], name: str) -> Offences:
+    each = [Offences(**json.loads(Path(folder, _FOUND).read_bytes())[name]) for folder in folders]
+    return Offences(
         sum(it.records for it in each),
         sum(it.offending for it in each),
         [example for it in each for example in it.examples][:_SHOWN],
@@ -81,10 +81,10 @@ def _is_empty(value: object) -> bool:
 def scan(phase: Attributes) -> None:
     """Count one shard's rows, under the name "", and those in which each field of `filled` is empty."""
     shard = SourceShard(phase["shard"])
-    findings = {field: Finding() for field in phase["filled"]}
+    findings = {field: Offences() for field in phase["filled"]}
     manifest = Result(shard.folder).manifest
     if manifest and not findings and (rows := _rows(manifest)) is not None:
-        return _write(phase, {"": Finding(rows)})
+        return _write(phase, {"": Offences(rows)})
     rows = 0
     with shard.in_errors():
         for batch in batches_in(shard.files):
@@ -96,7 +96,7 @@ def scan(phase: Attributes) -> None:
                 for row in empty[: _SHOWN - len(found.examples)]:
                     place = _place(batch, row, shard, phase["shard"])
                     found.examples.append(f"{place}: {batch.records()[row]!r:.200}")
-    return _write(phase, {"": Finding(rows)} | findings)
+    return _write(phase, {"": Offences(rows)} | findings)
 
 
 def _spelt(value: object) -> object:
@@ -132,7 +132,7 @@ def send_keys(phase: Attributes) -> None:
 
 def find_clashes(phase: Attributes) -> None:
     """A record clashes with the first that has its value, under `disjoint` only if their splits differ."""
-    found, splits = Finding(), set[str]()
+    found, splits = Offences(), set[str]()
     last_first: list[Rows] = []  # its group may go on
     for coming in exchange.receive(phase):
         rows = exchange.joined([*last_first, coming])
@@ -163,17 +163,17 @@ def _rows(manifest: Manifest) -> int | None:
     return max(totals, default=None)
 
 
-def _min_rows(least: int, rows: int) -> Verdict:
+def _min_rows(least: int, rows: int) -> CheckOutcome:
     comparison = "at least" if rows >= least else "fewer than"
-    return Verdict(
+    return CheckOutcome(
         "minRows", rows >= least, f"It has {counted(rows, 'row')}, which is {comparison} {least:,}."
     )
 
 
-def _max_dropped(phase: Attributes, result: Result, manifest: Manifest) -> Verdict:
+def _max_dropped(phase: Attributes, result: Result, manifest: Manifest) -> CheckOutcome:
     most, name = Fraction(phase["maxDropped"]), phase["dataset"]
     if not any(it["operation"] == "read_records" for it in manifest.cleaning) and not phase["isOperation"]:
-        return Verdict("maxDropped", False, "Its step counted no records. Read them with read_records.")
+        return CheckOutcome("maxDropped", False, "Its step counted no records. Read them with read_records.")
     reasons = manifest.lost_rows
     dropped = reasons.total()
     # After `mix` or `shuffle`, only the result tells how many were kept.
@@ -187,14 +187,16 @@ def _max_dropped(phase: Attributes, result: Result, manifest: Manifest) -> Verdi
     for drop in islice(read_ledger(result.path), 0 if has_passed else _SHOWN):
         shard = f"shard {drop.shard}, " if drop.shard else ""
         examples.append(f"{shard}{drop.origin.file or 'the script'}:{drop.origin.position}: {drop.reason}")
-    return Verdict("maxDropped", has_passed, figure, [*examples, f"`flakemill dropped {name}` shows them."])
+    return CheckOutcome(
+        "maxDropped", has_passed, figure, [*examples, f"`flakemill dropped {name}` shows them."]
+    )
 
 
-def _by_field(check: str, field: str, found: Finding) -> Verdict:
+def _by_field(check: str, field: str, found: Offences) -> CheckOutcome:
     if check != "filled" and not found.records:
-        return Verdict(check, False, f"No record has a value in {field!r}. Check the field's name.")
+        return CheckOutcome(check, False, f"No record has a value in {field!r}. Check the field's name.")
     if check == "disjoint" and len(found.splits) < 2:
-        return Verdict(check, False, "It has only one split. Name its files train, test and so on.")
+        return CheckOutcome(check, False, "It has only one split. Name its files train, test and so on.")
     splits = listed([split or "unnamed" for split in found.splits], _SHOWN)
     fault = {
         "filled": f"an empty or missing {field!r}",
@@ -202,10 +204,10 @@ def _by_field(check: str, field: str, found: Finding) -> Verdict:
         "disjoint": f"the {field!r} of a record in another split ({splits})",
     }[check]
     figure = f"{found.offending:,} of {counted(found.records, 'record')} have {fault}."
-    return Verdict(check, not found.offending, figure, found.examples)
+    return CheckOutcome(check, not found.offending, figure, found.examples)
 
 
-def _verdicts(phase: Attributes) -> Iterator[Verdict]:
+def _verdicts(phase: Attributes) -> Iterator[CheckOutcome]:
     result = Result(phase["result"]) if phase["result"] else None
     manifest = result.manifest if result else None
     if phase["minRows"] is not None:
@@ -220,7 +222,7 @@ def _verdicts(phase: Attributes) -> Iterator[Verdict]:
     for it in phase["comparisons"]:
         yield _by_field(it["check"], it["field"], _total(it["findings"], ""))
     if phase["commands"]:  # or else Nix would not have come this far
-        yield Verdict("commands", True, "The project's own commands accept it.")
+        yield CheckOutcome("commands", True, "The project's own commands accept it.")
 
 
 def judge(phase: Attributes) -> None:

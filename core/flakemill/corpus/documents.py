@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from flakemill.builder.attributes import Attributes
 from flakemill.corpus import exchange
 from flakemill.corpus.exchange import KEY, TIE, Rows, first_key, keyed, numbers
-from flakemill.corpus.filtering import Findings, filter_shard
+from flakemill.corpus.filtering import FoundByRecord, filter_shard
 from flakemill.corpus.source_shards import SourceShard, batches_in
 from flakemill.curation.duplicates import Similarity, similarity
 from flakemill.formats.arrow_types.buffers import from_numpy, plain_array
@@ -152,7 +152,7 @@ def keep_first(phase: Attributes) -> None:
             for record, file, line in zip(records[alike].tolist(), files, lines, strict=True):
                 yield record, bases[file] + line
 
-    originals = Findings(copies())
+    originals = FoundByRecord(copies())
 
     def judge(verdicts: Verdicts, _: object) -> None:
         for row, earliest_first in originals.of_next(len(verdicts.batch)).items():

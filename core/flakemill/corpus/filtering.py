@@ -46,7 +46,7 @@ def _target(file: Path, as_json: bool) -> Path:
     return target
 
 
-class Findings(Generic[T]):
+class FoundByRecord(Generic[T]):
     """What the earlier phases found of a shard's records, in order, each after the record's number."""
 
     def __init__(self, found: Iterable[tuple[int, T]]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from flakemill.builder.attributes import Attributes
 from flakemill.corpus import exchange
 from flakemill.corpus.exchange import KEY, TIE, Rows, first_key, keyed, numbers
-from flakemill.corpus.filtering import Findings, filter_shard
+from flakemill.corpus.filtering import FoundByRecord, filter_shard
 from flakemill.corpus.source_shards import batches_in, shards_of
 from flakemill.records.verdicts import Verdicts
 
@@ -94,7 +94,7 @@ def remove(phase: Attributes) -> None:
             lines = zip(numbers(rows, TIE).tolist(), numbers(rows, "copies").tolist(), strict=True)
             yield from zip(records.tolist(), lines, strict=True)
 
-    repeats = Findings(found())
+    repeats = FoundByRecord(found())
 
     def judge(verdicts: Verdicts, _: object) -> None:
         repeated = repeats.of_next(len(verdicts.batch))

@@ -13,7 +13,7 @@ from flakemill.results.manifest import NAME, Manifest
 _TRANSPORT = (".git/", ".gitattributes/", ".cache/huggingface/")
 
 
-class Findings(NamedTuple):
+class Mismatches(NamedTuple):
     changed: list[str]
     missing: list[str]
     extra: list[str]
@@ -33,7 +33,7 @@ def files_in(folder: Path) -> dict[str, Path]:
     return dict(sorted(walk(folder, "", frozenset([folder.resolve()]))))
 
 
-def compare_with_manifest(folder: Path, *, read: bool) -> Findings:
+def compare_with_manifest(folder: Path, *, read: bool) -> Mismatches:
     """Without `read` it goes by names and sizes."""
     listed = Manifest.read(folder).listed_files
     present = files_in(folder)
@@ -48,9 +48,9 @@ def compare_with_manifest(folder: Path, *, read: bool) -> Findings:
     both = sorted(listed.keys() & present.keys())
     with ThreadPoolExecutor() as pool:
         changed = [name for name, differing in zip(both, pool.map(differs, both), strict=True) if differing]
-    return Findings(changed, sorted(listed.keys() - present.keys()), sorted(present.keys() - listed.keys()))
+    return Mismatches(changed, sorted(listed.keys() - present.keys()), sorted(present.keys() - listed.keys()))
 
 
-def check(folder: Path) -> Findings:
+def check(folder: Path) -> Mismatches:
     found = compare_with_manifest(folder, read=True)
     return found._replace(extra=[name for name in found.extra if not f"{name}/".startswith(_TRANSPORT)])

@@ -34,7 +34,7 @@ def hash_of(content):
     return sri(hashlib.sha256(content).hexdigest())
 
 
-class Tally(transfer.Progress):
+class CountedProgress(transfer.Progress):
     def __init__(self):
         self.expected, self.arrived, self.notes = [], [], []
         self.expect, self.advance, self.note = self.expected.append, self.arrived.append, self.notes.append
@@ -59,7 +59,7 @@ def hub(monkeypatch, tmp_path):
 @pytest.fixture
 def client():
     """It records its pauses in place of taking them."""
-    client = transfer.Client(Tally())
+    client = transfer.Client(CountedProgress())
     client.pauses = []
     client.check_cancelled = lambda seconds=None: seconds is None or client.pauses.append(seconds)
     return client

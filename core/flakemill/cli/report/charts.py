@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from flakemill.cli.report.wording import Node, Stage, bin_label
+from flakemill.cli.report.wording import GraphBox, Stage, bin_label
 from flakemill.host.inspection.lengths import round_step
 
 PLOT_HEIGHT = 120
@@ -67,7 +67,7 @@ def bars(stage: Stage) -> list[tuple[str, float, float]]:
     return found
 
 
-def edges(nodes: list[Node]) -> dict[str, Any]:
+def edges(nodes: list[GraphBox]) -> dict[str, Any]:
     """Arrows for boxes in one column: straight to the next box, and through a gutter to a later one."""
     long = sorted(
         ((start, stop) for stop, node in enumerate(nodes) for start in node.inputs if stop > start + 1),

@@ -28,7 +28,7 @@ _MAIN_TOOLS = (
 )
 
 
-class Node(NamedTuple):
+class GraphBox(NamedTuple):
     """A box of the graph: a download, a dataset that led here, or the result itself."""
 
     kind: str
@@ -230,19 +230,19 @@ def _parts(parts: dict[str, int], total: int) -> list[Stage]:
     ]
 
 
-def graph(facts: dict[str, Any]) -> list[Node]:
+def graph(facts: dict[str, Any]) -> list[GraphBox]:
     """Every node comes after those that it was made from, and the result is the last."""
-    nodes: list[Node] = []
+    nodes: list[GraphBox] = []
     places: dict[str, int] = {}
 
     def add(kind: str, title: str, entry: dict[str, Any]) -> int:
         inputs = [places[name] for name in entry.get("uses") or [] if name in places]
         if (pin := entry.get("source")) and pin.get("form") != "from":
             detail = f"revision {pin['rev'][:12]}" if pin.get("rev") else pin.get("hash") or ""
-            nodes.append(Node("source", source_name(pin), detail, []))
+            nodes.append(GraphBox("source", source_name(pin), detail, []))
             inputs.append(len(nodes) - 1)
         content = entry.get("content") and f"content hash {entry['content'][:12]}"
-        nodes.append(Node(kind, title, totals(entry.get("counts") or {}) or content or "", inputs))
+        nodes.append(GraphBox(kind, title, totals(entry.get("counts") or {}) or content or "", inputs))
         return len(nodes) - 1
 
     for name, entry in facts["upstream"].items():

@@ -18,7 +18,7 @@ _ROWS = 1 << 12
 _NUMBERS = 1 << 22
 
 
-class Pair(NamedTuple):
+class RowPair(NamedTuple):
     position: int
     a: Record | None
     b: Record | None
@@ -32,8 +32,8 @@ class Side(NamedTuple):
 
 def differing_rows(a: Side, b: Side, limit: int) -> tuple[list[dict[str, Any]], bool]:
     """Up to `limit` rows, and whether there are more."""
-    found: list[Pair] = []
-    retokenized: list[Pair] = []
+    found: list[RowPair] = []
+    retokenized: list[RowPair] = []
     # Another vocabulary changes every row's ids. The rows that matter then are those whose text changed.
     by_text = bool(a.tokenizer and b.tokenizer and a.tokenizer.fingerprint != b.tokenizer.fingerprint)
     for pair in _pairs(a.table, b.table):
@@ -47,7 +47,7 @@ def differing_rows(a: Side, b: Side, limit: int) -> tuple[list[dict[str, Any]], 
     return [_describe(pair, a, b) for pair in islice(pairs, limit)], len(pairs) > limit
 
 
-def _pairs(a: RowSource, b: RowSource) -> Iterator[Pair]:
+def _pairs(a: RowSource, b: RowSource) -> Iterator[RowPair]:
     if a.length is None or b.length is None:
         yield from _streamed_pairs(a, b)
         return
@@ -55,18 +55,18 @@ def _pairs(a: RowSource, b: RowSource) -> Iterator[Pair]:
     for start in range(0, shared, _ROWS):
         for index in _suspects(a, b, start, min(start + _ROWS, shared)):
             if not value_text.same(left := a.row(index), right := b.row(index)):
-                yield Pair(index, left, right)
+                yield RowPair(index, left, right)
     for index in range(shared, max(a.length, b.length)):
-        yield Pair(
+        yield RowPair(
             index, a.row(index) if index < a.length else None, b.row(index) if index < b.length else None
         )
 
 
-def _streamed_pairs(a: RowSource, b: RowSource) -> Iterator[Pair]:
+def _streamed_pairs(a: RowSource, b: RowSource) -> Iterator[RowPair]:
     both = zip_longest(a.records(), b.records(), fillvalue=(None, None))
     for index, ((line, left), (other_line, right)) in enumerate(both):
         if value_text.exact(left) != value_text.exact(right):
-            yield Pair(index, left and with_ids(left), right and with_ids(right), line or other_line)
+            yield RowPair(index, left and with_ids(left), right and with_ids(right), line or other_line)
 
 
 def _suspects(a: RowSource, b: RowSource, start: int, stop: int) -> range:
@@ -97,7 +97,7 @@ def _equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     )
 
 
-def _same_text(pair: Pair, a: Side, b: Side) -> bool:
+def _same_text(pair: RowPair, a: Side, b: Side) -> bool:
     def readable(record: Record | None, side: Side) -> object:
         return record and {
             name: value_text.as_text(value, side.tokenizer) if isinstance(value, Ids) else value
@@ -130,7 +130,7 @@ def field_differences(
     return fields
 
 
-def _describe(pair: Pair, a: Side, b: Side) -> dict[str, Any]:
+def _describe(pair: RowPair, a: Side, b: Side) -> dict[str, Any]:
     index, left, right, line = pair
     return {
         "table": a.table.name,

@@ -14,7 +14,7 @@ from flakemill.host.builds.this_machine import Settings, provide_inputs
 from flakemill.host.inspection.differences import compare
 from flakemill.host.nix import store_paths
 from flakemill.host.nix.realise import Log, Task, attempt, realise
-from flakemill.host.project.plan import Node, Plan, Step
+from flakemill.host.project.plan import Node, Plan, StepOptions
 from flakemill.results import integrity
 from flakemill.results.manifest import Manifest
 
@@ -36,7 +36,7 @@ def _altered_files(folder: Path) -> list[str]:
     return sorted(found.changed + found.missing)
 
 
-def _obstacle(step: Step) -> str | None:
+def _obstacle(step: StepOptions) -> str | None:
     """Why this machine cannot run the step again, if it cannot."""
     wanted = step.gpu
     if wanted not in (None, "any") and wanted not in gpu.offered_features(builders=""):

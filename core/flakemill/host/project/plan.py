@@ -17,7 +17,7 @@ def family_of(owner: str) -> str:
     return ".".join(owner.split(".")[:2])
 
 
-class Step(Struct, rename="camel", kw_only=True):
+class StepOptions(Struct, rename="camel", kw_only=True):
     """The options of a dataset's `prepare`, or of a training. Paths are relative to the repository."""
 
     directory_path: str | None
@@ -38,7 +38,7 @@ class Declaration(Struct, rename="camel", kw_only=True):
     option: str  # where its step is written in the flake
     needs: list[str]  # the owners of what it reads
     src: Source | None
-    step: Step | None
+    step: StepOptions | None
     configuration: dict[str, Any] | None
     about: dict[str, str | None]  # a dataset's `license` and `description`
     check_scripts: str | None = None  # the directoryPath of its checks
@@ -117,7 +117,7 @@ class Tools(Struct, rename="camel"):
     toolchain_downloads: Any  # flakemill.host.toolchain.locked.Downloads, or None
 
 
-class Toolchain(Struct):
+class PlannedToolchain(Struct):
     name: str
     system: str
     declared: str
@@ -131,7 +131,7 @@ class Plan(Struct):
     targets: list[str]
     nodes: dict[str, Node]  # the targets and all that they need, by owner
     tools: dict[str, Tools]
-    toolchain: Toolchain
+    toolchain: PlannedToolchain
     flake: str | None  # Nix's copy of the repository
     sandboxed: bool = True
 

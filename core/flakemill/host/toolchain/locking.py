@@ -16,7 +16,7 @@ from flakemill.host.toolchain.locked import Downloads
 from flakemill.host.toolchain.package_cache import versions
 from flakemill.host.toolchain.project_lock import NAME, ProgramEntry, ProjectLock, PythonEntry
 
-Entry = TypeVar("Entry", bound=PythonEntry | ProgramEntry)
+LockEntry = TypeVar("LockEntry", bound=PythonEntry | ProgramEntry)
 Requirements = tuple[str, ...]
 
 
@@ -48,12 +48,12 @@ class _Project:
     def renewed(
         self,
         option: Option,
-        old: Sequence[Entry],
-        resolve: Callable[[Requirements, Sequence[Entry]], Entry],
-    ) -> list[Entry]:
+        old: Sequence[LockEntry],
+        resolve: Callable[[Requirements, Sequence[LockEntry]], LockEntry],
+    ) -> list[LockEntry]:
         """An entry for each list. `resolve` is given those to take versions from, the most alike last."""
         wanted, stale = self.owners(option), self.stale(option)
-        entries: dict[Requirements, Entry] = {tuple(entry.requirements): entry for entry in old}
+        entries: dict[Requirements, LockEntry] = {tuple(entry.requirements): entry for entry in old}
         entries = {key: entries[key] for key in wanted if key in entries and key not in stale}
         # Short lists first, so that the flake's own packages set the versions for the steps that add to them.
         for key in sorted(wanted.keys() - entries.keys(), key=lambda key: (len(key), key)):

@@ -18,13 +18,13 @@ def written_by_template(engine: Engine, chat: Conversation, text: str, allow_spe
         return found
 
     ends = sorted({end for content in engine.special.tokens for end in (content[0], content[-1])})
-    disguise = str.maketrans(dict(zip(ends, _unused_characters(text, len(ends)), strict=True)))
-    reveal = {ord(stand_in): original for original, stand_in in disguise.items()}
+    to_stand_ins = str.maketrans(dict(zip(ends, _unused_characters(text, len(ends)), strict=True)))
+    to_originals = {ord(stand_in): original for original, stand_in in to_stand_ins.items()}
     attempts: list[Callable[[str], str]] = [
         # With no first or last character of any, the user's text cannot even complete a special token.
-        lambda part: part.translate(disguise) if any(map(part.__contains__, ends)) else part,
+        lambda part: part.translate(to_stand_ins) if any(map(part.__contains__, ends)) else part,
         # Some templates look for things like "</think>", so then only whole tokens can be disguised.
-        lambda part: engine.special.regex.sub(lambda match: match[0].translate(disguise), part),
+        lambda part: engine.special.regex.sub(lambda match: match[0].translate(to_stand_ins), part),
     ]
     spelt = [text[start:stop] for start, stop in found]
     for attempt in attempts:
@@ -38,7 +38,7 @@ def written_by_template(engine: Engine, chat: Conversation, text: str, allow_spe
             written = _special_spans(engine, other)
             if [other[start:stop] for start, stop in written] == spelt:
                 return found
-            if other.translate(reveal) == text:
+            if other.translate(to_originals) == text:
                 return written
     raise InvalidValueError(
         "a message spells a special token that the chat template acts on, so it cannot be kept as text; "
