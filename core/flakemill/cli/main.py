@@ -1,7 +1,9 @@
 """The entry point: finds the command, and turns our errors into a message and an exit status."""
 
+import io
 import sys
 import warnings
+from functools import cache
 from importlib import import_module
 from typing import Annotated
 
@@ -54,7 +56,11 @@ def main() -> None:
     # Importing only the command that was asked for keeps a build with nothing to do quick.
     for name in [name for name in COMMANDS if [name] == sys.argv[1:2]] or COMMANDS:
         app.command(name)(import_module(f"flakemill.cli.commands.{name}").command)
-    warnings.showwarning = lambda message, *_, **__: output.warning(str(message))  # with no place in our code
+    warn_once = cache(output.warning)
+    warnings.showwarning = lambda message, *_, **__: warn_once(str(message))  # with no place in our code
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Data may hold any character, and the terminal's encoding may not.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         stores.choose()
         app(prog_name="flakemill")

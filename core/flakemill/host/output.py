@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -18,6 +20,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def note(message: str) -> None:
     stderr.print(printable(message))
 
@@ -32,3 +38,13 @@ def error(message: str) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_json_list(items: Iterable[object], default: Callable[[Any], Any] | None = None) -> int:
+    """Each on a line of its own, as it comes, with no line end after the list. Returns how many there are."""
+    print("[", end="")
+    count = 0
+    for count, item in enumerate(items, 1):
+        print(f"{',' * (count > 1)}\n{json.dumps(item, default=default)}", end="")
+    print("\n]", end="")
+    return count

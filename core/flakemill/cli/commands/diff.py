@@ -33,13 +33,12 @@ def command(
 
     Example: flakemill diff ./result-old snli --key id
     """
-    from flakemill.cli.report.comparison import print_differences, warnings_as_lines
+    from flakemill.cli.report.comparison import print_differences
     from flakemill.host.inspection.differences import compare
 
     first, second = result_lookup.locate([a, b], folder, toolchain, src or [])
     limit, inputs = records or (20 if key else 3), (first.inputs, second.inputs)
-    with warnings_as_lines():
-        found = compare(first.path, second.path, limit=limit, inputs=inputs, keys=key or ())
+    found = compare(first.path, second.path, limit=limit, inputs=inputs, keys=key or ())
     if as_json:
         output.print_json({"a": str(first.path), "b": str(second.path), **found})
     else:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from flakemill._sequences import counted
 from flakemill.cli import options
-from flakemill.cli.report.summary import counted
 from flakemill.fetch import src_blocks
 from flakemill.host import nix, output
 from flakemill.host.builds import building

@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from flakemill._sequences import first_of
+from flakemill._sequences import counted, first_of
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences
-from flakemill.cli.report.summary import counted
 from flakemill.host import output
 from flakemill.host.builds import building, freezing
 from flakemill.host.builds.this_machine import Settings

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from flakemill._sequences import counted
 from flakemill.cli import options
-from flakemill.cli.report.summary import counted, size
+from flakemill.cli.report.summary import size
 from flakemill.host import cluster, output
 from flakemill.host.builds import garbage
 from flakemill.host.nix import installation

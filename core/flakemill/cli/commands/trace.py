@@ -42,14 +42,12 @@ def command(
     if token is not None and not at:
         raise typer.BadParameter("write it as in train.bin:4096.", param_hint="--token")
 
-    from flakemill.cli.report.comparison import escape_unencodable
     from flakemill.cli.report.record_ways import print_way
     from flakemill.host.inspection.stages import stages_to
     from flakemill.host.inspection.trace import Tracer
     from flakemill.host.inspection.value_text import for_json
 
     (located,) = result_lookup.locate([target], folder, toolchain, src or [])
-    escape_unencodable()
     count = 0
     with warnings.catch_warnings(action="ignore"):  # the build has given those of the readers
         tracer = Tracer(stages_to(located.path, located.steps, target))
@@ -57,16 +55,16 @@ def command(
             ways = tracer.by_token(at[1], int(at[2]))
         else:
             ways = tracer.by_text(text) if text else tracer.by_id(id or "")
-        print('{"records": [' * as_json, end="")
-        for count, way in enumerate(ways, 1):
-            if as_json:
-                print(f"{',' * (count > 1)}\n{json.dumps(way, default=for_json)}", end="")
-            else:
+        if as_json:
+            print('{"records": ', end="")
+            count = output.print_json_list(ways, for_json)
+        else:
+            for count, way in enumerate(ways, 1):
                 print("\n" * (count > 1), end="")
                 print_way(way, list(tracer.stages)[-1])
     gaps = tracer.gaps() + ([] if count else tracer.blind_spots(for_text=bool(text)))
     if as_json:
-        print(f'\n],\n"unsearched": {json.dumps(gaps)}}}')
+        print(f',\n"unsearched": {json.dumps(gaps)}}}')
     for gap in gaps:
         output.warning(gap)
     if not count:

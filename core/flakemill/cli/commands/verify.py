@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from flakemill._sequences import counted
 from flakemill.cli import options
 from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.folder import report_on
-from flakemill.cli.report.summary import counted
 from flakemill.host import output
 from flakemill.host.builds import building, result_lookup
 from flakemill.host.builds.this_machine import Settings

@@ -1,47 +1,24 @@
 """Printing what `differences.compare` found."""
 
-import io
 import json
-import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from rich.text import Text
 
-from flakemill._sequences import first_of, listed, shared_length
-from flakemill.cli.report.summary import counted, size
+from flakemill._sequences import counted, first_of, listed, shared_length
+from flakemill.cli.report.summary import size
 from flakemill.host import output
 from flakemill.host.inspection import value_text
 from flakemill.host.inspection.keyed import CHANGES
+from flakemill.host.output import one_line
 
 _FIELDS = 100
 _LISTED = 20
 _SIGNS = {"a": ("-", "red"), "b": ("+", "green")}
 
 
-def one_line(text: str) -> str:
-    return output.printable(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def escape_unencodable() -> None:
-    """Data may hold any character, and the terminal's encoding may not."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
-@contextmanager
-def warnings_as_lines() -> Iterator[None]:
-    """The readers' warnings, each once and without the place in our code."""
-    with warnings.catch_warnings(record=True) as caught:
-        yield
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        output.warning(message)
-
-
 def print_differences(found: dict[str, Any], labels: tuple[str, str] = ("a", "b")) -> None:
-    escape_unencodable()
     for line in _lines(found, {"a": one_line(labels[0]), "b": one_line(labels[1])}):
         output.stdout.print(line)
 

@@ -1,7 +1,6 @@
 """Printing the records that a pipeline dropped. They are looked up as they are printed."""
 
 import json
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain, islice
@@ -9,16 +8,15 @@ from typing import Any
 
 from rich.text import Text
 
-from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.host import output
 from flakemill.host.inspection import value_text
 from flakemill.host.inspection.dropped import Dropped
+from flakemill.host.output import one_line
 
 _FIELDS = 12
 
 
 def print_dropped(dropped: Dropped) -> None:
-    escape_unencodable()
     if not dropped.groups and not dropped.unaccounted:
         output.stdout.print("No record was dropped.")
     for place, group in enumerate(dropped.groups):
@@ -63,9 +61,7 @@ def record_lines(found: dict[str, Any]) -> Iterator[str]:
 
 
 def print_dropped_as_json(dropped: Dropped) -> None:
-    """One object, with each record on a line of its own."""
-    sys.stdout.write(f'{{"counts": {json.dumps(list(map(asdict, dropped.groups)))},\n"records": [')
-    for place, record in enumerate(chain.from_iterable(map(dropped.records, dropped.groups))):
-        sys.stdout.write(f"{',' * bool(place)}\n{json.dumps(record, default=value_text.for_json)}")
-    print(f'\n],\n"unaccounted": {json.dumps(dropped.unaccounted)},')
+    print(f'{{"counts": {json.dumps(list(map(asdict, dropped.groups)))},\n"records": ', end="")
+    output.print_json_list(chain.from_iterable(map(dropped.records, dropped.groups)), value_text.for_json)
+    print(f',\n"unaccounted": {json.dumps(dropped.unaccounted)},')
     print(f'"notes": {json.dumps(list(dropped.notes))}}}')

@@ -7,10 +7,10 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.host import output
 from flakemill.host.inspection.entries import flattened
 from flakemill.host.inspection.value_text import clipped
+from flakemill.host.output import one_line
 
 # By title and label, a cell for each entry.
 Sections = dict[str, dict[str, list[str]]]
@@ -42,7 +42,6 @@ def sections(facts: dict[str, Any]) -> Sections:
 
 
 def print_entries(facts: dict[str, Any]) -> None:
-    escape_unencodable()
     heads = [facts["name"], *facts["entries"]]
     table = {
         title: [[f"  {one_line(label)}", *map(one_line, cells)] for label, cells in rows.items()]

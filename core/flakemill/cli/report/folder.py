@@ -19,5 +19,5 @@ def report_on(folder: Path, *, as_json: bool) -> bool:
     lines = [f"{folder} {'matches' if is_intact else 'does not match'} its manifest."]
     lines += [f"  {kind}: {name}" for kind, names in found._asdict().items() for name in names]
     lines.append(f"The manifest's SHA-256 is {digest}. Compare it with the sender's to rule out tampering.")
-    print("\n".join(output.printable(line).replace("\n", "\\n") for line in lines))
+    print("\n".join(map(output.one_line, lines)))
     return is_intact

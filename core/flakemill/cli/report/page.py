@@ -6,6 +6,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
+from flakemill._sequences import counted
 from flakemill.cli.report import charts, entries, summary, wording
 from flakemill.host import output
 from flakemill.host.inspection.facts import Facts
@@ -25,7 +26,7 @@ def render(facts: Facts) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"n": "{:,}".format, "size": summary.size, "counted": summary.counted}
+    environment.filters |= {"n": "{:,}".format, "size": summary.size, "counted": counted}
     template = environment.get_template("entries.html.jinja" if "entries" in facts else "page.html.jinja")
     return template.render(
         facts=facts,

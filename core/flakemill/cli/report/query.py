@@ -10,9 +10,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from flakemill.cli.report.comparison import escape_unencodable, one_line
 from flakemill.host import output
 from flakemill.host.inspection.value_text import clipped
+from flakemill.host.output import one_line
 
 _ON_A_TERMINAL, _WIDEST = 100, 80
 _AT_ONCE = 1024
@@ -26,7 +26,6 @@ def _rows(relation: Any) -> Iterator[list[str | None]]:
 
 def print_table(relation: Any) -> None:
     """A terminal gets the first rows, and the start of a long value. Anything else gets it all."""
-    escape_unencodable()
     is_terminal = sys.stdout.isatty()
     texts = relation.project(", ".join(f"#{place}::VARCHAR" for place in range(1, len(relation.columns) + 1)))
 
@@ -52,10 +51,7 @@ def print_table(relation: Any) -> None:
 
 
 def print_rows_as_json(relation: Any) -> None:
-    """A list of objects, each on a line of its own."""
-    sys.stdout.write("[")
-    for place, (text,) in enumerate(_rows(relation.query("__rows", "SELECT to_json(__rows) FROM __rows"))):
-        # DuckDB writes NaN, which is no JSON, and leaves some characters that a terminal acts on.
-        row = json.loads(str(text), parse_constant=str)
-        sys.stdout.write(f"{',' * bool(place)}\n{json.dumps(row)}")
-    print("\n]")
+    rows = _rows(relation.query("__rows", "SELECT to_json(__rows) FROM __rows"))
+    # DuckDB writes NaN, which is no JSON, and leaves some characters that a terminal acts on.
+    output.print_json_list(json.loads(str(text), parse_constant=str) for (text,) in rows)
+    print()

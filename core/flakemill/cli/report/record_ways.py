@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from flakemill.cli.report.comparison import one_line
 from flakemill.cli.report.dropped_records import other_record, record_lines
 from flakemill.host.inspection.value_text import around_difference, as_text, clipped
+from flakemill.host.output import one_line
 
 _VERDICTS = {True: "It is in {}.", False: "It is not in {}.", None: "Whether it is in {} cannot be told."}
 

@@ -1,7 +1,6 @@
 """The few lines that end a build."""
 
-from flakemill._sequences import counted as counted
-from flakemill._sequences import first_of
+from flakemill._sequences import counted, first_of
 from flakemill.builder import sandbox
 from flakemill.host import output
 from flakemill.results.manifest import Manifest

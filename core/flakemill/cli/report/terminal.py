@@ -6,12 +6,13 @@ from typing import Any
 
 from rich.text import Text
 
+from flakemill._sequences import counted
 from flakemill.cli.report import wording
-from flakemill.cli.report.comparison import escape_unencodable, one_line
-from flakemill.cli.report.summary import counted, size
+from flakemill.cli.report.summary import size
 from flakemill.host import output
 from flakemill.host.inspection.facts import Facts
 from flakemill.host.inspection.value_text import clipped
+from flakemill.host.output import one_line
 
 _LISTED = 12
 _BAR = 40
@@ -20,7 +21,6 @@ _FUNNEL = 24
 
 
 def print_report(facts: Facts, path: str) -> None:
-    escape_unencodable()
     output.stdout.print(Text(one_line(facts["name"]), "bold"), one_line(path))
     sections = {
         "Origin": _origin(facts),

@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from flakemill.cli.report import summary, terminal
-from flakemill.cli.report.comparison import escape_unencodable, print_differences, warnings_as_lines
+from flakemill.cli.report.comparison import print_differences
 from flakemill.cli.report.dropped_records import print_dropped
 from flakemill.errors import InvalidValueError
 from flakemill.host import nix, output
@@ -42,21 +42,19 @@ def _changes(
 
 
 def print_trial(owner: str, outcome: Outcome, shown: int) -> None:
-    escape_unencodable()
     step = BuiltStep.outside_nix(outcome.result, outcome.attributes)
     summary.print_summary(owner, step.manifest)
     inputs = [nix.real_path(item["folder"]) for item in outcome.attributes["inputs"].values()]
-    with warnings_as_lines():
-        if samples := gather(Located(outcome.result, inputs=inputs), shown)["samples"]:
-            _heading("Kept")
-            print("\n".join(line for sample in samples for line in terminal.sample_lines(sample)))
-        dropped = Dropped.find(step, None, shown)
-        if dropped.groups or dropped.unaccounted:
-            _heading("Dropped")
-            print_dropped(dropped)
-        if outcome.previous.is_dir():
-            _heading("Since the last try")
-            found = _changes(outcome, inputs, samples[0]["fields"] if samples else [], shown)
-            found["manifest"] = [it for it in found["manifest"] if not _TOTALS.fullmatch(it["field"])]
-            print_differences(found, ("the last try", "this try"))
+    if samples := gather(Located(outcome.result, inputs=inputs), shown)["samples"]:
+        _heading("Kept")
+        print("\n".join(line for sample in samples for line in terminal.sample_lines(sample)))
+    dropped = Dropped.find(step, None, shown)
+    if dropped.groups or dropped.unaccounted:
+        _heading("Dropped")
+        print_dropped(dropped)
+    if outcome.previous.is_dir():
+        _heading("Since the last try")
+        found = _changes(outcome, inputs, samples[0]["fields"] if samples else [], shown)
+        found["manifest"] = [it for it in found["manifest"] if not _TOTALS.fullmatch(it["field"])]
+        print_differences(found, ("the last try", "this try"))
     output.note(f"\nThe files of this try are in {outcome.previous}")

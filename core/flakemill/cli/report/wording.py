@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from flakemill._sequences import first_of
-from flakemill.cli.report.summary import counted
+from flakemill._sequences import counted, first_of
 from flakemill.host.inspection.value_text import clipped
 
 Pin = dict[str, Any]
 
-_MOST_BARS, _COMMONEST = 32, 10
+_MOST_BARS, _COMMONEST, _MOST_ENCODINGS = 32, 10, 20
 _VERSIONS = {"rev": "revision", "hash": "hash"}
 _FROZEN = {False: "yes; this tells how its bytes were first made", True: "yes, but its inputs have changed"}
 _MAIN_TOOLS = (
@@ -211,14 +210,14 @@ def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
         yield from _parts(step["splits"], total)
 
 
-def _encodings(counted: dict[str, int], most: int = 20) -> Iterator[Stage]:
+def _encodings(counts: dict[str, int]) -> Iterator[Stage]:
     """Each is counted as "FILE: ENCODING". A rare one comes first, as the likeliest to be a wrong guess."""
-    guesses = [guess.rpartition(": ")[::2] for guess in counted]
+    guesses = [guess.rpartition(": ")[::2] for guess in counts]
     shares = Counter(encoding for _, encoding in guesses)
-    for file, encoding in sorted(guesses, key=lambda guess: shares[guess[1]])[:most]:
+    for file, encoding in sorted(guesses, key=lambda guess: shares[guess[1]])[:_MOST_ENCODINGS]:
         yield Stage("part", file, f"read as {encoding}")
-    if len(guesses) > most:
-        yield Stage("part", f"and {len(guesses) - most:,} more", "whose encodings are in --json")
+    if more := len(guesses[_MOST_ENCODINGS:]):
+        yield Stage("part", f"and {more:,} more", "whose encodings are in --json")
 
 
 def _parts(parts: dict[str, int], total: int) -> list[Stage]:
