@@ -98,19 +98,14 @@ def _absent(name: str, *reads: str) -> Stage:
 
 def _sources_of(step: BuiltStep) -> Iterator[Stage]:
     """What it read that no step made, as far as the store still holds it."""
-    attributes = derivations.attributes(step.derivation) if step.derivation else {}
-    source = attributes.get("source") or {}
-    members = source.get("members")
-    for item in filter(None, [*(members or {"": source}).values(), *attributes.get("inputs", {}).values()]):
+    for item in (item for item, is_result in step.given() if not is_result):
         pin = item["pin"]
-        if pin["form"] == "from" and "declared" not in pin:
-            continue
         stage = Stage(pin["name"] if pin["form"] == "from" else _source_name(step.manifest.dataset))
         is_whole = item["folder"] and nix.real_path(item["folder"]).exists()
         if is_whole:
             stage.add(Result(nix.real_path(item["folder"])))
         for shard, links in {} if is_whole else _files_of_shards(step).items():
-            if not members or shard.rpartition(".")[0] == stage.name:
+            if not step.reads_a_list or shard.rpartition(".")[0] == stage.name:
                 stage.add_files({name: nix.real_path(path) for name, path in links.items()})
                 stage.shards |= dict.fromkeys(links, shard)
         if is_whole or stage.shards:

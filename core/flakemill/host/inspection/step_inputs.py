@@ -73,15 +73,22 @@ class BuiltStep:
         maker = next((maker for maker in makers if path in derivations.read(maker).outputs), None)
         return BuiltStep(nix.real_path(path), self.planned.get(path, maker), self.planned)
 
+    def given(self) -> Iterator[tuple[dict[str, Any], bool]]:
+        """Its source, or the members of that, and its inputs, each with whether it is a step's result."""
+        source = self._attributes.get("source") or {}
+        members = source.get("members") or {"": source}
+        for item in *members.values(), *self._attributes.get("inputs", {}).values():
+            if pin := item.get("pin"):  # a numbered shard has none
+                yield item, pin["form"] == "from" and "declared" not in pin
+
+    @property
+    def reads_a_list(self) -> bool:
+        return bool((self._attributes.get("source") or {}).get("members"))
+
     def before(self) -> Iterator["BuiltStep"]:
         """The results that it read, as far as the store still holds them."""
-        source = self._attributes.get("source") or {}
-        for item in (
-            *source.get("members", {"": source}).values(),
-            *self._attributes.get("inputs", {}).values(),
-        ):
-            pin = item.get("pin") or {}  # a numbered shard has none
-            if pin.get("form") == "from" and item["folder"] and "declared" not in pin:
+        for item, is_result in self.given():
+            if is_result and item["folder"]:
                 step = self._input(item["folder"])
                 if followed(step.folder / manifest.NAME).is_file():
                     yield step
