@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from flakemill.host.builds import last_build
-from flakemill.host.inspection.root_causes import Tracer
+from flakemill.host.inspection.root_causes import CauseFinder
 from flakemill.host.project.plan import Plan
 
 VERSIONS = {f"package-{number}": "1.0" for number in range(40)}
@@ -56,7 +56,9 @@ def test_a_dataset_is_compared_with_its_own_last_build(tmp_path):
     last_build.remember(tmp_path, chain(5, "new"), None)
     record = last_build.recall(tmp_path, "datasets.d1999")
     assert record["cores"] == 2
-    [cause] = Tracer(last_build.snapshot(chain(2000, "new")), ".").causes("datasets.d1999", record["nodes"])
+    [cause] = CauseFinder(last_build.snapshot(chain(2000, "new")), ".").causes(
+        "datasets.d1999", record["nodes"]
+    )
     assert (cause["reason"], cause["origins"]) == ("`commands` changed", ["d0"])
     assert cause["downstream"] == [f"d{n}" for n in range(1, 2000)]
 

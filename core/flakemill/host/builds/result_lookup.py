@@ -16,10 +16,10 @@ from flakemill.host.project import flake, source_overrides
 from flakemill.host.project.plan import Plan, Source, family_of
 from flakemill.results import manifest
 
-_NAME = re.compile(r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+")
-# An entry of `configurations`, as opposed to a mistyped file name.
-_ENTRY = re.compile(
-    r"[A-Za-z0-9_-]+\.(?!(pkl|pickle|bin|idx|jsonl?|parquet|arrow|csv|tsv|txt)$)[A-Za-z0-9_-]+"
+_NAME = re.compile(
+    r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+"
+    # An entry of `configurations`, as opposed to a mistyped file name.
+    r"|[A-Za-z0-9_-]+\.(?!(pkl|pickle|bin|idx|jsonl?|parquet|arrow|csv|tsv|txt)$)[A-Za-z0-9_-]+"
 )
 
 
@@ -35,7 +35,7 @@ class Located:
 
 def is_name(argument: str, folder: Path) -> bool:
     """A word is a path if there is such a file, unless the flake declares it too: `./word` is the path."""
-    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+    if not _NAME.fullmatch(argument):
         return False
     path = Path(argument)
     if not os.path.lexists(path):
@@ -52,7 +52,7 @@ def is_name(argument: str, folder: Path) -> bool:
 
 def is_sent_folder(argument: str, folder: Path) -> bool:
     """Whether `verify` was given a folder. A word is one only if it names a folder with a manifest."""
-    if not (_NAME.fullmatch(argument) or _ENTRY.fullmatch(argument)):
+    if not _NAME.fullmatch(argument):
         return True
     return Path(argument, manifest.NAME).is_file() and not is_name(argument, folder)
 

@@ -13,7 +13,7 @@ from flakemill.host.project.plan import Source
 
 _LISTED = 10
 # The options of a step that are told apart, or by their effects. Any other is compared as a whole.
-_TOLD_APART = {"directoryPath", "pythonPath", "commands", "env", "copyDatasets", "pythonPackages"}
+_TOLD_APART = {"directoryPath", "pythonPath", "commands", "env", "copyDatasets"}
 _SOURCE_FIELDS = {
     "repo": "repository",
     "repoType": "repository type",

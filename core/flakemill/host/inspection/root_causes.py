@@ -29,7 +29,7 @@ class Cause(TypedDict):
     downstream: list[str]  # those that it reaches through them
 
 
-class Tracer:
+class CauseFinder:
     """Compares earlier snapshots with `new`. `project` is the flake's folder in its repository."""
 
     def __init__(self, new: Snapshot, project: str) -> None:
@@ -114,20 +114,20 @@ def explain(root: Path, plan: Plan, since: str | None, toolchain: str | None) ->
         past = {owner: it["nodes"] for owner, it in last_build.recall_each(root, [*targets, *stale]).items()}
     new, project = last_build.snapshot(plan), os.path.relpath(root, git_files.repository(root) or root)
 
-    def causes(tracer: Tracer, owner: str, even_if_same: bool) -> list[Cause] | None:
+    def causes(finder: CauseFinder, owner: str, even_if_same: bool) -> list[Cause] | None:
         old = past.get(owner, {})
-        return tracer.causes(owner, old, even_if_same=even_if_same) if owner in old else None
+        return finder.causes(owner, old, even_if_same=even_if_same) if owner in old else None
 
     to_freeze = [
-        {"name": owner.removeprefix("datasets."), "causes": causes(Tracer(new, project), owner, True)}
+        {"name": owner.removeprefix("datasets."), "causes": causes(CauseFinder(new, project), owner, True)}
         for owner in stale
     ]
     shards = {owner: list((nodes[owner].work.shards or {}).values()) for owner in targets}
     absent = nix.missing(path for owner in targets for path in (nodes[owner].path, *shards[owner]))
     reports: list[Report] = []
-    tracer = Tracer(new, project)
+    finder = CauseFinder(new, project)
     for owner in targets:
-        found = causes(tracer, owner, False)
+        found = causes(finder, owner, False)
         unbuilt = len(absent.intersection(shards[owner]))
         reports.append(
             {

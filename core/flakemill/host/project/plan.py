@@ -27,7 +27,6 @@ class StepOptions(Struct, rename="camel", kw_only=True):
     env: dict[str, str]
     gpu: str | None
     copy_datasets: list[str]
-    python_packages: list[str]
     shards: int | Literal["files"] | None
     operation: str | None = None  # the option that stands in place of `prepare`, with its settings in `env`
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from flakemill._sequences import counted
 from flakemill.builder.narhash import nar_hash, sri
 from flakemill.errors import FetchError
 from flakemill.fetch.globs import select
@@ -87,7 +88,7 @@ def _copy_files(location: Location, files: Sequence[Download], scratch: Path) ->
                 batch.clear()
                 size = 0
 
-    count = f"{len(files):,} file{'s' * (len(files) > 1)}"
+    count = counted(len(files), "file")
     with client_for(f"Fetching {count} from {location} for {files[0]['owner']}") as client:
         client.in_parallel(fetch, files)
     if batch:

@@ -14,6 +14,7 @@ from typing import Any
 from flakemill._files import partial_beside, write_json
 from flakemill.errors import BuildError
 from flakemill.host.trials.setups import Setup, folder_for
+from flakemill.results import manifest
 
 _MODULE = "flakemill.builder.trial"
 
@@ -49,7 +50,7 @@ def tried(
     }
     try:
         yield Outcome(_run(setup, attributes, meanwhile), attributes, result, previous)
-        if result.is_dir() and any(result.glob(".flakemill.json")):
+        if (result / manifest.NAME).exists():
             for old in folder.glob("[!.]*"):
                 if old != sample:
                     shutil.rmtree(old)
