@@ -1,6 +1,5 @@
 """The builder of a step: lays out a working directory, runs the commands, and keeps what `drop` names."""
 
-import gc
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -130,12 +129,8 @@ def make(attributes: Attributes, out: Path, run_commands: RunCommands, preload: 
 
 
 def main(builder: Callable[[Attributes, Path], None]) -> None:
-    # NumPy, loaded to count tokens, would spin a thread on each core.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Collecting garbage while PyArrow loads, and taking the interpreter down, would take 50 ms of each shard.
-    gc.set_threshold(100_000)
     run_builder(builder)
-    os._exit(0)
+    os._exit(0)  # taking the interpreter down would cost every shard some more
 
 
 if __name__ == "__main__":

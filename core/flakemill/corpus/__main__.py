@@ -21,8 +21,6 @@ def run(phase: Attributes) -> None:
 
 
 if __name__ == "__main__":
-    # NumPy would spin a thread on each core.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # A phase that filters a shard is the command of an ordinary step, which keeps the ledger.
     as_command = os.environ.get("FLAKEMILL_PHASE")
     log.run_main(lambda: run(json.loads(as_command) if as_command else read_attributes()))
