@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakemill.errors import FormatError, InvalidTypeError, MissingFileError
 from flakemill.formats.text import TextFile
-from flakemill.records.stream import Stream, held_against
+from flakemill.records.stream import Stream, batches_of, held_against
 
 _AT_ONCE = 1024
 
@@ -40,11 +40,16 @@ def lines_of(given: Any, name: str) -> Iterator[Lines]:
 
 
 def _items(given: Any) -> Iterator[Any]:
-    if not hasattr(given, "to_pylist"):
-        yield from held_against(given) if isinstance(given, Stream) else given
-        return
-    for at in range(0, len(given), _AT_ONCE):
-        yield from given.slice(at, _AT_ONCE).to_pylist()
+    if isinstance(given, Stream):
+        for batch in batches_of(held_against(given)):
+            records = batch.records()
+            is_column = set(map(type, records)) == {dict} and set(map(len, records)) == {1}
+            yield from chain.from_iterable(map(dict.values, records)) if is_column else records
+    elif hasattr(given, "to_pylist"):
+        for at in range(0, len(given), _AT_ONCE):
+            yield from given.slice(at, _AT_ONCE).to_pylist()
+    else:
+        yield from given
 
 
 def _text(item: Any, place: str) -> str:
