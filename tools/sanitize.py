@@ -17,7 +17,12 @@ from flakemill.builder import cythonize
 ROOT = Path(__file__).absolute().parents[1]
 COPY = ROOT / "build" / "sanitized"
 # The unit tests that run the compiled core.
-CORE_TESTS = [f"tests/unit/{folder}" for folder in ("curation", "records", "tokenizers")]
+CORE_TESTS = [
+    "tests/unit/curation",
+    *(f"tests/unit/records/test_{name}.py" for name in ("batches", "cleaning", "long_lines")),
+    *(f"tests/unit/tokenizers/test_{name}.py" for name in ("subword_models", "trainer")),
+    *sorted(map(str, ROOT.glob("tests/unit/tokenizers/test_core_*.py"))),
+]
 
 
 def build() -> None:
