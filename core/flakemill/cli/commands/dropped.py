@@ -1,6 +1,5 @@
 """`flakemill dropped`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +41,6 @@ def command(
         raise InvalidValueError(f"{located.owner} has no step of its own, so it drops nothing.")
     last = BuiltStep.at(located.path, located.steps)
     dropped = Dropped.find(last, reason, _SHOWN if limit is None and not as_json else limit)
-    with warnings.catch_warnings(action="ignore"):  # the build has given those of the readers
-        (print_dropped_as_json if as_json else print_dropped)(dropped)
+    (print_dropped_as_json if as_json else print_dropped)(dropped)
     for note in dropped.notes:
         output.warning(note)

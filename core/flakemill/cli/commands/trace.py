@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -49,19 +48,18 @@ def command(
 
     (located,) = result_lookup.locate([target], folder, toolchain, src or [])
     count = 0
-    with warnings.catch_warnings(action="ignore"):  # the build has given those of the readers
-        tracer = Tracer(stages_to(located.path, located.steps, target))
-        if at:
-            ways = tracer.by_token(at[1], int(at[2]))
-        else:
-            ways = tracer.by_text(text) if text else tracer.by_id(id or "")
-        if as_json:
-            print('{"records": ', end="")
-            count = output.print_json_list(ways, for_json)
-        else:
-            for count, way in enumerate(ways, 1):
-                print("\n" * (count > 1), end="")
-                print_way(way, list(tracer.stages)[-1])
+    tracer = Tracer(stages_to(located.path, located.steps, target))
+    if at:
+        ways = tracer.by_token(at[1], int(at[2]))
+    else:
+        ways = tracer.by_text(text) if text else tracer.by_id(id or "")
+    if as_json:
+        print('{"records": ', end="")
+        count = output.print_json_list(ways, for_json)
+    else:
+        for count, way in enumerate(ways, 1):
+            print("\n" * (count > 1), end="")
+            print_way(way, list(tracer.stages)[-1])
     gaps = tracer.gaps() + ([] if count else tracer.blind_spots(for_text=bool(text)))
     if as_json:
         print(f',\n"unsearched": {json.dumps(gaps)}}}')
