@@ -1,8 +1,7 @@
 """`flakemill build`."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,27 +13,7 @@ from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import plain_copy, replacing
 from flakemill.host.project import flake, source_overrides
-from flakemill.host.project.plan import Plan
 from flakemill.results.history import whole_manifest
-from flakemill.results.manifest import Manifest
-
-
-def _build_on(
-    on: str, flags: dict[str, Any], root: Path, plan: Plan, settings: Settings, copies: dict[str, str]
-) -> dict[str, Manifest | None]:
-    """`copies` has the store path to write to each location. Returns the targets' manifests."""
-    from flakemill.host.cluster.settings import chosen
-
-    where = chosen(on, **flags)
-    cache = cluster.open_cache(where.cache)
-    from flakemill.host.cluster import driver, manifests
-    from flakemill.host.handover import copy_by_workers
-
-    afterwards = [partial(copy_by_workers.write, path, target) for target, path in copies.items()]
-    driver.build_on(where, root, plan, cache, settings, afterwards)
-    if not copies:
-        output.note(f"The result is in {cache.folder}. `--out LOCATION` writes it as plain files.")
-    return {owner: manifests.fetch(root, cache, plan.nodes[owner].path) for owner in plan.targets}
 
 
 def command(
@@ -88,8 +67,10 @@ def command(
     settings = Settings(cores, max_jobs, builders, verbose)
     paths = {name: plan.nodes[owner].path for owner, name in zip(plan.targets, names, strict=True)}
     if on:
+        from flakemill.host.handover.cluster_build import build_on
+
         flags = {"cache": cache, "workers": workers, "cores": cores or None}
-        manifests = _build_on(on, flags, root, plan, settings, {copies[it]: paths[it] for it in copies})
+        manifests = build_on(on, flags, root, plan, settings, {copies[it]: paths[it] for it in copies})
     elif cache:
         opened = cluster.open_cache(cache)
         from flakemill.host.cluster.driver import build_here

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ OPENED_FILES = 10
 _TABLES = 64  # that are reported of one pickle
 _BLOCK = 1 << 20
 _EXCERPT = 80
+# What in a manifest only repeats the changes of the records.
+_TOTALS = re.compile(r"ledger|rowsToWrite|cleaning\.\d+\.(in|out)")
 
 
 class _File(NamedTuple):
@@ -110,6 +113,22 @@ def compare(
         "unreadable": {"a": results[0].unreadable, "b": results[1].unreadable},
         "manifest": list(_manifest_changes(*results)),
     }
+
+
+def compare_tries(
+    a: Path, b: Path, inputs: list[Path], fields: list[dict[str, Any]], limit: int
+) -> dict[str, Any]:
+    """By position, one more dropped record would change all after it. Then its id or its text pairs each.
+
+    `fields` are those of a sample, as `show` reports it.
+    """
+    found = None
+    if fields and Manifest.read(a).counts.get("rows") != Manifest.read(b).counts.get("rows"):
+        key = max(fields, key=lambda field: (field["name"] == "id", len(field["text"])))["name"]
+        with suppress(InvalidValueError):  # not every record has it
+            found = compare(a, b, inputs=(inputs, inputs), limit=limit, keys=[key])
+    found = found or compare(a, b, inputs=(inputs, inputs), limit=limit)
+    return found | {"manifest": [it for it in found["manifest"] if not _TOTALS.fullmatch(it["field"])]}
 
 
 def _hashed(result: InspectedResult) -> dict[str, _File]:
