@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -204,7 +204,7 @@ def run_all(folder: Path) -> Iterator[tuple[str, Finding]]:
     yield "hub", _guarded(_hub)
 
 
-def run_on_a_worker(own: dict[str, Callable[[], Finding]]) -> Iterator[tuple[str, Finding]]:
+def run_on_a_worker(own: Mapping[str, Callable[[], Finding]]) -> Iterator[tuple[str, Finding]]:
     yield from _starting_with_nix({"sandbox": _sandbox, "gpu": partial(_gpu, is_worker=True)})
     yield from ((name, _guarded(check)) for name, check in own.items())
 

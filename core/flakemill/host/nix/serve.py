@@ -124,9 +124,13 @@ class Store:
     def build(self, derivation: str, text: str, inputs: Sequence[str]) -> None:
         """`text` is what the derivation's file holds, and `inputs` are all the paths that it takes."""
         outputs, _, _, system, builder, arguments, variables = derivations.fields(text)
+        program: list[Value] = [inputs, system, builder, arguments, len(variables), *chain(*variables)]
         self._send(
-            *(_BUILD, derivation, len(outputs), *chain(*outputs), inputs, system, builder, arguments),
-            *(len(variables), *chain(*variables)),
+            _BUILD,
+            derivation,
+            len(outputs),
+            *chain(*outputs),
+            *program,
             *[0] * 6,  # no limits on silence, time or the log, no repeats, and no keeping of a failed build
         )
         status, message = self._answers.number(), programs.plain(self._answers.text())
