@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -258,3 +260,19 @@ def test_equal_values_of_other_types_and_labels(tmp_path, keys):
         "the field 'id' has the type int8 -> int64",
         "the field 'label' has other names for its labels",
     ]
+
+
+def test_the_command_warns_once_and_prints_to_a_terminal_that_knows_only_ascii(tmp_path):
+    text = "Le garçon a déjà mangé à côté de la fenêtre, où l'été était très agréable. "
+    for side, end in ("a", "été"), ("b", "hiver"):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "rows.csv").write_bytes(f'id,text\n1,"{text * 5}{end}"\n'.encode("cp1252"))
+    done = subprocess.run(
+        [sys.executable, "-m", "flakemill", "diff", tmp_path / "a", tmp_path / "b", "--key", "id"],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "\\xe9t\\xe9" in done.stdout
+    assert done.stderr.count("warning: rows.csv is not UTF-8") == 1
