@@ -55,8 +55,9 @@ def told(way: Way, stages: dict[str, Stage]) -> dict[str, Any]:
                     "doubt": doubt,
                 }
             )
-    ids = [place.id for place in way.places if place.id is not None] or way.ids[:1] * (len(way.ids) == 1)
-    return {"id": ids[0] if ids else None, "in_result": holds[name], "steps": steps}
+    only_id = way.ids[0] if len(way.ids) == 1 else None
+    found_id = next((place.id for place in way.places if place.id is not None), only_id)
+    return {"id": found_id, "in_result": holds[name], "steps": steps}
 
 
 def _doubt(stage: Stage, way: Way, arrived: int, may_arrive: bool) -> str | None:
