@@ -2,11 +2,14 @@
 
 import datetime
 import io
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from flakemill._optional import optional
 from flakemill._sequences import listed
@@ -17,20 +20,22 @@ from flakemill.formats.headers import SampleRow, table_start
 from flakemill.formats.names import Options, Record, Selection
 
 _SAMPLE_ROWS = 500
+# The end of a formula's cell. openpyxl stores no value there, and XlsxWriter stores 0.
+_NO_VALUE = re.compile(rb"</f>(?:<v ?/>|<v>(0?)</v>)?</c>")
 
 
 def read_workbook(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
     calamine = optional("python_calamine", "excel", f"Reading {path}")
     try:
         with open_decompressed(path) as file:
-            sheet = _chosen_sheet(
-                path, calamine, calamine.load_workbook(io.BytesIO(file.read())), options.sheet
-            )
+            content = io.BytesIO(file.read())
+        sheet = _chosen_sheet(path, calamine, calamine.load_workbook(content), options.sheet)
         rows = _rows(calamine, sheet) if sheet and sheet.start else []
     except calamine.CalamineError as error:
         raise FormatError(f"{path} is damaged, too large, locked or not a workbook: {error}.") from None
     if not rows:
         return
+    _require_computed(path, content, sheet.name)
     sample = [_as_text(line, cells) for line, cells in islice(rows, _SAMPLE_ROWS)]
     start = table_start(sample, options.columns)
     has_header = not options.columns or tuple(sample[start].filled) == options.columns
@@ -41,12 +46,18 @@ def read_workbook(path: Path, options: Options, selection: Selection) -> Iterato
 
 
 def _chosen_sheet(path: Path, calamine: Any, book: Any, name: str | None) -> Any:
+    def load(name: str) -> Any:
+        try:
+            return book.get_sheet_by_name(name, load_merged_cells=True)
+        except calamine.MergedCellsNotSupported:  # in .ods
+            return book.get_sheet_by_name(name, load_merged_cells=False)
+
     if name is not None:
         if name not in book.sheet_names:
             raise FormatError(f"{path} has no sheet {name!r}, only {listed(book.sheet_names, 20)}.")
-        return book.get_sheet_by_name(name)
+        return load(name)
     shown = (
-        book.get_sheet_by_name(it.name)
+        load(it.name)
         for it in book.sheets_metadata
         if it.typ == calamine.SheetTypeEnum.WorkSheet and it.visible == calamine.SheetVisibleEnum.Visible
     )
@@ -55,6 +66,25 @@ def _chosen_sheet(path: Path, calamine: Any, book: Any, name: str | None) -> Any
         names = [sheet.name for sheet in filled]
         raise FormatError(f'{path} has the sheets {listed(names, 20)}. Name one, as in sheet="{names[0]}".')
     return filled[0] if filled else None
+
+
+def _require_computed(path: Path, content: io.BytesIO, sheet: str) -> None:
+    """calamine gives the value that is stored with a formula, and cannot tell whether there is one."""
+    with suppress(zipfile.BadZipFile, KeyError, ElementTree.ParseError), zipfile.ZipFile(content) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        own = {it.get("name"): it.attrib.values() for it in book.iterfind(".//{*}sheet")}[sheet]
+        target = next(link.attrib["Target"] for link in links if link.get("Id") in own)
+        cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+        is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        for end in _NO_VALUE.finditer(cells):
+            tag = cells[cells.rfind(b"<c ", 0, end.start()) : end.start()].partition(b">")[0].decode()
+            if is_stale or not (end[1] or 't="str"' in tag):  # a computed one may give 0, or no text
+                name = tag.partition(' r="')[2].partition('"')[0]
+                raise FormatError(
+                    f"{path}, sheet {sheet!r}: the formula in the cell {name} has never been "
+                    "computed. Open the workbook in Excel or LibreOffice, recalculate it, and save it."
+                )
 
 
 def _rows(calamine: Any, sheet: Any) -> list[tuple[int, list[Any]]]:

@@ -1,6 +1,8 @@
 """Workbooks as people make them. The samples are model-written."""
 
 import datetime
+import re
+import zipfile
 
 import pytest
 
@@ -73,6 +75,30 @@ def test_an_error_or_a_total_is_no_record(read, row):
     with pytest.raises(FormatError, match="row 4: "):
         read([HEADER, *ROWS, row])
     assert read([HEADER, *ROWS, row], on_error="skip") == RECORDS
+
+
+def test_a_formula_that_was_never_computed_is_refused(read):
+    sheets = [["a", "b"], ["x", None]], [["a", "b"], ["x", "=1-1"]]
+    assert read(*sheets, sheet="part 0") == [{"a": "x", "b": None}]
+    with pytest.raises(FormatError, match="'part 1': the formula in the cell B2 has never been computed"):
+        read(*sheets, sheet="part 1", on_error="skip")
+
+
+@pytest.mark.parametrize("is_computed", [True, False])
+def test_a_formula_s_zero_counts_only_if_it_was_computed(tmp_path, is_computed):
+    book = openpyxl.Workbook()
+    book.active.append(["text", "n"])
+    book.active.append(["x", "=1-1"])
+    book.calculation.fullCalcOnLoad = not is_computed
+    book.save(tmp_path / "blank.xlsx")
+    with zipfile.ZipFile(tmp_path / "blank.xlsx") as blank, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as zero:
+        for name in blank.namelist():
+            zero.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", blank.read(name)))
+    if is_computed:
+        assert list(read_records(tmp_path / "a.xlsx")) == [{"text": "x", "n": 0}]
+    else:
+        with pytest.raises(FormatError, match="never been computed"):
+            list(read_records(tmp_path / "a.xlsx"))
 
 
 def test_what_is_no_workbook_is_refused(tmp_path):
