@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from flakemill.formats.text import BAD_BYTE, TextFile
 
 # The csv module holds an open field at four bytes a character, in a buffer that doubles.
 _LONGEST_OPEN_ROW = 63 << 20
+_MARK_OR_BAD_BYTE = re.compile("[\ufeff\udc80-\udcff]")
 
 
 def read_table(path: Path, options: Options, selection: Selection) -> Iterator[tuple[int, Record]]:
@@ -26,16 +27,20 @@ def read_table(path: Path, options: Options, selection: Selection) -> Iterator[t
 
 def _rows(file: TextFile, layout: Layout, options: Options) -> Rows:
     start, width = layout.rows[0].line, len(options.columns or layout.rows[0].cells)
+    is_clean = True  # so far, which spares a look at each row
 
-    def batches() -> Iterator[list[bytes]]:
+    def batches() -> Iterator[Iterable[str]]:
+        nonlocal is_clean
         open_row, size = 0, 0
         for batch in file.batches():
-            yield batch
+            text = b"".join(batch).decode(errors="surrogateescape")
+            is_clean = is_clean and (text.isascii() or not _MARK_OR_BAD_BYTE.search(text))
+            yield map(bytes.decode, batch) if is_clean else decoded(batch)
             open_row, size = line, size + sum(map(len, batch)) if open_row == line else 0
             if size > _LONGEST_OPEN_ROW and start + reader.line_num > line:
                 raise csv.Error("it is still open after 63 MiB, which is the limit")
 
-    reader, line = layout.reader(decoded(islice(chain.from_iterable(batches()), start - 1, None))), start
+    reader, line = layout.reader(islice(chain.from_iterable(batches()), start - 1, None)), start
     while True:
         try:
             for cells in reader:
@@ -46,9 +51,9 @@ def _rows(file: TextFile, layout: Layout, options: Options) -> Rows:
                         "several rows. If quotation marks are plain text in this file, pass quotes=False. "
                         "If it is one row, pass quotes=True."
                     )
-                if not all(map(str.isascii, cells)) and any(map(BAD_BYTE.search, cells)):
+                if not is_clean and any(map(BAD_BYTE.search, cells)):
                     yield line, BadRow("bad encoding", file.bad_byte())
-                elif any(map(str.strip, cells)):
+                elif "".join(cells).strip():
                     yield line, cells
                 line = following
             return
@@ -72,6 +77,6 @@ def _has_swallowed_rows(cells: list[str], width: int, layout: Layout) -> bool:
     rows = [line.split(layout.delimiter) for line in re.split(r"[\r\n]+", text, maxsplit=20)[:20] if line]
     # Prose has a space after its commas, and does not go on with a number where an id would stand.
     shapes = {(row[0].isdigit(), *(cell[:1] == " " for cell in row)) for row in rows if len(row) == width}
-    regular = sum(len(row) == width and all(row) for row in rows)
+    regular = sum(len(row) == width and row.count("") <= cells.count("") for row in rows)
     is_numbered = len(rows) > 1 and all(len(row) == width and row[0].isdigit() for row in rows)
     return width > 1 and (is_numbered or (len(shapes) == 1 and regular > max(1, 0.75 * len(rows))))

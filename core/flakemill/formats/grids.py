@@ -39,12 +39,11 @@ def grid_records(
         if isinstance(header, BadRow):
             raise FormatError(f"{where} {line}: {header.detail}")
         names = column_names(sample)
-        rows = _without_headers(rows, where, header, min(names), options)
         if not options.columns:
             require_header(
                 where, titles, [row for row in sample if row is sample[0] or row.filled != sample[0].filled]
             )
-            rows = _without_remarks(rows, units_line(sample), min(names))
+        rows = _without_remarks(rows, where, header, sample, is_confirmed=bool(options.columns))
     width, labels = max(names) + 1, list(names.values())
     takes_all = selection == Selection()
     for index, (line, cells) in enumerate(rows):
@@ -53,7 +52,7 @@ def grid_records(
         if isinstance(cells, BadRow):
             options.reject(f"{where} {line}", *cells, line)
         elif len(cells) == width == len(names):
-            yield line, dict(zip(labels, cells, strict=True))
+            yield line, dict(zip(labels, cells))  # noqa: B905 (the keyword takes a third of the time)
         elif len(cells) >= width and not _filled([cell for at, cell in enumerate(cells) if at not in names]):
             yield line, {name: cells[at] for at, name in names.items()}
         else:
@@ -69,23 +68,13 @@ def _filled(cells: list[Any]) -> list[str]:
     return [text for cell in cells if cell is not None and (text := str(cell).strip())]
 
 
-def _without_headers(rows: Rows, where: str, header: list[Any], first: int, options: Options) -> Rows:
-    """Files that were joined with `cat` have the header again. `first` is the first column with a name."""
-    names, signs = _filled(header), set(header)
-    for line, cells in rows:
-        is_suspect = type(cells) is list and first < len(cells) and cells[first] in signs
-        if not is_suspect or sorted(_filled(list(cells))) != sorted(names):
-            yield line, cells
-        elif _filled(list(cells)) != names:
-            raise FormatError(
-                f"{where} {line}: the header comes again in another order. Divide the file there."
-            )
-        elif len(names) == 1:
-            yield line, cells if options.columns else _remark("the header again")
-
-
-def _without_remarks(rows: Rows, units: int | None, first: int) -> Rows:
-    total = None  # held back, as it is one only in the last row
+def _without_remarks(
+    rows: Rows, where: str, header: list[Any], sample: list[SampleRow], *, is_confirmed: bool
+) -> Rows:
+    """A table may have units and a total, and files that were joined with `cat` have the header again."""
+    names, first = _filled(header), min(column_names(sample))
+    units, totals = (None, set()) if is_confirmed else (units_line(sample), _TOTALS)
+    signs, total = {*header, *totals}, None  # a total is held back, as it is one only in the last row
     for row in rows:
         line, cells = row
         if total:
@@ -93,17 +82,21 @@ def _without_remarks(rows: Rows, units: int | None, first: int) -> Rows:
             total = None
         if line == units:
             yield line, _remark("units")
-        elif type(cells) is list and first < len(cells) and cells[first] in _TOTALS and _are_sums(cells):
+        elif type(cells) is not list or first >= len(cells) or cells[first] not in signs:
+            yield row
+        elif (filled := _filled(cells)) == names:
+            if len(names) == 1:
+                yield row if is_confirmed else (line, _remark("the header again"))
+        elif sorted(filled) == sorted(names):
+            raise FormatError(
+                f"{where} {line}: the header comes again in another order. Divide the file there."
+            )
+        elif cells[first] in totals and len(cells) > 1 and all(map(NUMBER.fullmatch, filled[1:])):
             total = row
         else:
             yield row
     if total:
         yield total[0], _remark("a total")
-
-
-def _are_sums(cells: list[Any]) -> bool:
-    values = _filled(cells)[1:]
-    return len(cells) > 1 and all(map(NUMBER.fullmatch, values))
 
 
 def _remark(what: str) -> BadRow:

@@ -7,11 +7,19 @@ from typing import NamedTuple
 
 from flakemill.errors import FormatError
 
-NUMBER = re.compile(r"\s*[-+]?[\d.,:/ -]*\d%?\s*")
+NUMBER = re.compile(r"\s*[-+]?[\d.,:/ -]*\d([eE][-+]?\d+|%)?\s*")
 MOST_TITLES = 30
 _TEXT_NAMES = ("text", "sentence", "prompt")
 _USUAL_NAMES = (*_TEXT_NAMES, "id", "label", "word", "name")
+_MISSING = ("na", "n/a", "nan", "null", "none", "unknown")
 _DIGITS = re.compile(r"\d+")
+# Values that are alike, whatever their letters.
+_SHAPES = re.compile(
+    r"(?P<address>https?://.*|\S+@\S+\..*)|(?P<hash>(?=.*\d)[0-9a-f-]{6,})"
+    r"|(?P<file>\S+\.(?:jpe?g|png|wav|flac|mp[34]|txt))|(?P<sentence>.*[^\d][.!\u3002])"
+    r"|(?P<question>(?:[^ ]* ){4}.*\?)|(?P<phrase>(?:[^ ]* ){4}.*)",
+    re.DOTALL,
+)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -78,13 +86,13 @@ def require_header(where: str, titles: list[SampleRow], rows: list[SampleRow]) -
     # A table may have a column for each year, and pandas numbers columns that have no names.
     are_years = sum(bool(_YEAR.fullmatch(name)) for name, _ in columns) > 1
     is_counted = header.filled == list(map(str, range(len(columns))))
-    doubtful = [it for it in columns if not (is_counted or (are_years and _YEAR.fullmatch(it[0])))]
-    # One name above the rest may be their header and not their title.
-    above = titles[-1].cells if titles else []
-    is_below_name = (
-        len(above) == 1 and above[0][:2] != "# " and (len(columns) == 1 or above[0].isidentifier())
-    )
-    if is_below_name or any(_is_like_values(*column) for column in doubtful):
+
+    def is_doubtful(name: str, values: list[str]) -> bool:
+        if is_counted or (are_years and _YEAR.fullmatch(name)):
+            return name in values or (len(values) > 0 and all(map(_YEAR.fullmatch, values)))
+        return _is_like_values(name, values)
+
+    if (titles and _may_be_header(titles[-1], header)) or any(is_doubtful(*column) for column in columns):
         shown = [cell[:40] for cell in header.filled[:8]]
         raise FormatError(
             f"{where} {header.line}: {shown} could be the header or a record. Pass the columns' names as "
@@ -92,17 +100,23 @@ def require_header(where: str, titles: list[SampleRow], rows: list[SampleRow]) -
         )
 
 
+def _may_be_header(title: SampleRow, below: SampleRow) -> bool:
+    """A row that was taken for a title may be a header that lacks some names."""
+    if title.cells[0].startswith("# ") or title.is_spaced:
+        return False
+    if len(title.cells) == 1:
+        return len(below.filled) == 1 or title.cells[0].isidentifier()
+    return len(title.filled) > 1 and below.line == title.line + 1
+
+
 def _names_numbers(name: str, values: list[str]) -> bool:
-    is_word = len(name) > 1 and name.lower() not in ("na", "n/a", "nan", "null", "none", "unknown")
+    is_word = len(name) > 1 and name.lower() not in _MISSING
     return is_word and not _DIGITS.search(name) and len(values) > 1 and all(map(NUMBER.fullmatch, values))
 
 
 def _is_like_values(name: str, values: list[str]) -> bool:
     def shape(cell: str) -> str:
-        """The same for numbered ids, for addresses, and for phrases that end alike."""
-        if cell.count(" ") > 3:
-            return "a question" if cell.endswith("?") else "a phrase"
-        return "an address" if re.match(r"https?://|\S+@\S+\.", cell) else _DIGITS.sub("0", cell)
+        return f"<{match.lastgroup}>" if (match := _SHAPES.fullmatch(cell)) else _DIGITS.sub("0", cell)
 
     alike = list(map(shape, values)).count(shape(name))
     return bool(NUMBER.fullmatch(name)) or _is_sentence(name) or (alike > 0 and 10 * alike > len(values))
@@ -130,7 +144,8 @@ def units_line(rows: list[SampleRow]) -> int | None:
     """The line of a row such as `,kg,(cm)` right below the header."""
 
     def is_unit(column: tuple[str, ...]) -> bool:
-        return not NUMBER.fullmatch(column[0]) and all(map(NUMBER.fullmatch, column[1:]))
+        is_value = NUMBER.fullmatch(column[0]) or column[0].lower() in _MISSING
+        return not is_value and all(map(NUMBER.fullmatch, column[1:]))
 
     columns = [column for column in zip(*(row.cells for row in rows[1:]), strict=False) if column[0]]
     has_units = any(map(is_unit, columns)) and all(is_unit(it) or it[0][0] in "-([" for it in columns)

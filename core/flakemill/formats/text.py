@@ -64,7 +64,24 @@ class TextFile:
 
     def batches(self) -> Iterator[list[bytes]]:
         """The lines, some hundred kilobytes at a time."""
-        return self._batches(self.chunks())
+        unfinished: list[bytes] = []
+        for chunk in filter(None, self.chunks()):
+            # readlines is several times as fast, but knows only \n.
+            lines = chunk.splitlines(keepends=True) if b"\r" in chunk else io.BytesIO(chunk).readlines()
+            if unfinished and unfinished[-1].endswith(b"\r") and lines[0] != b"\n":
+                yield [b"".join(unfinished)]
+                unfinished = []
+            last = None if lines[-1].endswith(b"\n") else lines.pop()
+            if lines:
+                lines[0] = b"".join([*unfinished, lines[0]])
+                unfinished = []
+                yield lines
+            if last:
+                unfinished.append(last)
+                if sum(map(len, unfinished)) > LONGEST_RECORD:
+                    raise FormatError(f"{self.path} has a line longer than the limit of 512 MiB.")
+        if unfinished:
+            yield [b"".join(unfinished)]
 
     def bad_byte(self) -> str:
         return (
@@ -103,26 +120,6 @@ class TextFile:
         if self._guessed:
             self._guessed(name)
         return name
-
-    def _batches(self, chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
-        unfinished: list[bytes] = []
-        for chunk in filter(None, chunks):
-            # readlines is several times as fast, but knows only \n.
-            lines = chunk.splitlines(keepends=True) if b"\r" in chunk else io.BytesIO(chunk).readlines()
-            if unfinished and unfinished[-1].endswith(b"\r") and lines[0] != b"\n":
-                yield [b"".join(unfinished)]
-                unfinished = []
-            last = None if lines[-1].endswith(b"\n") else lines.pop()
-            if lines:
-                lines[0] = b"".join([*unfinished, lines[0]])
-                unfinished = []
-                yield lines
-            if last:
-                unfinished.append(last)
-                if sum(map(len, unfinished)) > LONGEST_RECORD:
-                    raise FormatError(f"{self.path} has a line longer than the limit of 512 MiB.")
-        if unfinished:
-            yield [b"".join(unfinished)]
 
 
 def _is_utf8(data: bytes) -> bool:

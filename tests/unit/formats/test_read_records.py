@@ -221,6 +221,7 @@ def test_a_title_above_one_column(read, title):
         ("a.csv", 'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
         ("a.csv", 'a,b\n5" disk,"x\r\n\r\ny"\n', [{"a": '5" disk', "b": "x\r\n\r\ny"}]),
         ("a.csv", "a,b\n", []),
+        ("a.csv", "a,b\nNA,NA\n1,1\n2,2\n", [{"a": it, "b": it} for it in ("NA", "1", "2")]),
         ("a.csv", "a,a\n1,2\n", [{"a": "1", "a_2": "2"}]),
         ("a.csv", "a,b\nx,1\n\ufeffa,b\ny,2\n", [{"a": "x", "b": "1"}, {"a": "y", "b": "2"}]),
         ("a.csv", "land,2019,2020\nPeru,1,2\n", [{"land": "Peru", "2019": "1", "2020": "2"}]),
@@ -256,6 +257,14 @@ def test_files_that_invite_a_misreading(read, name, content, records):
         "img/01.png,cat\nimg/02.png,dog\n",
         "who built the old mill?,a baker\nwhen did the wheel last turn?,in spring\n",
         "Review\nfine,flour\ngood,bread\nbad,rolls\n",
+        "a.jpg,cat\nb.jpg,dog\n",
+        "3f2a9c,fine\n9b1d0e,coarse\n",
+        "Go.,Geh.\nRun!,Lauf!\n",
+        "0,1\n1,1\n",
+        "1999,2001\n1998,2004\n",
+        "1e-3,2e-5\n1.5e-3,0.2\n",
+        "Town,,River\nYork,old,Ouse\nBath,older,Avon\n",
+        "first name,last name\nAl,Miller,York\nBo,Baker,Bath\nCy,Cook,Hull\n",
         "Sums\n1,2\n3,4\n5,6\n",
     ],
 )
@@ -272,6 +281,18 @@ def test_a_row_that_may_be_no_record_is_settled_by_an_option(read, content, line
         read("a.csv", content)
     assert [row["a"] for row in read("a.csv", content, on_error="skip")] == ["x", "y"]
     assert len(read("a.csv", content, columns=content.split()[0].split(","))) == 3
+
+
+def test_stray_quotes_are_noticed_beside_an_empty_column(read):
+    with pytest.raises(FormatError, match="lines 2 to 4"):
+        read("a.csv", 'name,text,note\na,"so he said,\nb,coarse,\nc,a pipe of 5",\nd,fine,\n')
+
+
+def test_a_bad_byte_or_a_mark_far_into_a_table_is_noticed(save):
+    rows = "é,1\n".encode() * 60_000
+    records = read_records(save("a.csv", b"a,b\n" + rows + b"\xff,2\n\xef\xbb\xbfa,b\n"), on_error="skip")
+    assert sum(record == {"a": "é", "b": "1"} for record in records) == records.counts["out"] == 60_000
+    assert records.counts["dropped"] == {"bad encoding": 1}
 
 
 def test_joined_files_with_their_columns_in_another_order_are_refused(read):
