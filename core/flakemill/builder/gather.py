@@ -15,6 +15,7 @@ from flakemill.errors import BuildError, FlakemillError
 from flakemill.formats.folder_checks import check_names, require_whole_sets
 from flakemill.formats.names import format_of
 from flakemill.formats.tables import in_order
+from flakemill.records.accounts.passes import ABSENT
 from flakemill.results import layout
 from flakemill.results.manifest import FileEntry, Manifest
 
@@ -29,6 +30,9 @@ class Gathering(NamedTuple):
 
 def plan_gathering(shards: Mapping[str, Manifest]) -> Gathering:
     """`shards` are in reading order. Raises a BuildError if their files fit no one schema."""
+    lacked = [{label for kind, label, *_ in it.passes if kind == ABSENT} for it in shards.values()]
+    if asked := set.intersection(*lacked):
+        raise BuildError(f"The script reads {min(asked)}, which no shard of the source has. Mend the name.")
     manifest = replace(
         next(iter(shards.values())),
         **layout.contents_of_shards(shards),
@@ -91,8 +95,7 @@ def gather(attributes: Attributes, out: Path) -> None:
     first = next(iter(shards.values()))
     try:
         check_names(source_files := attributes.get("sourceFiles", ()))
-        if (first.source or {}).get("form") == "local":  # a pin names the files that are meant
-            require_whole_sets(source_files, "The source", may_be_sample=True)
+        require_whole_sets(source_files, "The source", may_be_sample=True)
         manifest, narrower, card = plan_gathering(shards)
         for name, schema in narrower.items():
             shard_schemas.widen(out, name, schema)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from flakemill._sequences import listed
 from flakemill.errors import FormatError, MissingFileError
+from flakemill.formats.compression import COMPRESSIONS
 from flakemill.formats.descriptions import MANIFEST, Contents
 from flakemill.formats.names import (
     CODE,
-    COMPRESSIONS,
     DOUBTFUL,
     FORMATS,
     PROSE,
@@ -22,8 +22,9 @@ from flakemill.formats.names import (
     plain_name,
 )
 
-_NUMBERED = re.compile(r"(.*?)(\d{5})-of-(\d{5})(?:-[0-9a-f]{16})?\b(.*)")
-_COPY = re.compile(r"( \(\d+\)| - [Cc]opy|[ _][Cc]opy( \d+)?)$")  # as browsers and file managers name one
+_NUMBERED = re.compile(r"(.*?)(?<!\d)(\d+)[-_]of[-_](\d+)(?:-[0-9a-f]{16})?\b([^/]*)")
+# As browsers and file managers name a copy.
+_COPY = re.compile(r"(?<![^/])Copy of |(( -)?[ _][Cc]opy( \d+)?)?( ?\(\d+\))?$")
 _WITH_HEADER = ("parquet", "arrow", "excel", "webdataset", "warc")
 _LARGEST_NOTE = 1 << 20
 _USE_A_GLOB = "read the folder with a glob or a list of files that leaves it out"
@@ -66,7 +67,7 @@ def require_whole_sets(names: Iterable[str], where: object, *, may_be_sample: bo
         if may_be_sample * total / 2 < len(numbers) < total:
             raise MissingFileError(
                 f"{where} has only {len(numbers)} of the {total} files {pattern}. Fetch the others or, to "
-                "read those that are there, name them with a glob."
+                'read those that are there, name them with a glob, in a step whose `shards` is not "files".'
             )
 
 
@@ -74,7 +75,7 @@ def _numbered_sets(names: Iterable[str]) -> dict[str, list[tuple[int, int]]]:
     """The number and the total of each name such as train-00000-of-00002.parquet."""
     sets = defaultdict(list)
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
-        if "/" not in match[4]:
+        if len(match[2]) == len(match[3]) or len(match[3]) < 3:  # and not top-10-of-2020.csv
             sets[f"{match[1]}*{match[4]}"].append((int(match[2]), int(match[3])))
     return sets
 
@@ -82,9 +83,8 @@ def _numbered_sets(names: Iterable[str]) -> dict[str, list[tuple[int, int]]]:
 def _refuse_copies(names: list[str], where: object) -> None:
     def stem(name: str) -> str:
         *folders, file = name.split("/")
-        kept = [
-            folder for folder in folders if f".{folder.lower()}" not in FORMATS
-        ]  # as in csv/ and parquet/
+        # A folder may be named for its format, as are csv/ and parquet/.
+        kept = [folder for folder in folders if f".{folder.lower()}" not in FORMATS]
         return "/".join([*kept, file[: len(plain_name(file).stem)]])
 
     first: dict[str, str] = {}
@@ -92,7 +92,7 @@ def _refuse_copies(names: list[str], where: object) -> None:
         first.setdefault(stem(name), name)
     for name in names:
         own = stem(name)
-        whole = re.sub(r"-\d{5}-of-\d{5}$", "", own)
+        whole = re.sub(r"-\d+-of-\d+$", "", own)
         if (twin := first.get(_COPY.sub("", whole)) or first[own]) != name:
             raise FormatError(
                 f"{where} has both {twin} and {name}, which look like the same records twice. Remove one, "
@@ -101,11 +101,11 @@ def _refuse_copies(names: list[str], where: object) -> None:
 
 
 def _refuse_mixed_kinds(where: object, data: list[str]) -> None:
-    """An archive beside tables is rarely more of the same, and a WET file repeats its WARC file's pages."""
+    """A tar or a workbook beside tables is rarely more of the same, and WET repeats WARC's pages."""
     kinds = {
-        plain_name(name).suffix if format_of(name) in ("webdataset", "warc") else "": name
+        plain_name(name).suffix if format == "warc" else format in ("webdataset", "excel") and format: name
         for name in reversed(data)
-        if format_of(name)
+        if (format := format_of(name))
     }
     if len(kinds) > 1:
         raise FormatError(

@@ -10,7 +10,7 @@ from typing import Any
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError
-from flakemill.formats.compression import COMPRESSIONS as COMPRESSIONS
+from flakemill.formats.compression import COMPRESSIONS
 
 RULES = json.loads(Path(__file__).with_name("data_files.json").read_bytes())
 FORMATS: dict[str, str] = RULES["formats"]
@@ -23,7 +23,7 @@ CODE = ("py", "pyx", "ipynb", "sh", "nix", "js", "css", "r")
 PROSE = ("md", "markdown", "rst")
 # What else lies beside data. Any other file may hold records.
 _NO_RECORDS = re.compile(
-    r"lock|toml|ya?ml|cfg|ini|cff|bib|tex|jinja|log|html?|pdf|docx?|pptx?|bak|orig|crc|md5|sha\d*|sig|asc"
+    r"lock|toml|ya?ml|cfg|ini|cff|bib|tex|jinja|log|html?|pdf|docx?|pptx?|bak|orig|dvc|crc|md5|sha\d*|sig|asc"
     r"|bin|idx|ids|pyc|model|tiktoken|pkl|pickle|np[yz]|pth?|onnx|ftz|safetensors"
     r"|png|jpe?g|gif|webp|svg|bmp|tiff?|wav|flac|mp[34]|ogg|opus|m4a|webm|mkv|avi|mov"
 )

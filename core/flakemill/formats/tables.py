@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from flakemill._sequences import listed
 from flakemill.errors import InvalidValueError, MissingFileError
 from flakemill.formats.cards import configurations
-from flakemill.formats.names import data_names as data_names
 from flakemill.formats.names import plain_name
 from flakemill.formats.splits import PUSHED, USUAL_SPLITS, split_of, tell_splits
-from flakemill.formats.splits import series_of as series_of
 
 ALL = "all"
 

@@ -18,6 +18,7 @@ from flakemill.formats.origins import base_of, file_source
 from flakemill.formats.partitions import DataFile
 from flakemill.formats.readers import READERS, checked, format_for, unit_of
 from flakemill.records.accounts.counts import OperationCounts
+from flakemill.records.accounts.passes import ABSENT
 from flakemill.records.file_batches import add_ids, record_batches, table_batches
 from flakemill.records.stream import Judging, Stream
 
@@ -52,6 +53,9 @@ def read_records(
         raise InvalidValueError(f'on_error must be "raise" or "skip", not {on_error!r}.')
     options = checked(Options(format, encoding, columns, delimiter, records_at, quotes, sheet))
     files = find_data(path, format=format, split=split, config=config)
+    if not files and (split or config):  # whether another shard has it shows when they are gathered
+        asked = {"config": config, "split": split}
+        OperationCounts(ABSENT, ", ".join(f"{option}={name!r}" for option, name in asked.items() if name))
     return read_found(files, options, shard, skips=on_error == "skip", with_ids=with_ids)
 
 

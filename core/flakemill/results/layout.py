@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flakemill.formats.splits import USUAL_SPLITS
-from flakemill.formats.tables import Table, data_names, find_tables, inherit, join_tables, series_of
+from flakemill.formats.names import data_names
+from flakemill.formats.splits import USUAL_SPLITS, series_of
+from flakemill.formats.tables import Table, find_tables, inherit, join_tables
 from flakemill.results.checked import followed
 from flakemill.results.manifest import Manifest, total_counts
 from flakemill.results.pickles import SUFFIXES

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from flakemill._files import StrPath, cache_folder, partial_beside
 from flakemill._sequences import counted
 from flakemill.errors import MissingFileError
-from flakemill.formats.tables import Table, choose_tables, data_names, find_tables
+from flakemill.formats.names import data_names
+from flakemill.formats.tables import Table, choose_tables, find_tables
 from flakemill.results import layout
 from flakemill.results.checked import followed
 from flakemill.results.history import whole_manifest

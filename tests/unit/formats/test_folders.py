@@ -207,7 +207,7 @@ def test_pages_are_text_when_asked_for_and_never_left_out_in_silence(folder):
 
 def test_what_only_describes_data_is_left_out(folder):
     others = "notice.txt", "config.json", "train-stats.json", "log.txt", "plot.png", "load.py", "NOTES.md"
-    assert texts(folder("a.jsonl", *others)) == ["a.jsonl"]
+    assert texts(folder("a.jsonl", "a.jsonl.dvc", "Dockerfile", "VERSION", "Icon\r", *others)) == ["a.jsonl"]
     (folder() / "report.json").write_text('[{"text": "a"}]')
     with pytest.raises(FormatError, match=r"report\.json holds records"):
         texts(folder())
@@ -241,6 +241,11 @@ def test_splits_of_which_none_is_usual_are_not_taken_for_training(folder):
         (["train.jsonl", "train.parquet"], "both train.jsonl and train.parquet"),
         (["a.jsonl", "a.jsonl.gz"], "both a.jsonl and a.jsonl.gz"),
         (["a (1).jsonl", "a.jsonl"], r"both a.jsonl and a \(1\).jsonl"),
+        (["a(1).jsonl", "a.jsonl"], "same records twice"),
+        (["a - Copy (2).jsonl", "a.jsonl"], "same records twice"),
+        (["Copy of a.jsonl", "a.jsonl"], "same records twice"),
+        (["a_1_of_3.jsonl", "a_2_of_3.jsonl"], "only 2 of the 3 files"),
+        (["a-000-of-001.jsonl", "a-000-of-002.jsonl", "a-001-of-002.jsonl"], "several sets"),
         (["jsonl/a.jsonl", "parquet/a.parquet"], "same records twice"),
         (["a-00000-of-00001.parquet", "a.jsonl"], "same records twice"),
         (["a.parquet", "about.json"], "about.json is one JSON object"),
@@ -262,6 +267,12 @@ def test_a_file_that_may_be_data_is_not_passed_over(folder, other):
     with pytest.raises(FormatError, match="may be data"):
         texts(folder("a.jsonl", other))
     assert texts(folder() / "*.jsonl") == ["a.jsonl"]
+
+
+def test_a_workbook_beside_tables_is_not_joined_to_them(folder):
+    assert texts(folder("top-10-of-2020.jsonl")) == ["top-10-of-2020.jsonl"]
+    with pytest.raises(FormatError, match=r"different kinds, such as codebook\.xlsx"):
+        texts(folder("codebook.xlsx"))
 
 
 def test_a_glob_may_take_a_few_files_of_many_and_other_splits_do_not_matter(folder):

@@ -8,9 +8,13 @@ from pathlib import Path
 import pytest
 
 from flakemill import read_records, write_records
+from flakemill.builder.gather import plan_gathering
+from flakemill.errors import BuildError
 from flakemill.formats.names import data_names
 from flakemill.formats.splits import series_of, tell_splits
 from flakemill.formats.tables import Table, find_tables, inherit
+from flakemill.records.accounts.passes import collect, merge
+from flakemill.results.manifest import Manifest
 
 SOURCES = [
     ["a.jsonl", "b.jsonl", "stats.json", "README.md"],
@@ -55,6 +59,23 @@ def test_shards_of_one_file_read_the_same_training_rows_as_one_step(tmp_path, mo
                 parts += training_rows(folder, [name])
         assert whole
         assert sorted(parts) == sorted(whole), names
+
+
+def test_a_split_that_no_shard_has_is_an_error_when_they_are_gathered(tmp_path, monkeypatch):
+    def shard(name, split):
+        write_records(tmp_path / name / f"{name}.jsonl", [{"n": 1}])
+        with monkeypatch.context() as patch:
+            patch.setenv("dataset", str(tmp_path / name))
+            patch.setenv("shard", name)
+            patch.setenv("FLAKEMILL_COUNTS", str(journals := tmp_path / f"{name}-{split}"))
+            list(read_records(tmp_path / name, split=split))
+        assert [entry["operation"] for entry in merge(collect(journals))] == ["read_records"]
+        passes = [[it.operation, it.label, it.key, it.counts] for it in collect(journals)]
+        return Manifest(name="a", files={}, passes=passes)
+
+    assert plan_gathering({name: shard(name, "test") for name in ("train", "test")}).manifest.shards
+    with pytest.raises(BuildError, match="split='tset', which no shard"):
+        plan_gathering({name: shard(name, "tset") for name in ("train", "test")})
 
 
 def test_a_shards_files_belong_where_its_source_does():

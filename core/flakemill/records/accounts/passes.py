@@ -18,6 +18,8 @@ Counts = dict[str, Any]
 
 # For records that others are only compared with: in place of an operation, and as their reader's label.
 AGAINST = "against"
+# In place of an operation, for a shard that was asked for a split which it lacks. The label names that.
+ABSENT = "absent"
 
 
 @dataclass
@@ -74,7 +76,7 @@ def merge(passes: Iterable[Pass]) -> list[Counts]:
     counts: dict[tuple[str, str], list[tuple[str, str, int]]] = {}
     for one in distinct(passes):
         counts.setdefault((one.operation, one.label), []).extend(one.counts)
-    entries = {key: summary(key[0], counts[key]) for key in sorted(counts) if key[0] != AGAINST}
+    entries = {key: summary(key[0], counts[key]) for key in sorted(counts) if key[0] not in (AGAINST, ABSENT)}
     # The reader of a list or a test set is no stage of the data. It stays for what it dropped or guessed.
     aside = entries.get(("read_records", AGAINST))
     if aside and aside["in"] == aside["out"] and "encodings" not in aside:
