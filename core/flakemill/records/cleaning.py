@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_HASH_BINS = 1 << 16
+_BIN_BITS = 16
 _NO_CHANCE = 1e-9
+# The sum of the keys' salted hashes, for each part that `split` has made in this process.
+_parts_made: set[int] = set()
 
 
 def keep(records: Iterable[T], predicate: "Callable[[T], object] | Expression", reason: str) -> Stream[T]:
@@ -133,31 +135,37 @@ def split(
     salt = b"split:" + seed_bytes(seed)
 
     def run(records: Iterable[T]) -> Judging:
-        types, bins = KeyTypes(), set()
+        types, bins, sums = KeyTypes(), set(), dict.fromkeys(names, 0)
 
         def decide(verdicts: Verdicts, row: int, record: T) -> None:
             value = _key_of(key, verdicts.batch, row, record)
             place = int.from_bytes(digest(value, salt))
             types.check(value)
-            bins.add(place * _HASH_BINS >> 128)
+            bins.add(place >> (128 - _BIN_BITS))
             verdicts.parts[row] = name = names[bisect_right(bounds, place)]
+            sums[name] += place
             verdicts.batch.records()[row] = name, record
 
         yield from each_record(records, decide)
-        if max(shares) < total and _is_one_part(bins):
+        is_known_part = len(bins) > 1 and sum(sums.values()) in _parts_made
+        if max(shares) < total and (is_known_part or _is_one_part(bins)):
             raise InvalidValueError(
                 f"These records are a part of an earlier split with the same key and seed={seed}, so "
                 f"they cannot have these fractions. Pass another seed, such as seed={seed + 1}."
             )
+        _parts_made.update(set(sums.values()) - {sum(sums.values())})
 
     return Stream(run, OperationCounts("split", shown=[("parts", name) for name in names]), records)
 
 
 def _is_one_part(bins: set[int]) -> bool:
-    """Whether the keys' hashes keep to a stretch of their range, more closely than chance allows."""
+    """Whether the keys' hashes keep to a stretch of their range, more closely than chance allows.
+
+    That tells a part that another process made, or that has been filtered since.
+    """
     if not bins:
         return False
-    stretch = (max(bins) - min(bins) + 1) / _HASH_BINS
+    stretch = (max(bins) - min(bins) + 1) / (1 << _BIN_BITS)
     return len(bins) * stretch ** (len(bins) - 1) < _NO_CHANCE
 
 

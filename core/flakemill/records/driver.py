@@ -68,27 +68,25 @@ class Driver:
         if self._verdicts is None or self._passage is None:
             return
         verdicts, taken = self._verdicts, len(self._kept) - length_hint(self._passage[1])
+        first = self._kept[self._counted - 1] + 1 if self._counted else 0
         kept, self._counted = self._kept[self._counted : taken], taken
         if not kept and not is_through:
             return
-        last = len(verdicts.batch) if is_through else kept[-1]
-        drops = verdicts.drops
-        ways: dict[tuple[str, str], list[int]] = defaultdict(list)
-        if kept and not verdicts.parts:
-            ways["out", ""] = kept
+        new = range(first, len(verdicts.batch) if is_through else kept[-1] + 1)
+        parts, dropped = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         for row in kept if verdicts.parts else ():
-            ways["parts", verdicts.parts[row]].append(row)
-        for row, (reason, _, _) in drops.items():
-            if row <= last:
-                ways["dropped", reason].append(row)
-        for (kind, name), rows in ways.items():
-            self.counts.add_records(kind, name, verdicts.batch, rows)
-            if kind == "dropped":
-                self.counts.enter_drops(name, verdicts.batch, {row: drops.pop(row) for row in rows})
+            parts[verdicts.parts[row]].append(row)
+        for row in filter(new.__contains__, verdicts.drops):
+            dropped[verdicts.drops[row][0]].append(row)
+        if kept and not parts:
+            self.counts.add_records("out", "", verdicts.batch, kept)
+        for name, rows in parts.items():
+            self.counts.add_records("parts", name, verdicts.batch, rows)
+        for reason, rows in dropped.items():
+            self.counts.add_drops(reason, verdicts.batch, rows, verdicts.drops)
         for row, kind, name, number in verdicts.side_counts:
-            if row <= last:
+            if row in new:
                 self.counts.add(kind, name, number)
-        verdicts.side_counts = [it for it in verdicts.side_counts if it[0] > last]
 
 
 def _count_all() -> None:

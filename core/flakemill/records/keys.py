@@ -26,6 +26,7 @@ _KINDS: dict[str, Any] = {
     "bytes": bytes | bytearray,
     "uuid": uuid.UUID,
 }
+_PLAIN = (str, int)
 _SPELT_IN_DIGITS = {"digits", "number", "decimal", "time"}  # so that other text cannot be one of them
 
 
@@ -53,13 +54,13 @@ class KeyTypes:
         self._examples: dict[tuple[object, ...], dict[str, object]] = {}  # by place in the key, and by kind
 
     def check(self, key: Any, place: tuple[object, ...] = ()) -> None:
-        key = key.tolist() if hasattr(key, "tolist") else key
-        if isinstance(key, list | tuple | Mapping):
-            for name, item in islice(
-                key.items() if isinstance(key, Mapping) else enumerate(key), _MOST_PARTS
-            ):
-                self.check(item, (*place, name))
-            return
+        if type(key) not in _PLAIN:  # the usual keys are spared these slow tests
+            key = key.tolist() if hasattr(key, "tolist") else key
+            if isinstance(key, list | tuple | Mapping):
+                parts = key.items() if isinstance(key, Mapping) else enumerate(key)
+                for name, item in islice(parts, _MOST_PARTS):
+                    self.check(item, (*place, name))
+                return
         kind, examples = _kind(key), self._examples.setdefault(place, {})
         if kind is None or kind in examples:
             return
@@ -75,6 +76,8 @@ class KeyTypes:
 def _kind(value: object) -> str | None:
     if isinstance(value, str):
         return "digits" if _NUMBER_OR_TIME.fullmatch(value) else "text"
+    if type(value) is int:
+        return "number"
     if value is None or value != value:  # pandas has NaN for a missing text
         return None
     return next((kind for kind, classes in _KINDS.items() if isinstance(value, classes)), None)
@@ -84,6 +87,8 @@ def _spelling(value: Any) -> bytes:
     """Bytes that are equal exactly when the values are. Changing them would move rows between splits."""
     if isinstance(value, str):
         return b"s" + value.encode(errors="surrogatepass")
+    if type(value) is int:
+        return b"i%x" % value
     if isinstance(value, bytes | bytearray):
         return b"b" + value
     if hasattr(value, "tolist"):

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
+
+import msgspec
 
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.formats.arrow_types.features import LabelCheck
@@ -103,14 +105,12 @@ def _whole_weights(names: list[str], weights: Any) -> dict[str, int]:
 
 def _items(records: Iterable[Any], labels: LabelCheck, name: str) -> Iterator[_Item]:
     """Records that are safe to keep while the source goes on."""
+    may_change = not isinstance(records, list | tuple)
     for batch, rows in passages_of(records):
         labels.add(batch.schema, f"source {name}")
-        values = batch.records()
+        values, origins = batch.records(), batch.origins
         for row in rows:
-            yield (
-                values[row] if isinstance(records, list | tuple) else snapshot(values[row]),
-                batch.origin(row),
-            )
+            yield snapshot(values[row]) if may_change else values[row], origins[row]
 
 
 def _passes(
@@ -190,39 +190,43 @@ class _Queue:
         return int(size) if isinstance(size, numbers.Integral) else float(size)
 
 
-class _Turn(NamedTuple):
+class _Turn(msgspec.Struct, gc=False):  # much quicker to make than a NamedTuple
     queue: _Queue
     item: _Item
     size: float
     round: list[_Queue]  # the sources that share the stream at this point
+    whole: int  # the sum of their weights
 
 
 def _turns(queues: list[_Queue], on_exhausted: str) -> Iterator[_Turn]:
     """Of the sources that are not ahead of their share, serve the one whose next record is due first."""
     total: float = 0
     whole = sum(queue.weight for queue in queues)
-    while not all(queue.seen_whole for queue in queues):
-        if on_exhausted == "drain" and any(queue.empty for queue in queues):
-            queues = [queue for queue in queues if not queue.empty]
-            total, whole = 0, sum(queue.weight for queue in queues)
-            for queue in queues:
-                queue.given = 0
-        due = min(
-            queues, key=lambda q: (q.given * whole > q.weight * total, (q.given + q.size) / q.weight, q.empty)
-        )
+
+    def urgency(queue: _Queue) -> tuple[bool, float, bool]:
+        is_ahead = queue.given * whole > queue.weight * total
+        return is_ahead, (queue.given + queue.size) / queue.weight, queue.empty
+
+    while True:
+        due = min(queues, key=urgency)
         if due.empty:
             return
-        yield _Turn(due, due.item, due.size, queues)
+        yield _Turn(due, due.item, due.size, queues, whole)
         due.given += due.size
         total += due.size
         due.advance()
+        if due.seen_whole and all(queue.seen_whole for queue in queues):
+            return
+        if due.empty and on_exhausted == "drain":
+            queues = [queue for queue in queues if queue is not due]
+            total, whole = 0, whole - due.weight
+            for queue in queues:
+                queue.given = 0
 
 
 def _jittered(turns: Iterator[_Turn], coins: Iterator[int]) -> Iterator[_Turn]:
     """Let a record overtake the one before it on a coin's toss, where the shares still hold."""
-    held = next(turns, None)
-    if held is None:
-        return
+    held = next(turns)
     largest = held.size
     for turn in turns:
         largest = max(largest, turn.size)
@@ -240,10 +244,8 @@ def _may_overtake(turn: _Turn, held: _Turn, largest: float) -> bool:
     given = {queue: queue.given for queue in turn.round}
     given[held.queue] -= held.size
     given[turn.queue] += turn.size
-    total, whole = sum(given.values()), sum(queue.weight for queue in given)
-    return all(
-        abs(amount * whole - queue.weight * total) < largest * whole for queue, amount in given.items()
-    )
+    total, whole = sum(given.values()), turn.whole
+    return max([abs(amount * whole - it.weight * total) for it, amount in given.items()]) < largest * whole
 
 
 def _coins(salt: bytes) -> Iterator[int]:

@@ -40,9 +40,9 @@ class _HandedOut:
             self.origins.clear()
         self._until_sweep -= max(rows, _LEAST_BATCH)
         if self._until_sweep <= 0:
-            for key, entry in list(self.origins.items()):
-                if sys.getrefcount(entry[0]) <= 2:  # the entry's reference, and the argument's
-                    self.origins.pop(key, None)
+            # Two references are the entry's and the argument's.
+            for key in [key for key, it in self.origins.copy().items() if sys.getrefcount(it[0]) <= 2]:
+                self.origins.pop(key, None)
             self._until_sweep = len(self.origins)
 
 
@@ -56,8 +56,7 @@ def hand_out(passages: Iterator[Passage]) -> Iterator[Any]:
         records, origins = batch.records(), batch.origins
         for row in rows:
             value = records[row]
-            record = value if type(value) is dict else _record_in(value)
-            if type(record) is dict:
+            if type(record := value) is dict or type(record := _record_in(value)) is dict:
                 known[id(record)] = record, origins[row]
             yield value
         _handed_out.sweep(len(batch))

@@ -60,6 +60,9 @@ class Stream(Generic[T]):
         try:
             return next(self._records)
         except BaseException:
+            # A generator expression calls `iter` when it is made, which may be before another has run.
+            if self._is_spent and (caller := sys._getframe().f_back) and caller.f_locals.get(".0") is self:
+                self._refuse_second_reading()
             self._is_spent = True
             raise
 

@@ -59,7 +59,8 @@ class Verdicts:
             self.batch = self.batch.take(list(rows))
             if len(self.batch):
                 decide_all(self)
-        kept += filterfalse(self.drops.__contains__, range(len(self.batch)))
+        every = range(len(self.batch))
+        kept += filterfalse(self.drops.__contains__, every) if self.drops else every
         return self.batch.take(kept), iter(range(len(kept))), kept
 
     def _deciding(self, rows: Iterable[int], decide: "Decide", kept: list[int]) -> Iterator[int]:

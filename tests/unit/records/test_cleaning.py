@@ -202,6 +202,15 @@ def test_a_stream_is_read_only_once(first, second):
         second(stream)
 
 
+def test_two_generators_that_were_made_beforehand_do_not_share_a_stream():
+    pairs = split(rows(range(20)), {"a": 0.5, "b": 0.5}, "v")
+    first, second = (row for name, row in pairs if name == "a"), (row for name, row in pairs if name == "b")
+    assert list(first)
+    with pytest.raises(FlakemillError, match="read already"):
+        list(second)
+    assert next(pairs, None) is None
+
+
 def test_a_stream_that_an_operation_has_begun_is_not_read_on(tmp_path):
     stream = keep(rows([1, b"x"]), bool, "empty")
     with pytest.raises(FlakemillError, match="JSON cannot hold"):
@@ -307,3 +316,13 @@ def test_a_part_is_not_split_again_with_the_same_seed(first):
         list(split(rest, {"dev": 0.1, "train": 0.9}, "v"))
     assert 25 < Counter(name for name, _ in split(rest, {"dev": 0.1, "train": 0.9}, "v", 1))["dev"] < 65
     assert len(list(split(rows([1, 2] * 500), first, "v"))) == 1000
+
+
+def test_a_small_part_that_this_process_made_is_not_split_again():
+    halves, few = {"a": 0.5, "b": 0.5}, rows(f"few {n}" for n in range(12))
+    named = list(split(few, halves, "v"))
+    part = [row for name, row in named if name == "a"]
+    with pytest.raises(FlakemillError, match="seed=1"):
+        list(split(part[::-1], halves, "v"))
+    assert list(split(few, halves, "v")) == named
+    assert list(split(few[:8], halves, "v")) == named[:8]

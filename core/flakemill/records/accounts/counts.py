@@ -78,12 +78,13 @@ class OperationCounts:
             total, checksum = divmod(cell[2], _HALF)
             cell[2] = (total + sum(traces)) % _HALF * _HALF + zlib.crc32(array("q", traces), checksum)
 
-    def enter_drops(self, reason: str, batch: Batch, drops: Mapping[int, DropDetails]) -> None:
-        """Enter rows that `add_records` has counted in the ledger."""
+    def add_drops(self, reason: str, batch: Batch, rows: list[int], drops: Mapping[int, DropDetails]) -> None:
+        """Count the rows, and enter them in the ledger."""
+        self.add_records("dropped", reason, batch, rows)
         if self._folder:
             cell, enter = self._cell("dropped", reason)[0], self._journal().drop
-            for row, (_, value, other) in drops.items():
-                enter(cell, batch.origin(row), batch.id(row), value, other)
+            for row in rows:
+                enter(cell, batch.origin(row), batch.id(row), *drops[row][1:])
 
     def _cell(self, kind: str, name: str) -> memoryview:
         return self._journal().cell((self.operation, self.label, *(self._pass or ("", "")), kind, name))
