@@ -45,6 +45,7 @@ _fm_before_command() {
   case $2 in
     "set +e"* | "set +o errexit") _fm_tolerant=1 ;;
     "set -e"* | "set -o errexit") _fm_tolerant="" ;;
+    exit | "exit "*) ((BASH_SUBSHELL)) || _fm_after_commands ;;
   esac
   _fm_before=$1 _fm_command=$2 _fm_file=${3:-$FLAKEMILL_WATCH/$$.script} _fm_depth=${#FUNCNAME[@]}
 }
@@ -104,7 +105,8 @@ _fm_after_commands() {
   trap "${3-}"$'\n_fm_at_exit $?' EXIT
 }
 
-trap '_fm_at_exit $?' EXIT
+# Not before it is needed: under an EXIT trap, a job can miss a `kill` that comes just as it starts.
+[[ ${BASH_EXECUTION_STRING-} == *_fm_after_commands ]] || trap '_fm_at_exit $?' EXIT
 trap '_fm_note error $? "$BASH_COMMAND" "$_"' ERR
 set -o errtrace -o functrace
 # The last argument keeps $_ as it was.
