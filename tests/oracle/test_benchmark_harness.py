@@ -41,7 +41,7 @@ def test_the_report_follows_the_measurements(peer, status, expected, module, mon
     monkeypatch.setattr(race, "model_files", lambda *_: (Path(), None))
     monkeypatch.setattr(race, "build_of", lambda name, _: module("tokenizers_suite.builds").Build(name, name))
     monkeypatch.setattr(
-        race, "run_pinned", lambda words, **_: process.Run(0, 0, json.dumps(results[words[0]]))
+        race, "run_pinned", lambda words, **_: process.Run(0, 0, json.dumps(results[words[0]]), 0)
     )
     corpus, chart = tmp_path / "a <b>.jsonl", tmp_path / "chart.svg"
     corpus.write_text('{"text": "some words"}\n')

@@ -95,7 +95,7 @@ def as_parquet(path: Path, spare: Path | None = None) -> Path:
             return path
     except (pa.ArrowException, OSError) as error:
         raise FormatError(f"{path} is damaged, or is not Parquet: {error}") from None
-    copy = spare or cache_folder() / "tables" / f"{sha256_of(path)}.{format_of(path)}.pq"
+    copy = spare or _cache() / f"{sha256_of(path)}.{format_of(path)}.pq"
     if not copy.exists():
         try:
             write_records(copy, read_records(path))
@@ -103,6 +103,16 @@ def as_parquet(path: Path, spare: Path | None = None) -> Path:
             problem = str(error).replace(str(copy), str(path)).partition(". Convert")[0]
             raise FormatError(f"{problem}. Give it one type.") from None
     return copy
+
+
+def _cache() -> Path:
+    """By release, as a later one may read a file better."""
+    from importlib.metadata import PackageNotFoundError, version  # slow to import
+
+    try:
+        return cache_folder() / "tables" / version("flakemill")
+    except PackageNotFoundError:  # in a step, whose cache is its own
+        return cache_folder() / "tables"
 
 
 def _reads_alike_everywhere(path: Path) -> bool:
