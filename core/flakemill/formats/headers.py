@@ -16,8 +16,8 @@ _DIGITS = re.compile(r"\d+")
 # Values that are alike, whatever their letters.
 _SHAPES = re.compile(
     r"(?P<address>https?://.*|\S+@\S+\..*)|(?P<hash>(?=.*\d)[0-9a-f-]{6,})"
-    r"|(?P<file>\S+\.(?:jpe?g|png|wav|flac|mp[34]|txt))|(?P<sentence>.*[^\d][.!\u3002])"
-    r"|(?P<question>(?:[^ ]* ){4}.*\?)|(?P<phrase>(?:[^ ]* ){4}.*)",
+    r"|(?P<file>\S+\.(?:jpe?g|png|wav|flac|mp[34]|txt))"
+    r"|(?P<question>(?:[^ ]* ){4}.*\?)|(?P<phrase>(?:[^ ]* ){4}.*)|(?P<sentence>.*\D[.!\u3002])",
     re.DOTALL,
 )
 _YEAR = re.compile(r"(19|20)\d\d")

@@ -261,6 +261,7 @@ def test_files_that_invite_a_misreading(read, name, content, records):
         "3f2a9c,fine\n9b1d0e,coarse\n",
         "Go.,Geh.\nRun!,Lauf!\n",
         "0,1\n1,1\n",
+        "the mill opens on a Sunday,x\nThe wheel turns in the spring.,y\n",
         "1999,2001\n1998,2004\n",
         "1e-3,2e-5\n1.5e-3,0.2\n",
         "Town,,River\nYork,old,Ouse\nBath,older,Avon\n",
