@@ -4,7 +4,7 @@ import ctypes
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,12 @@ from flakemill.formats.text import TextFile
 from flakemill.records.reading import read_file
 
 # The C library's search is twenty times as fast as Python's, and lets other threads run.
-_strstr = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)(("strstr", ctypes.CDLL(None)))
+_strstr = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(("strstr", ctypes.CDLL(None)))
 # What JSON can spell in no other way than as it is, or with \u.
 _PLAIN = re.compile('[^\\s"\\\\/\0-\x1f\ud800-\udfff]+')
+_BETWEEN = rb"(?:[^A-Za-z0-9]|(?<=\\)(?:u....|[bfnrt]))*?"  # all the rest, escaped or not
+_MOST_JUMPS = 200  # after which a word is so common that the pattern's own search is quicker
 MOST_IDS = 16  # beyond that, parsing every line is quicker than a search for each id
-_WORDS = 4
 
 
 class _OnlyId(msgspec.Struct):
@@ -42,8 +43,30 @@ def id_of(record: Record) -> str | None:
     return value if isinstance(value, str) else id_text(value)
 
 
+class _Clue:
+    """A text's longest word that another follows, and that one. Wherever the text is, these are."""
+
+    def __init__(self, text: str) -> None:
+        words = _PLAIN.findall(text) or [""]
+        self.words = max(pairwise(words), key=lambda pair: list(map(len, pair)), default=words)
+        self._encoded = [word.encode() for word in self.words]
+        self._pattern = re.compile(_BETWEEN.join(map(re.escape, self._encoded)))
+
+    def is_in(self, data: bytes) -> bool:
+        if not _contains(data, self._encoded[-1]):
+            return False
+        start = at = _strstr(data, b"")
+        for _ in range(0 if b"\0" in data else _MOST_JUMPS):
+            if not (at := _strstr(at, self._encoded[0])):
+                return False
+            if self._pattern.match(data, at - start):
+                return True
+            at += 1
+        return bool(self._pattern.search(data, at - start))
+
+
 def _contains(data: bytes, part: bytes) -> bool:
-    return bool(_strstr(data, part)) or (b"\0" in data and part in data)
+    return bool(_strstr(data, part)) or (b"\0" in data and part in data)  # at which C stops
 
 
 class Wanted:
@@ -51,11 +74,10 @@ class Wanted:
 
     def __init__(self, ids: Collection[str] = (), phrase: str | None = None) -> None:
         self.ids, self.phrase = set(ids), phrase
-        self._words = (phrase or "").split()
+        self._pattern = re.compile(r"\s+".join(map(re.escape, (phrase or "").split())))
         texts = [phrase] if phrase else self.ids if len(self.ids) <= MOST_IDS else [""]
-        pieces = [sorted(_PLAIN.findall(text), key=len, reverse=True)[:_WORDS] for text in texts]
-        self._pieces = [[piece.encode() for piece in some] for some in pieces]
-        codes = {letter.encode("utf-16-be").hex()[:3] for some in pieces for letter in "".join(some)}
+        self._clues = list(map(_Clue, texts))
+        codes = {letter.encode("utf-16-be").hex()[:3] for it in self._clues for letter in "".join(it.words)}
         self._escapes = {
             ("\\u" + "".join(digits)).encode()
             for code in codes
@@ -64,7 +86,7 @@ class Wanted:
 
     def may_be_in(self, data: bytes) -> bool:
         """False only if no such record is among these bytes of JSON or of Arrow's strings."""
-        return any(all(_contains(data, piece) for piece in some) for some in self._pieces) or (
+        return any(clue.is_in(data) for clue in self._clues) or (
             _contains(data, b"\\u") and any(_contains(data, escape) for escape in self._escapes)
         )
 
@@ -86,11 +108,7 @@ class Wanted:
         if isinstance(value, list | tuple):
             return any(map(self._has_phrase, value))
         text = value.decode(errors="replace") if isinstance(value, bytes) else value
-        return (
-            isinstance(text, str)
-            and all(word in text for word in self._words)
-            and " ".join(self._words) in " ".join(text.split())
-        )
+        return isinstance(text, str) and bool(self._pattern.search(text))
 
 
 @dataclass
