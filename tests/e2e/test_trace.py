@@ -64,7 +64,8 @@ datasets.clean = {
 };
 datasets.unique = { src.from = "clean"; dedup = { }; };
 datasets.best = { src.from = "unique"; top = { by = "score"; share = 0.8; }; };
-datasets.mixed = { src.from = "best"; shuffle.shards = 1; };
+datasets.chosen.src.from = "best";
+datasets.mixed = { src.from = "chosen"; shuffle.shards = 1; };
 datasets.tokens = {
   src.from = "mixed";
   prepare = { directoryPath = ./tokens; commands = "python run.py"; drop = [ "train.*" "test.*" ]; };
@@ -124,9 +125,10 @@ def test_through_every_kind_of_step(project):
 
     (way,) = tracer.by_token("test.bin", 3)
     assert [way] == list(tracer.by_id("b.csv:3")) == list(tracer.by_text("the test"))
-    assert [step["step"] for step in way["steps"]] == ["books", "clean", "unique", "best", "mixed", "tokens"]
+    names = [step["step"] for step in way["steps"]]
+    assert names == ["books", "clean", "unique", "best", "chosen", "mixed", "tokens"]
     source, clean, *others = (step["records"][0] for step in way["steps"][:-1])
-    assert (source["file"], source["line"], [it["changes"] for it in others]) == ("b.csv", 3, [{}] * 3)
+    assert (source["file"], source["line"], [it["changes"] for it in others]) == ("b.csv", 3, [{}] * 4)
     assert clean["changes"] == {"score": {"before": "7", "after": 7}, "id": {"after": "b.csv:3"}}
     stop = len(open_result(tokens).tokens("test").ids)
     document = {"file": "test.bin", "split": "test", "document": 0, "start": 0, "stop": stop}

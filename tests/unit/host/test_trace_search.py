@@ -88,6 +88,7 @@ def test_it_finds_what_reading_every_record_finds(tmp_path, monkeypatch, name):
         having = {str(it["id"]) for _, it in rows if " ".join(phrase.split()) in " ".join(it["text"].split())}
         assert lines_in(tracer.by_text(phrase)) == [line for line, it in rows if str(it["id"]) in having]
     assert tracer.gaps() == []
+    assert len(lines_in(tracer_of(tmp_path / name).by_id("7"))) == 2
 
 
 def test_it_names_what_it_could_not_search(tmp_path):
@@ -101,7 +102,16 @@ def test_it_names_what_it_could_not_search(tmp_path):
     tracer = tracer_of(tmp_path)
     assert list(tracer.by_id("page")) == []
     (gap,) = tracer.gaps()
-    assert all(part in gap for part in ("line 2 of a.jsonl", "b.parquet cannot be read", "c.npy"))
+    assert all(part in gap for part in ("line 2 of a.jsonl may have it", "b.parquet cannot be read", "c.npy"))
+
+
+def test_a_header_may_be_a_record_and_other_names_are_no_text(tmp_path):
+    (tmp_path / "a.csv").write_text("first page,text\nsecond page,b\n")
+    (tmp_path / "b.jsonl").write_text('{"page": 1}\n')
+    tracer = tracer_of(tmp_path)
+    (way,) = tracer.by_text("page")
+    assert way["steps"][0]["records"][0]["record"] == {"first page": "second page", "text": "b"}
+    assert "line 1 of a.csv may have it" in tracer.gaps()[0]
 
 
 def test_a_file_or_a_step_that_is_gone_is_named(tmp_path):

@@ -4,7 +4,7 @@ import ctypes
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +103,8 @@ class Wanted:
         return self._has_phrase(record) if self.phrase else id_of(record) in self.ids
 
     def _has_phrase(self, value: object) -> bool:
-        if isinstance(value, dict):  # the keys too, as a table with no header has its first record there
-            value = [*value.values(), *value]
-        if isinstance(value, list | tuple):
-            return any(map(self._has_phrase, value))
+        if isinstance(value, dict | list | tuple):
+            return any(map(self._has_phrase, value.values() if isinstance(value, dict) else value))
         text = value.decode(errors="replace") if isinstance(value, bytes) else value
         return isinstance(text, str) and bool(self._pattern.search(text))
 
@@ -152,7 +150,16 @@ class FileSearch:
                 yield position, record
 
     def _all(self) -> Iterator[tuple[int, Record]]:
-        return read_file(self.path, replace(self.options, skipped=lambda _, at: self.unreadable.append(at)))
+        records = read_file(
+            self.path, replace(self.options, skipped=lambda _, at: self.unreadable.append(at))
+        )
+        has_header = self.options.format in ("csv", "tsv", "excel") and not self.options.columns
+        for position, first in islice(records, 1):
+            # The script may have named the columns, and read the header as a record.
+            if has_header and any(self.wanted.matches({"id": name}) for name in first):
+                self.unreadable.append(1)
+            yield position, first
+        yield from records
 
     def _in_json_lines(self, file: TextFile) -> Iterator[tuple[int, Record]]:
         first = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flakemill._sequences import reached
-from flakemill.formats.names import HIDDEN, format_of, may_hold_records, without_companions
+from flakemill.formats.names import COMPRESSIONS, HIDDEN, format_of, may_hold_records, without_companions
 from flakemill.host import nix
 from flakemill.host.inspection.record_search import SeenIds
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
@@ -17,7 +17,7 @@ from flakemill.results.result import Result
 from flakemill.tokens.files import token_prefix
 
 # Other files that are not data, such as pages, are searched whole. In these, that would find nothing.
-_OPAQUE = (".npy", ".npz", ".bin", ".pt", ".pdf", ".doc", ".docx")
+_OPAQUE = (".npy", ".npz", ".bin", ".pt", ".pdf", ".doc", ".docx", *COMPRESSIONS)
 _TOKENIZER = re.compile(r"tokenizer[^/]*\.(pkl|pickle|model)$")
 
 
@@ -26,6 +26,7 @@ class Stage:
     name: str
     reads: list[str] = field(default_factory=list)  # the names of other stages
     step: BuiltStep | None = None
+    folder: Path | None = None
     records: dict[str, Path] = field(default_factory=dict)
     tokens: dict[str, Path] = field(default_factory=dict)  # each pair by its `.bin`
     splits: dict[str, str | None] = field(default_factory=dict)  # by file
@@ -43,11 +44,14 @@ class Stage:
         return names
 
     def add(self, result: Result) -> "Stage":
+        self.folder = result.path
+        if not result.path.is_dir():
+            self.add_files({result.path.name: result.path})
+            return self
         # Those that its manifest lists too, so that a file which is gone is not passed over.
         listed = result.manifest.files if result.manifest else {}
-        present = result.files if result.path.is_dir() else {result.path.name: result.path}
-        files = {name: result.path / name for name in listed} | present
-        tables = [*result.tables, *result.token_tables] if result.path.is_dir() else []
+        files = {name: result.path / name for name in listed} | result.files
+        tables = [*result.tables, *result.token_tables]
         self.splits = {name: table.split for table in tables for name in table.files}
         self.tokens = {name: files[name] for table in result.token_tables for name in table.files}
         for table in result.pickle_tables:
@@ -72,11 +76,17 @@ def stages_to(folder: Path, planned: Mapping[str, str], label: str) -> dict[str,
     last = BuiltStep.at(folder, planned)
     steps = steps_to(last)
     sources = {stage.name: stage for step in steps.values() for stage in _sources_of(step)}
-    stages = {}
+    stages: dict[str, Stage] = {}
     for name, step in steps_in_order(last.manifest).items():
         own_source = [_source_name(name)] if step.source and step.source.get("form") != "from" else []
         if name not in steps and name in sources and step.commands is None:
-            stages[name] = sources[name]
+            stage = sources[name]
+            # A dataset that only names another ends the manifest's history, but not the record's.
+            if not own_source and stage.folder and Result(stage.folder).manifest:
+                earlier = stages_to(stage.folder, planned, name)
+                stages |= earlier
+                stage.reads = list(earlier)[-1:]
+            stages[name] = stage
             continue
         for source in own_source if step.commands is not None else ():
             stages[source] = sources.get(source) or _absent(source)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -83,8 +83,11 @@ class Tracer:
         used = {at for file in stage.records for at, it in enumerate(stage.names_of(file)) if it in seen}
         return sorted(used) or list(range(len(stage.names_of("")) if seen else 0))
 
-    def _search(self, wanted: Wanted) -> list[Place]:
-        positions: dict[str, set[int]] = {}
+    def _search(self, wanted: Wanted, known: Iterable[tuple[str, str, int]] = ()) -> list[Place]:
+        """Records with no id are found by their positions, which a made id tells, or which are `known`."""
+        positions: dict[object, set[int]] = {}
+        for name, file, line in known:
+            positions.setdefault((name, file), set()).add(line)
         for file, _, position in (id.rpartition(":") for id in wanted.ids):
             if position.isdecimal() and len(position) < 20:
                 positions.setdefault(file, set()).add(int(position))
@@ -95,7 +98,9 @@ class Tracer:
                 if file in stage.tokens:
                     found += _in_tokens(stage, file, wanted.ids)
                 else:
-                    own = set[int]().union(*(positions.get(name, ()) for name in stage.names_of(file)))
+                    own = set[int]().union(
+                        *(positions.get(it, ()) for it in (*stage.names_of(file), (stage.name, file)))
+                    )
                     found += self._in_records(stage, file, wanted, own)
             except (FlakemillError, OSError) as error:
                 stage.unsearched[f"{file} cannot be read: {str(error).removesuffix('.')}"] = None
@@ -118,16 +123,21 @@ class Tracer:
             yield Place(stage.name, file, position, id_of(record), search.unit, kept)
         if bad := search.unreadable:
             more = f" and {len(bad) - 1:,} more" * (len(bad) > 1)
-            stage.unsearched[f"{search.unit} {bad[0]}{more} of {file} cannot be read"] = None
+            stage.unsearched[f"{search.unit} {bad[0]}{more} of {file} may have it, and is no record"] = None
 
     def _follow(self, ways: list[Way]) -> Iterator[dict[str, Any]]:
         for start in range(0, len(ways), _AT_ONCE):
-            some = [Way(it.ids, [] if it.ids else it.places) for it in ways[start : start + _AT_ONCE]]
-            by_id: dict[str, list[Way]] = {}
-            for way in some:
+            some, by_id, known = [], dict[str, list[Way]](), {}
+            for seed in ways[start : start + _AT_ONCE]:
+                some.append(way := Way(seed.ids))
                 for id in way.ids:
                     by_id.setdefault(id, []).append(way)
-            for place in self._search(Wanted(by_id)):
+                for place in () if way.ids else seed.places:
+                    way.places.append(place)
+                    known[place.stage, place.file, place.position] = way
+            for place in self._search(Wanted(by_id), known):
+                if nameless := known.get((place.stage, place.file, place.position)):
+                    nameless.places = [place]  # now with its record
                 ids = self._given_ids(place) if place.id is None else [place.id]
                 for way in {way for id in ids for way in by_id.get(id, ())}:
                     way.places.append(place)
@@ -136,11 +146,11 @@ class Tracer:
 
     def _add_drops(self, ways: list[Way], by_id: dict[str, list[Way]]) -> None:
         """A ledger names a record by its place in a file, or by its id if no file holds it."""
-        by_place: dict[tuple[Path | None, int], list[Way]] = {}
+        by_place: dict[tuple[Path | None, int], set[Way]] = {}
         for way in ways:
             for place in way.places:
                 if path := self.stages[place.stage].records.get(place.file):
-                    by_place.setdefault((path.resolve(), place.position), []).append(way)
+                    by_place.setdefault((path.resolve(), place.position), set()).add(way)
         for name, at, id, drop in self._ledgers.among(by_id, by_place):
             for way in by_place.get(at) or by_id[id or ""]:
                 way.drops.setdefault(name, []).append(drop)
