@@ -2,6 +2,8 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -41,12 +43,15 @@ def command(
     if token is not None and not at:
         raise typer.BadParameter("write it as in train.bin:4096.", param_hint="--token")
 
+    with ThreadPoolExecutor(1) as background:  # loading takes as long as Nix takes to answer
+        background.submit(import_module, "flakemill.host.inspection.trace")
+        (located,) = result_lookup.locate([target], folder, toolchain, src or [])
+
     from flakemill.cli.report.record_ways import print_way
     from flakemill.host.inspection.stages import stages_to
     from flakemill.host.inspection.trace import Tracer
     from flakemill.host.inspection.value_text import for_json
 
-    (located,) = result_lookup.locate([target], folder, toolchain, src or [])
     count = 0
     tracer = Tracer(stages_to(located.path, located.steps, target))
     if at:
