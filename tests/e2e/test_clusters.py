@@ -110,14 +110,15 @@ def test_workers_make_what_this_machine_makes_and_each_uses_the_others_results(
     project, site, in_turn, tmp_path, nonce
 ):
     # The second shard drops a record, and the last has a narrower schema, which gathering has to widen.
-    records = [[{"n": 0, "text": nonce}], [{"n": 1, "text": "a"}, {"n": 2, "text": "é"}], [{"n": 3}]]
-    src = pinned(tmp_path / "corpus", {f"{n}.jsonl": lines(*each) for n, each in enumerate(records)})
+    records = [[{"n": 0, "text": nonce}], [{"n": 1, "text": nonce}, {"n": 2, "text": "é"}], [{"n": 3}]]
+    src = pinned(tmp_path / "corpus", {f"{n}-{nonce}.jsonl": lines(*each) for n, each in enumerate(records)})
     project.write("clean/clean.py", CLEAN)
     project.declare(
         f"""datasets.clean = {{ {src} prepare = {{
           directoryPath = ./clean; drop = [ "*.parquet" ];
           shards = "files"; commands = "python clean.py # é \\"\\\\"; }}; }};
         {copying("last", 'src.from = "clean";', "cp $dataset/part.parquet .")}
+        datasets.both = {{ src.from = [ "clean" "last" ]; checks.minRows = 6; }};
         {copying("more", 'src.from = "last";', "cp $dataset/part.parquet .")}"""
     )
     plan, _ = in_turn(project, "last", out=tmp_path / "by-workers")
@@ -128,6 +129,7 @@ def test_workers_make_what_this_machine_makes_and_each_uses_the_others_results(
     assert not any(entry_file(site, path).exists() for path in sources)
     assert data_left_in(site / "scratch") == []
     assert in_turn(project, "last")[1] == []
+    made.insert(0, in_turn(project, "both")[0].nodes["datasets.both"].path)
 
     shown = json.loads(project.flakemill("show", "last", "--cache", site / "cache", "--json").stdout)
     assert (shown["counts"]["rows"], list(shown["upstream"])) == (3, ["clean"])
@@ -140,6 +142,7 @@ def test_workers_make_what_this_machine_makes_and_each_uses_the_others_results(
     project.run(*other, "--trusted-public-keys", key)
 
     project.build("last", "-j", "2", "--out", tmp_path / "by-us")
+    project.build("both")
     for path in made:
         assert run("nix-store", "--query", "--hash", path).strip() == field(site, path, "NarHash")
         references = sorted(Path(it).name for it in run("nix-store", "--query", "--references", path).split())
@@ -169,7 +172,7 @@ def test_this_machine_takes_results_from_the_cache_and_gc_frees_it(project, site
     assert json.loads(project.flakemill(*free).stdout)["paths"] == []
     archive = site / "cache" / field(site, old.path, "URL")
     planned = json.loads(colleague.flakemill(*free, "--dry-run").stdout)
-    assert planned["paths"] == sorted([old.path, *old.parts.values()])
+    assert planned["paths"] == sorted([old.path, *old.work.parts.values()])
     assert archive.exists()
     assert json.loads(colleague.flakemill(*free).stdout) == planned
     assert not archive.exists()
@@ -195,7 +198,7 @@ def test_a_script_that_fails_is_shown_once_and_the_other_shards_finish(
 def test_nothing_damaged_or_unsigned_passes_for_a_result(project, site, in_turn, tmp_path, nonce, capfd):
     src = pinned(tmp_path / "corpus", {f"{n}.jsonl": lines({"n": n, "text": nonce}) for n in range(2)})
     project.declare(copying("demo", src))
-    first, second = in_turn(project, "demo")[0].nodes["datasets.demo"].parts.values()
+    first, second = in_turn(project, "demo")[0].nodes["datasets.demo"].work.parts.values()
     signed = entry_file(site, first).read_text()
 
     entry_file(site, first).write_text(re.sub(r"Sig: \S+?:", "Sig: a-stranger:", signed))
@@ -301,12 +304,12 @@ def test_on_slurm_a_killed_worker_or_driver_loses_only_running_tasks(
     gate.wait_for_runs(4, first)  # in the job that replaces it
     os.kill(child_of(first), signal.SIGKILL)
     first.communicate()
+    gate.open(0, 1, 2)
     wait_for(lambda: not slurm(), PATIENCE)
 
-    gate.open(0, 1, 2)
     said = finished(inside("build", "demo", "--on", "slurm", "--out", tmp_path / "out"))[1]
     assert gate.runs()[early] == 1
-    assert "datasets.demo: 3/3 shards done, 0 running, 0 failed (3/3 tasks)" in said
+    assert "datasets.demo: 3/3 shards done, 0 running, 0 failed" in said
     assert [record["n"] for record in read_records(tmp_path / "out")] == [0, 1, 2]
     wait_for(lambda: not slurm(), PATIENCE)
 
@@ -336,16 +339,11 @@ def test_doctor_checks_a_slurm_node(slurm, inside):
 
 
 def test_on_dask_a_corpus_three_times_the_workers_disk_goes_through_a_bucket(
-    project, site, space, inside, tmp_path, nonce
+    project, site, space, inside, in_turn, tmp_path, nonce
 ):
     room, disk = 10 << 20, site / "small"
-    disk.mkdir()
-    space.run("mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", disk)
     space.start(sys.executable, "-m", "moto.server", "--host=127.0.0.1")
     space.start_dask([])
-    space.wait_for_port(5000)
-    s3 = partial(space.run, sys.executable, "-c")
-    s3("import s3fs; s3fs.S3FileSystem().mkdir('corpus')")
     files = {
         f"{file:02}.jsonl": lines(*({"n": file * 100 + n, "text": nonce * 1000} for n in range(100)))
         for file in range(20)
@@ -358,18 +356,27 @@ def test_on_dask_a_corpus_three_times_the_workers_disk_goes_through_a_bucket(
         datasets.large.prepare = {{
           drop = [ "*" ]; commands = "head -c {2 * room} /dev/zero > {nonce}"; }};"""
     )
-    build = partial(inside, "build", "--on", "small", "--cache", "s3://corpus/cache")
-    finished(build("tiny"))  # which brings the toolchain
+    # The worker starts with the toolchain, so the bucket needs only its entries. That spares moto 200 MB.
+    in_turn(project, "tiny")
+    disk.mkdir()
+    space.run("mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", disk)
+    space.run("sh", "-c", f"cd {site}/scratch && cp -a --parents */0 {disk}")
     used = int(space.run("df", "--output=used", "--block-size=1", disk).split()[1])
     space.run("mount", "-o", f"remount,size={used + room}", disk)
+    space.wait_for_port(5000)
 
+    def s3(calls):
+        space.run(sys.executable, "-c", f"import s3fs; s3 = s3fs.S3FileSystem(); {calls}")
+
+    s3(f"s3.mkdir('corpus'); s3.put('{site}/cache/*.narinfo', 'corpus/cache/')")
+    build = partial(inside, "build", "--on", "small", "--cache", "s3://corpus/cache")
     finished(build("mixed", "--out", "s3://corpus/out"))
-    s3(f"import s3fs; s3fs.S3FileSystem().get('corpus/out', '{tmp_path}/out', recursive=True)")
+    s3(f"s3.get('corpus/out', '{tmp_path}/out', recursive=True)")
     assert check(tmp_path / "out") == ([], [], [])
     order = [record["n"] for record in read_records(tmp_path / "out")]
     assert order != sorted(order) == list(range(2000))
 
-    assert "No space left" in finished(build("large"), 1)[1]
+    assert "The disk is full" in finished(build("large"), 1)[1]
     assert "has no manifest" in finished(inside("show", "large", "--cache", "s3://corpus/cache"), 1)[1]
 
 
@@ -379,6 +386,7 @@ def test_on_ray_a_gpu_step_finds_its_node_and_a_killed_worker_is_replaced(
     space.start_ray_node(
         "--head",
         "--include-dashboard=false",
+        "--no-monitor",
         f"--temp-dir={space.folder}/ray",
         "--ray-client-server-port=10001",
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -16,15 +17,20 @@ from flakemill.host.cluster.worker import perform
 from support.machines import run, wait_for
 
 PATIENCE = 180
-DASK, RAY = "tcp://127.0.0.1:8786", "ray://127.0.0.1:10001"
+DASK, RAY = "tcp://127.0.0.1:8786", "ray://10.99.0.1:10001"
 _UNSHARE = ["unshare", "--net", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"]
 # Slurm resolves no name unless some address is not loopback. The first process reaps what is orphaned.
 _FIRST = "hostname localhost && ip link set lo up && ip address add 10.99.0.1/32 dev lo && echo up && cat; :"
 
+# Ray's own limits are too short for a busy machine.
+_RAY_SECONDS = ["RAY_CLIENT_SERVER_CHECK_CHANNEL_TIMEOUT_S", "RAY_worker_register_timeout_seconds"]
+_RAY_MILLISECONDS = ["RAY_agent_register_timeout_ms", "RAY_health_check_timeout_ms"]
+
 
 class Namespace:
     def __init__(self, first, folder, env):
-        self.folder, self.env, self._started = folder, env, []
+        # The engines start dozens of Pythons, which must not each compile them anew.
+        self.folder, self.env, self._started = folder, env | {"PYTHONDONTWRITEBYTECODE": ""}, []
         self._enter = ["nsenter", f"--target={first}", "--net", "--pid", "--uts", "--mount"]
 
     def command(self, *words, cwd="/"):
@@ -44,6 +50,11 @@ class Namespace:
             self._started.append(subprocess.Popen(self.command(*words), **options))
         return self._started[-1]
 
+    def finish(self, *words):
+        """For a command that leaves daemons, which would hold a pipe open."""
+        log = self.folder / f"process-{len(self._started)}.log"
+        assert self.start(*words).wait() == 0, log.read_text()
+
     def wait_for_port(self, port):
         wait_for(lambda: self.run("ss", "-Hltn", f"sport = {port}"), PATIENCE)
 
@@ -53,7 +64,7 @@ class Namespace:
             pytest.skip("needs Debian's slurmctld, slurmd, slurm-client and munge")
         (home := self.folder / "slurm").mkdir()
         self.env |= {"SLURM_CONF": str(home / "slurm.conf"), "PATH": search}
-        assert self.start(Path(__file__).with_name("slurm.sh"), home).wait() == 0
+        self.finish(Path(__file__).with_name("slurm.sh"), home)
         wait_for(lambda: self.run("sinfo", "--noheader", "--states=idle", "--format=%D") == "2\n", PATIENCE)
 
     def start_dask(self, *workers):
@@ -68,10 +79,14 @@ class Namespace:
 
     def start_ray_node(self, *options):
         pytest.importorskip("ray")
-        self.env["RAY_USAGE_STATS_ENABLED"] = "0"
+        self.env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"}
+        self.env |= dict.fromkeys(_RAY_SECONDS, str(PATIENCE)) | {"RAY_enable_worker_prestart": "0"}
+        self.env |= dict.fromkeys(_RAY_MILLISECONDS, str(PATIENCE * 1000))
+        self.env["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # with it, the client's server often dies as it forks
+        self.env.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         small = ["--num-cpus=1", "--object-store-memory=80000000", "--node-ip-address=10.99.0.1"]
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--disable-usage-stats", *small]
-        assert self.start(*command, *options).wait() == 0
+        self.finish(*command, *options)
 
 
 @contextmanager

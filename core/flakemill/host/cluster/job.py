@@ -14,7 +14,6 @@ from flakemill.host.cluster import outlines, transfer
 from flakemill.host.cluster.workshop import ScriptError, Workshop
 from flakemill.host.nix import derivations, serve
 
-_GATHERER = "flakemill.builder.gather"
 _FAILURE = PREFIX + "error: "
 
 
@@ -57,7 +56,7 @@ def run(job: Job, workshop: Workshop) -> None:
 def _provide_inputs(job: Job, workshop: Workshop, store: serve.Store) -> None:
     cache = workshop.cache
     attributes = derivations.attributes_in(job.builds[-1].text) if job.builds else {}
-    outlined = outlines.read(cache, job.results, attributes) if attributes.get("module") == _GATHERER else {}
+    outlined = outlines.read(cache, job.results, attributes)
     behind = cache.closure(outlined)
     taken = {path for build in job.builds for path in build.inputs}
     transfer.fetch({*job.inputs, *taken & behind.keys()} - outlined.keys(), cache, store)

@@ -17,6 +17,7 @@ from flakemill.host.nix.serve import PathInfo, Reader, Store, encoded
 from flakemill.results.history import Summary
 from flakemill.results.manifest import NAME, Manifest
 
+_LINKERS = ("flakemill.builder.gather", "join.link_shards")
 _SMALL_BLOCK = 1 << 18
 
 
@@ -68,35 +69,29 @@ def _only_file(archive: bytes) -> bytes:
     return archive[start : start + int.from_bytes(archive[start - 8 : start], "little")]
 
 
-def read(cache: Cache, results: Iterable[str], gathering: Mapping[str, Any]) -> dict[str, dict[str, bytes]]:
-    """The outlines that can stand in for `results`, by file. `gathering` is the derivation's attributes."""
+def read(cache: Cache, results: Iterable[str], builder: Mapping[str, Any]) -> dict[str, dict[str, bytes]]:
+    """The files of the outlines that can stand in for `results`, given the attributes of what takes them."""
+    if builder.get("call", builder.get("module")) not in _LINKERS:
+        return {}
     entries = [entry for entry in cache.map(cache.required, results) if entry.manifest_hash]
     texts = cache.map(lambda entry: _file(cache, entry, NAME, entry.manifest_hash), entries)
     outlines = {entry.path: {NAME: text} for entry, text in zip(entries, texts, strict=True)}
-    paths = {shard: gathering["shards"][shard] for shard in gathering["order"]}
-    shards = {
-        shard: msgspec.json.decode(outlines[path][NAME], type=Manifest)
-        for shard, path in paths.items()
-        if path in outlines
-    }
-    for shard in _read_whole(shards):
-        del outlines[paths[shard]], shards[shard]
+    manifests = {path: msgspec.json.decode(files[NAME], type=Manifest) for path, files in outlines.items()}
+    paths = {shard: builder["shards"][shard] for shard in builder.get("order", ())}
+    shards = {shard: manifests[path] for shard, path in paths.items() if path in manifests}
 
-    def add_ledger(shard: str) -> None:
-        for name, file in shards[shard].ledger.items():
-            outlines[paths[shard]][name] = _file(cache, cache.required(paths[shard]), name, file.sha256)
+    def add_ledger(path: str) -> None:
+        for name, file in manifests[path].ledger.items():
+            outlines[path][name] = _file(cache, cache.required(path), name, file.sha256)
 
-    cache.map(add_ledger, shards)
-    return outlines
-
-
-def _read_whole(shards: Mapping[str, Manifest]) -> set[str]:
-    """Those whose data gathering does read: to widen its types, or as an earlier release made them."""
-    if not shards or any(manifest.tables is None for manifest in shards.values()):
-        return set(shards)
+    cache.map(add_ledger, manifests.keys() & paths.values())
+    # The builder does read the data that an earlier release made, and that whose types it has to widen.
+    whole = {path for path, manifest in manifests.items() if manifest.tables is None}
     with suppress(FlakemillError):  # which the builder will tell
-        return {name.split("/")[1] for name in plan_gathering(shards).narrower}
-    return set()
+        whole.update(
+            paths[name.split("/")[1]] for name in (plan_gathering(shards).narrower if shards else ())
+        )
+    return {path: files for path, files in outlines.items() if path not in whole}
 
 
 def add(

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Set
 
 from flakemill._files import sha256_of
 from flakemill.host import nix
-from flakemill.host.cluster.cache import Cache, references_first
+from flakemill.host.cluster.cache import Cache, Entry, references_first
 from flakemill.host.nix.serve import Store
 from flakemill.results.manifest import NAME
 
 
 def fetch(paths: Iterable[str], cache: Cache, store: Store) -> None:
     """With all that they refer to."""
-    entries = {}
+    entries: dict[str, Entry] = {}
     waiting = set(paths)
     while waiting := waiting - entries.keys() - store.infos(waiting).keys():
         found = cache.map(cache.required, waiting)

@@ -8,7 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,6 @@ class Workshop:
     """It takes the first folder that no worker holds, where an earlier one may have left the toolchain."""
 
     cache: Cache
-    stand_ins: set[str]  # see outlines.py
 
     def __init__(self, scratch: str, cores: str) -> None:
         place = Path(os.path.expandvars(scratch) or tempfile.gettempdir()).expanduser()
@@ -58,7 +57,7 @@ class Workshop:
                 self._lock = FileLock(home / f"{number}.lock").acquire(timeout=0)
                 break
         self.folder, self._in_use = home / str(number), home / f"{number}.in-use"
-        self._temporary = self.folder / "temporary"
+        self._temporary, self.stand_ins = self.folder / "temporary", set[str]()  # see outlines.py
         if not shutil.which("nix") and (profile := installation.profile_with_nix()):
             os.environ["PATH"] += os.pathsep + profile
         # The user's token stays in reach, and downloads stay off the shared home folder.
@@ -73,31 +72,32 @@ class Workshop:
     def run(
         self, site: Site, function: Callable[..., Any], argument: object, keep: Sequence[str] | None
     ) -> Any:
-        # An order that was cut short may have left stand-ins, which must never pass for data.
-        if self._in_use.exists():
-            _remove(self.folder)
+        self.stand_ins = set()
+        if self._in_use.exists():  # by an order that was cut short, whose stand-ins must never pass for data
+            self._tidy(frozenset(self._in_use.read_text().split()))
         self._temporary.mkdir(parents=True, exist_ok=True)
-        self.cache, self.stand_ins, before = Cache(site.cache, site.keys), set(), self._held()
-        self._in_use.touch()
+        self.cache, before = Cache(site.cache, site.keys), self._held()
+        self._in_use.write_text("\n".join(before))
         try:
             return function(argument, self)
         finally:
-            try:
-                self._keep_only(before if keep is None else self._held().intersection(keep), before)
-            except (FlakemillError, OSError):  # as on a full disk
-                _remove(self.folder)
-            self._in_use.unlink()
+            self._tidy(before if keep is None else frozenset(keep) - self.stand_ins)
 
     def _held(self) -> frozenset[str]:
         return frozenset(STORE + path.name for path in (self.folder / f"store{STORE}").glob("[!.]*"))
 
-    def _keep_only(self, paths: frozenset[str], before: frozenset[str]) -> None:
-        kept = _closure(paths)
-        store_paths.delete_unchecked(self._held() - (kept if kept.isdisjoint(self.stand_ins) else before))
-        _remove(self._temporary)
+    def _tidy(self, keep: frozenset[str]) -> None:
+        try:
+            held = self._held()
+            kept = _closure(held & keep)
+            store_paths.delete_unchecked(held - kept if kept.isdisjoint(self.stand_ins) else held)
+            _remove(self._temporary)
+        except (FlakemillError, OSError):  # as on a full disk
+            _remove(self.folder)
+        self._in_use.unlink()
 
 
-@cache
+@lru_cache(8)
 def _closure(paths: frozenset[str]) -> frozenset[str]:
     return frozenset(store_paths.query("requisites", paths))
 
@@ -112,11 +112,11 @@ def _remove(folder: Path) -> None:
 def main() -> None:
     if end_with_parent := orphans.ending_with_us():
         end_with_parent()
-    answers = os.fdopen(os.dup(1), "wb")
+    orders, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     workshop = None
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
-        packed = pickle.load(sys.stdin.buffer)
+    while orders.peek():
+        packed = pickle.load(orders)
         try:
             workshop = workshop or Workshop(*sys.argv[1:])
             answer = Outcome(workshop.run(*pickle.loads(zlib.decompress(packed)))), False

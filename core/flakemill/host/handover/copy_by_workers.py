@@ -1,5 +1,6 @@
 """`--out` on a cluster: workers write a result as plain files, each those of one shard."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,10 +58,10 @@ def _prepared(target: SharedFolder, manifest: Manifest | None) -> Iterator[tuple
         return
     with replacing.scratch_beside(Path(target.text)) as beside:
         copy = SharedFolder(str(beside / "copy"))
-        copy.write(NAME, [text or b""])
+        (beside / "copy").mkdir()
+        if text:
+            copy.write(NAME, [text])
         yield copy, set()
-        if not text and not (beside / "copy" / NAME).stat().st_size:
-            copy.remove(NAME)
         replacing.require_replaceable(Path(target.text))
         replacing.replace_folder(beside / "copy", Path(target.text))
 
@@ -100,3 +101,5 @@ def _copy(source: Path, name: str, target: SharedFolder) -> None:
     for each, file in inside.items():
         with file.open("rb") as content:
             target.write(each, iter(partial(content.read, serve.CHUNK), b""))
+        if target.is_local and os.access(file, os.X_OK):
+            Path(target.text, each).chmod(0o755)

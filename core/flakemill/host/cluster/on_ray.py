@@ -67,7 +67,7 @@ def started(cluster: Cluster) -> Iterator[Ray]:
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise BuildError(f"--on: no Ray cluster answers at {cluster.on}: {error}") from None
-    try:
+    else:
         yield Ray(cluster.cores)
     finally:
         ray.shutdown()

@@ -1,4 +1,4 @@
-"""The engines, each of which runs `worker.perform` for a graph of orders."""
+"""What an engine does: it runs `worker.perform` for a graph of orders. Each has a file on_NAME.py."""
 
 import signal
 from collections.abc import Iterator, Sequence
@@ -28,19 +28,20 @@ class Engine(Protocol):
 
 @contextmanager
 def started(cluster: Cluster) -> Iterator[Engine]:
+    # Noted first, as importing dask-jobqueue makes Ctrl-C exit with status 0.
+    handlers = {it: signal.getsignal(it) for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     try:
-        adapter = import_module(f"{__name__}.{cluster.engine}")
+        adapter = import_module(f"{__package__}.on_{cluster.engine}")
     except ImportError as error:
         raise MissingPackageError(
             f"--on: {error}. Run `pip install 'flakemill[{cluster.engine}]'`."
         ) from None
-    # So that a closed terminal, or `kill`, cancels the work as Ctrl-C does. Under nohup it goes on.
-    endings = [it for it in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) == signal.SIG_DFL]
-    for ending in endings:
-        signal.signal(ending, signal.default_int_handler)
     try:
+        # A closed terminal or `kill` cancels the work as Ctrl-C does, unless it is ignored, as under nohup.
+        for ending, handler in handlers.items():
+            signal.signal(ending, handler if handler == signal.SIG_IGN else signal.default_int_handler)
         with adapter.started(cluster) as engine:
             yield engine
     finally:
-        for ending in endings:
-            signal.signal(ending, signal.SIG_DFL)
+        for ending, handler in handlers.items():
+            signal.signal(ending, handler)

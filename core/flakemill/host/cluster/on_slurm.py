@@ -20,7 +20,7 @@ from distributed import Client
 from flakemill._files import cache_folder
 from flakemill.errors import BuildError
 from flakemill.host import output
-from flakemill.host.cluster.engines.dask import Dask
+from flakemill.host.cluster.on_dask import Dask
 from flakemill.host.cluster.settings import Cluster
 
 _PATIENCE_SECONDS = 15
