@@ -1,5 +1,6 @@
 """Handing orders to an engine, and waiting for what comes of them."""
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from flakemill.host.cluster.progress import Progress
 from flakemill.host.cluster.worker import Order, Outcome
 
 _MOST_ARGUMENTS = 1000
-_MOST_SHOWN = 5
+_MOST_SHOWN = 5  # with their logs
 _POLL_SECONDS = 1
 
 
@@ -54,7 +55,7 @@ class Dispatch:
                 error = "" if error in errors else error  # an engine hands an error on to the orders after it
                 if error:
                     errors[error] = None
-                    output.error(error if len(errors) <= _MOST_SHOWN else error.partition("\n")[0])
+                    output.error(error if len(errors) <= _MOST_SHOWN else re.sub(r"\n  .*", "", error))
                 self._waiting.remove(number)
                 progress.end(number, error)
         progress.show((), is_last=True)

@@ -46,8 +46,8 @@ def run(job: Job, workshop: Workshop) -> None:
     except nix.NixError as error:
         # A builder ends its log with what went wrong, which says more than Nix's exit code does.
         log, _, own = "".join(getattr(error, "__notes__", ())).partition(_FAILURE)
-        lines = [own.partition("\nerror: ")[0] or error.summary().partition(";\n")[0]]
-        lines += [f"  {line}" for line in log.splitlines()]
+        lines = ["failed.", *(f"  {line}" for line in log.splitlines())]
+        lines.append(own.partition("\nerror: ")[0] or error.summary().partition(";\n")[0])
         raise (ScriptError if isinstance(error, serve.BuilderError) else BuildError)(
             "\n".join(lines)
         ) from None
