@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from flakemill._sequences import reached
-from flakemill.formats.names import COMPRESSIONS, HIDDEN, format_of, may_hold_records, without_companions
+from flakemill.formats.compression import COMPRESSIONS
+from flakemill.formats.names import HIDDEN, format_of, may_hold_records, without_companions
 from flakemill.host import nix
 from flakemill.host.inspection.record_search import SeenIds
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
