@@ -65,7 +65,7 @@ let
         # A source that is split by file is never needed whole, which for a local one would be a second copy.
         # But new shards cannot tell the hashes of its files.
         source =
-          if isSplit && !(source.content != null && made.hasNewShards or false) then
+          if isSplit && !(made.hasNewShards or false && source.content != null) then
             members
             // {
               inherit (source) pin;
