@@ -20,7 +20,7 @@ MISTAKES = {
     "far": (
         f"prepare = {{ {STEP} zzzzzzzzzzzz = 1; }};",
         "prepare.zzzzzzzzzzzz",
-        "Choose from: GPU, commands",
+        "Choose from: GPU, allowEmpty, commands",
     ),
     "outer": ("source = ./scripts;", "source", "Did you mean `src`?"),
     "selector": (f'src = {{ uri = "https://a/b"; hash = "{HASH}"; }};', "src.uri", "Did you mean `url`?"),

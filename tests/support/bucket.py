@@ -4,6 +4,7 @@ import logging
 from contextlib import contextmanager
 
 import boto3
+from moto.s3.models import s3_backends
 from moto.server import ThreadedMotoServer
 
 SECRET = "dummySecretThatMustStayOnTheHost"
@@ -59,3 +60,4 @@ def bucket_server(monkeypatch, home):
     finally:
         log.removeHandler(bucket)
         server.stop()
+        s3_backends.reset()  # which outlive the server
