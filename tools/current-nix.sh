@@ -31,10 +31,12 @@ SETTINGS
   printf '%s\n' "sandbox-paths =" "build-users-group =" "sandbox = true" "substituters =" \
     "experimental-features = nix-command flakes" >"$folder/etc/nix.conf"
   ln -sfn "${XDG_CACHE_HOME:-$HOME/.cache}/flakemill/downloads" "$folder/cache/flakemill/downloads"
+  # In the file, and not by starting the loader, as Nix runs itself again to enter a private store.
+  patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" "$files/usr/bin/nix"
+  patchelf --force-rpath --set-rpath "$libraries:$files/usr/lib" "$files/usr/bin/nix"
   cat >"$folder/bin/run" <<WRAPPER
-#!/bin/sh
-NIX_BIN_DIR='$folder/bin' exec '$libraries/ld-linux-x86-64.so.2' --argv0 "\$0" \\
-  --library-path '$libraries:$files/usr/lib' '$files/usr/bin/nix' "\$@"
+#!/bin/bash
+NIX_BIN_DIR='$folder/bin' exec -a "\$0" '$files/usr/bin/nix' "\$@"
 WRAPPER
   chmod +x "$folder/bin/run"
   for name in nix-build nix-daemon nix-instantiate nix-store nix; do ln -sf run "$folder/bin/$name"; done
