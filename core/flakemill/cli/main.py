@@ -1,6 +1,8 @@
 """The entry point: finds the command, and turns our errors into a message and an exit status."""
 
+import gc
 import io
+import os
 import sys
 import warnings
 from functools import cache
@@ -48,6 +50,7 @@ def main() -> None:
 
         print(f"flakemill {version('flakemill')}")
         return
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy would spin a thread on each core
     # Without markup, as help such as [/PATH] and what users type hold square brackets.
     app = typer.Typer(
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -70,3 +73,5 @@ def main() -> None:
     except (FlakemillError, OSError) as error:
         output.error(str(error))
         sys.exit(1)
+    finally:
+        gc.freeze()  # or taking the interpreter down would be a good part of a short command

@@ -1,7 +1,5 @@
 """`flakemill try`."""
 
-import gc
-import os
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +15,6 @@ from flakemill.host.trials import running, setups
 
 def _get_ready_to_report() -> None:
     """It takes about as long as a small script, and so is done while that runs."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy would spin a thread on each core
     for module in ("flakemill.cli.report.trial", "pyarrow.parquet", "pyarrow.compute"):
         import_module(module)
     nix.settings()
@@ -52,5 +49,4 @@ def command(
             from flakemill.cli.report.trial import print_trial
 
             print_trial(setup.owner, outcome, records)
-    gc.freeze()  # or taking the interpreter down would be a quarter of the time that a try adds
     raise typer.Exit(1 if outcome.status else 0)
