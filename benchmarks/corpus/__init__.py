@@ -126,8 +126,14 @@ def compare(
             return timed([python, "-I", PEER, task, data], Path(folder))
 
     if name in ("shuffle", "group"):
-        theirs = peer(peer_python("records", RECORDS_PEERS, options.peers), f"duckdb_{name}", work / "data")
-        print(f"{'  DuckDB':22} {theirs}  we take {ours.cpu / theirs.cpu:.2f} times its CPU; target 2")
+        python = peer_python("records", RECORDS_PEERS, options.peers)
+        try:
+            theirs = peer(python, f"duckdb_{name}", work / "data")
+            print(f"{'  DuckDB':22} {theirs}  we take {ours.cpu / theirs.cpu:.2f} times its CPU; target 2")
+        except BenchmarkError as error:
+            if "OutOfMemory" not in str(error):
+                raise
+            print(f"{'  DuckDB':22} ran out of memory under the same limit")
     if name == "shuffle":
         theirs = peer(sys.executable, "datasets_shuffle", work / "data")
         ratio = theirs.run.seconds / ours.run.seconds

@@ -8,8 +8,7 @@ import time
 def duckdb_order_by(folder, order):
     import duckdb
 
-    # With two threads it runs out of memory on 2 GB.
-    connection = duckdb.connect(config={"memory_limit": "1GB", "threads": 1, "temp_directory": "spill"})
+    connection = duckdb.connect(config={"memory_limit": "1GB", "threads": 2, "temp_directory": "spill"})
     rows = f"select * from read_parquet('{folder}/*.parquet') order by {order}"
     # As flakemill writes it: zstd's level 1, and row groups of some tens of megabytes.
     connection.execute(
