@@ -9,6 +9,8 @@ from flakemill import FlakemillError, extract_text
 from flakemill.curation import extraction
 from support.prose import page
 
+pytest.importorskip("selectolax")
+
 FIRST, SECOND, THIRD = (page(seed).replace("\n", " ") for seed in range(3))
 ARTICLE = f"<h1>The mill</h1><p>{FIRST}</p><p>{SECOND}</p>"
 TEXT = f"The mill\n\n{FIRST}\n\n{SECOND}"

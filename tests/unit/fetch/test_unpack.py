@@ -135,9 +135,17 @@ BAD = {
 }
 
 
+def tidies_links(folder):
+    entry = tarfile.TarInfo("a")
+    entry.type, entry.linkname = link("d/x/..")
+    return tarfile.data_filter(entry, str(folder)).linkname == "d"
+
+
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_archive_is_refused_and_leaves_nothing(unpack, tmp_path, case):
     content, words = BAD[case]
+    if "by way of" in case and tidies_links(tmp_path):
+        pytest.skip("this Python's tarfile takes `x/..` out of a link, which then stays inside")
     with pytest.raises(FormatError, match=f"cannot unpack download: .*{words}"):
         unpack(content)
     assert [path.name for path in tmp_path.iterdir()] == ["archive"]
