@@ -21,7 +21,7 @@ _QUESTION = re.compile(
     r"(\w+=\S* )*(\[|\(\(|(test|false|let|read|command|type|hash|which|compgen|kill|cmp|diff|[efz]?grep)\b"
     r"|python[\d.]* (?!(.* )?>+ (?!/dev/null)))"
 )
-# With all of its output thrown away, a command is run for its status.
+# With its output thrown away, a command is run for its status: 1, 2 as from `ls`, or 127 if it is absent.
 _SILENCED = re.compile(r" &?> /dev/null")
 _BEFORE_HANDLER = r"(\|\||\belse|\buntil .*; do)(\s|[({!]|if |while |for )*"
 # The one kind of command whose status is that of its substitution.
@@ -129,7 +129,9 @@ def _where_lost(event: Event) -> str | None:
 def _is_failure(event: Event) -> bool:
     if int(event.status) in _HARMLESS:
         return False
-    is_answer = (event.status == "1" and _QUESTION.match(event.command)) or _SILENCED.search(event.command)
+    is_answer = (event.status == "1" and _QUESTION.match(event.command)) or (
+        event.status in ("1", "2", "127") and _SILENCED.search(event.command)
+    )
     return bool(event.raised_in or (event.errexit and not is_answer))
 
 

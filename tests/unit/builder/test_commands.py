@@ -12,6 +12,7 @@ SCRIPTS = {
     "no.py": "raise SystemExit(1)\n",
     "killed.py": "import os\nos.kill(os.getpid(), 9)\n",
     "many.py": "for n in range(10**6):\n    print(n)\n",
+    "feeds.py": "import os\nreader, writer = os.pipe()\nos.close(reader)\nos.write(writer, b'a row')\n",
     "thread.py": "import threading\nthreading.Thread(target=lambda: 1 / 0).start()\n",
     "parent.py": "import subprocess, sys\nassert subprocess.call([sys.executable, 'bad.py']) == 1\n",
     "careless.sh": "python bad.py > o\necho done\n",
@@ -83,6 +84,9 @@ def run(tmp_path):
         ("bash -c 'python bad.py; echo done'", "python bad.py"),
         ("bash jobs.sh", "cat absent"),
         ("python thread.py", "thread.py"),
+        ("python feeds.py > o & wait", "python feeds.py > o &"),
+        ("python feeds.py | cat > o && echo done\necho", "cat > o"),
+        ("python killed.py > /dev/null && echo done\necho", "python killed.py"),
     ],
 )
 def test_a_failure_that_nothing_handles_fails_the_step(run, commands, culprit):

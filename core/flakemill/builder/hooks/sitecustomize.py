@@ -29,8 +29,18 @@ def _debugger() -> "Pdb":
     return Pdb(stdin=open(terminal), stdout=open(terminal, "w"))  # noqa: PTH123
 
 
+def _has_lost_its_reader() -> bool:
+    """Of standard output. Any other broken pipe means that a program which the script fed has failed."""
+    import select
+
+    output = select.poll()
+    output.register(1, 0)  # which leaves only errors to report
+    return bool(output.poll(0))
+
+
 def _in_main(kind: type[BaseException], error: BaseException, trace: "TracebackType | None") -> None:
-    if kind is BrokenPipeError:  # a reader such as `head` has had enough, so end as other programs do
+    # A reader such as `head` has had enough, so end as other programs do.
+    if kind is BrokenPipeError and _has_lost_its_reader():
         import signal
 
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
