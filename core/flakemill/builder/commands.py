@@ -13,8 +13,9 @@ from flakemill import _unfinished
 from flakemill.builder import leftovers, lost_failures, standard_paths
 from flakemill.errors import BuildError
 
-# $0 is the file of commands, so that Bash's own messages name it. The function is from hooks/watch.sh.
-_RUNNER = 'source "$0"; _fm_after_commands'
+# A file, as under `-c` Bash forgets the jobs that have ended, and `wait` then gives the wrong status.
+# $0 becomes the file of commands. The function is from hooks/watch.sh.
+_RUNNER = 'BASH_ARGV0=$1; shift; source "$0"; _fm_after_commands'
 _TAIL_BYTES = 1 << 16
 _NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
@@ -41,11 +42,13 @@ def run(
     script, notes, marks = scratch / "commands", scratch / "watch", scratch / "unfinished"
     script.write_text(commands, encoding="utf-8")
     marks.mkdir()
+    watched = lost_failures.watch(notes, variables)
+    (notes / "runner").write_text(_RUNNER)
     leftovers.adopt_orphans()
     process = subprocess.Popen(
-        ["bash", "-euo", "pipefail", "-c", _RUNNER, str(script)],
+        ["bash", "-euo", "pipefail", notes / "runner", script],
         cwd=work,
-        env=lost_failures.watch(notes, variables) | {_unfinished.VARIABLE: str(marks)},
+        env=watched | {_unfinished.VARIABLE: str(marks)},
         stdin=None if on_terminal else subprocess.DEVNULL,
         stdout=None if on_terminal else subprocess.PIPE,
         stderr=None if on_terminal else subprocess.STDOUT,

@@ -106,7 +106,7 @@ _fm_after_commands() {
 }
 
 # Not before it is needed: under an EXIT trap, a job can miss a `kill` that comes just as it starts.
-[[ ${BASH_EXECUTION_STRING-} == *_fm_after_commands ]] || trap '_fm_at_exit $?' EXIT
+[[ $0 == "$FLAKEMILL_WATCH/runner" ]] || trap '_fm_at_exit $?' EXIT
 trap '_fm_note error $? "$BASH_COMMAND" "$_"' ERR
 set -o errtrace -o functrace
 # The last argument keeps $_ as it was.
