@@ -9,17 +9,20 @@
 let
   used = builtins.attrValues inputs ++ (if source == null then [ ] else builtins.attrValues source.members or { inherit source; });
 
+  # The pin of the step or the source that made a dataset's files, which it may only name.
+  maker = pin: if pin ? declared then maker pin.declared else pin;
+
   summarised =
     item:
-    if environment == null || item.pin.form or null != "from" || item.pin ? declared then
+    if environment == null || (maker item.pin or null).form or null != "from" then
       item
     else
       item
       // {
         summary = environment.run {
-          name = "${item.pin.name}-summary";
+          name = "${(maker item.pin).name}-summary";
           module = "flakemill.builder.summary";
-          dataset = item.pin.name;
+          dataset = (maker item.pin).name;
           inherit (item) folder;
           preferLocalBuild = true;
         };

@@ -70,3 +70,35 @@ def test_every_step_shows_what_it_dropped(project, nonce):
     copied = dropped("./copy")
     assert (copied["counts"][0]["count"], copied["records"]) == (1, [])
     assert "has no ledger" in copied["notes"][-1]
+
+
+def test_a_dataset_that_only_names_another_hides_no_step(project, nonce):
+    project.write("data/a.jsonl", f'{{"text": "x"}}\n{{"text": "{nonce}"}}\n')
+    project.write(
+        "clean/run.py",
+        START + "write_records('r.jsonl', keep(records, lambda r: len(r['text']) > 6, 'short'))",
+    )
+    project.declare("""
+        datasets.raw.src = ./data;
+        datasets.given.src.from = "raw";
+        datasets.clean = {
+          src.from = "given";
+          prepare = { directoryPath = ./clean; commands = "python run.py"; drop = [ "r.jsonl" ]; };
+        };
+        datasets.best.src.from = "clean";
+        datasets.chosen.src.from = "best";
+        datasets.last = {
+          src.from = "chosen";
+          prepare = { commands = "cat $dataset/r.jsonl > s"; drop = [ "s" ]; };
+        };
+    """)
+    project.build("last")
+    shown = json.loads(project.flakemill("show", "last", "--json").stdout)
+    assert list(shown["upstream"]) == ["raw", "given", "clean", "best", "chosen"]
+    assert shown["upstream"]["raw"]["source"]["hash"].startswith("sha256-")
+    for name in "last", "chosen":
+        (record,) = json.loads(project.flakemill("dropped", name, "--json").stdout)["records"]
+        assert (record["step"], record["record"]) == ("clean", {"text": "x"})
+    project.flakemill("export", "chosen", "out")
+    card = (project.folder / "out/README.md").read_text()
+    assert "1 short" in card and "flakemill build chosen" in card

@@ -53,7 +53,8 @@ def test_the_takedown_guide(project, library, tmp_path):
 
 EVERY_KIND = """
 datasets.web.src = ./web;
-datasets.books.src = ./books;
+datasets.library.src = ./books;
+datasets.books.src.from = "library";
 datasets.held.src = ./held;
 datasets.clean = {
   src.from = [ "web" "books" ];
@@ -126,9 +127,9 @@ def test_through_every_kind_of_step(project):
     (way,) = tracer.by_token("test.bin", 3)
     assert [way] == list(tracer.by_id("b.csv:3")) == list(tracer.by_text("the test"))
     names = [step["step"] for step in way["steps"]]
-    assert names == ["books", "clean", "unique", "best", "chosen", "mixed", "tokens"]
+    assert names == ["library", "clean", "unique", "best", "mixed", "tokens"]
     source, clean, *others = (step["records"][0] for step in way["steps"][:-1])
-    assert (source["file"], source["line"], [it["changes"] for it in others]) == ("b.csv", 3, [{}] * 4)
+    assert (source["file"], source["line"], [it["changes"] for it in others]) == ("b.csv", 3, [{}] * 3)
     assert clean["changes"] == {"score": {"before": "7", "after": 7}, "id": {"after": "b.csv:3"}}
     stop = len(open_result(tokens).tokens("test").ids)
     document = {"file": "test.bin", "split": "test", "document": 0, "start": 0, "stop": stop}

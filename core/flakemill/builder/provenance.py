@@ -34,8 +34,12 @@ def provenance(attributes: Attributes, *, is_shard: bool = False) -> dict[str, A
     upstream: dict[str, Step] = {}
     earlier = set()
     for name, item in {} if is_shard else used.items():
-        if "declared" in item["pin"]:
-            upstream[name] = Step(source=brief_pin(_hashed(item["pin"]["declared"], item, stored)))
+        declared = item["pin"].get("declared")
+        while declared and declared["form"] == "from":  # a dataset that only names another
+            upstream[name] = Step(source=brief_pin(declared), uses=[declared["name"]])
+            name, declared = declared["name"], declared.get("declared")
+        if declared:
+            upstream[name] = Step(source=brief_pin(_hashed(declared, item, stored)))
         elif "summary" in item:
             earlier.add(Path(item["summary"]).name)
         else:

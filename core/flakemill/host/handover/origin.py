@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from flakemill.builder.narhash import nar_hash
 from flakemill.host import nix
 from flakemill.host.builds import checks
@@ -40,10 +42,10 @@ def origin_of(root: Path, plan: Plan, replaced: list[str]) -> ExportOrigin:
 
 
 def _manifest(owner: str, node: Node) -> Manifest:
-    """A dataset without a step has none, and one that a binary cache spared us has none here."""
+    """A dataset that is only a download or a folder has none, nor has one that a binary cache spared us."""
     folder = nix.real_path(node.path)
-    if node.step and (folder / NAME).exists():
-        return Manifest.read(folder)
+    if (node.step or (node.src or {}).get("form") == "from") and (folder / NAME).exists():
+        return replace(Manifest.read(folder), name=owner)  # which may be another name for that result
     # A folder or a bucket is named as this machine finds it, which is nobody else's business.
     pin = {key: value for key, value in (node.src or {}).items() if key not in ("path", "location")}
     if pin.get("form") == "local" and not node.step and folder.exists():

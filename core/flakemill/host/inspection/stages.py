@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Stage:
     reads: list[str] = field(default_factory=list)  # the names of other stages
     step: BuiltStep | None = None
     folder: Path | None = None
+    aliases: list[str] = field(default_factory=list)  # the datasets that only name this one
     records: dict[str, Path] = field(default_factory=dict)
     tokens: dict[str, Path] = field(default_factory=dict)  # each pair by its `.bin`
     splits: dict[str, str | None] = field(default_factory=dict)  # by file
@@ -38,7 +39,8 @@ class Stage:
     def names_of(self, file: str) -> list[str]:
         """What `with_ids` may have called the file: read by itself, beside other inputs, or in a list."""
         names = [file, f"shards/{self.shards[file]}/{file}" if file in self.shards else file]
-        for dataset in self.name, self.name.partition(".")[0]:  # a flake may leave out the entry
+        own = [self.name, *self.aliases]
+        for dataset in *own, *(name.partition(".")[0] for name in own):  # a flake may leave out the entry
             is_sharded = file.startswith("shards/")
             names.append(f"{dataset}/{file}")
             names.append(file.replace("/", f"/{dataset}.", 1) if is_sharded else f"shards/{dataset}/{file}")
@@ -76,22 +78,25 @@ def stages_to(folder: Path, planned: Mapping[str, str], label: str) -> dict[str,
         return {label: Stage(label).add(result)}
     last = BuiltStep.at(folder, planned)
     steps = steps_to(last)
-    sources = {stage.name: stage for step in steps.values() for stage in _sources_of(step)}
+    history = steps_in_order(last.manifest)
+    meant: dict[str, str] = {}  # the dataset whose files each one has
+    for name, step in history.items():
+        is_alias = name not in steps and step.uses and step.content is None
+        meant[name] = meant.get(step.uses[0], name) if is_alias else name
+    sources = {meant.get(it.name, it.name): it for step in steps.values() for it in _sources_of(step)}
     stages: dict[str, Stage] = {}
-    for name, step in steps_in_order(last.manifest).items():
-        own_source = [_source_name(name)] if step.source and step.source.get("form") != "from" else []
-        if name not in steps and name in sources and step.commands is None:
-            stage = sources[name]
-            # A dataset that only names another ends the manifest's history, but not the record's.
-            if not own_source and stage.folder and Result(stage.folder).manifest:
-                earlier = stages_to(stage.folder, planned, name)
-                stages |= earlier
-                stage.reads = list(earlier)[-1:]
-            stages[name] = stage
+    for name, step in history.items():
+        if meant[name] != name:
+            stages[meant[name]].aliases.append(name)
             continue
+        if name not in steps and name in sources and step.commands is None:
+            stages[name] = replace(sources[name], name=name)
+            continue
+        own_source = [_source_name(name)] if step.source and step.source.get("form") != "from" else []
         for source in own_source if step.commands is not None else ():
             stages[source] = sources.get(source) or _absent(source)
-        reads = [other for other in (*own_source, *step.uses) if other in stages]
+        inputs = dict.fromkeys(meant.get(other, other) for other in (*own_source, *step.uses))
+        reads = [other for other in inputs if other in stages]
         if name in steps:
             stages[name] = Stage(name, reads, steps[name]).add(Result(steps[name].folder))
         else:
@@ -109,8 +114,10 @@ def _absent(name: str, *reads: str) -> Stage:
 
 def _sources_of(step: BuiltStep) -> Iterator[Stage]:
     """What it read that no step made, as far as the store still holds it."""
-    for item in (item for item, is_result in step.given() if not is_result):
+    for item in step.given():
         pin = item["pin"]
+        if pin["form"] == "from" and "declared" not in pin:
+            continue
         stage = Stage(pin["name"] if pin["form"] == "from" else _source_name(step.manifest.dataset))
         is_whole = item["folder"] and nix.real_path(item["folder"]).exists()
         if is_whole:

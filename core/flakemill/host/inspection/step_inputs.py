@@ -73,13 +73,13 @@ class BuiltStep:
         maker = next((maker for maker in makers if path in derivations.read(maker).outputs), None)
         return BuiltStep(nix.real_path(path), self.planned.get(path, maker), self.planned)
 
-    def given(self) -> Iterator[tuple[dict[str, Any], bool]]:
-        """Its source, or the members of that, and its inputs, each with whether it is a step's result."""
+    def given(self) -> list[dict[str, Any]]:
+        """Its source, or the members of that, and its inputs. A numbered shard's source has no pin."""
         source = self._attributes.get("source") or {}
         members = source.get("members") or {"": source}
-        for item in *members.values(), *self._attributes.get("inputs", {}).values():
-            if pin := item.get("pin"):  # a numbered shard has none
-                yield item, pin["form"] == "from" and "declared" not in pin
+        return [
+            it for it in (*members.values(), *self._attributes.get("inputs", {}).values()) if it.get("pin")
+        ]
 
     @property
     def reads_a_list(self) -> bool:
@@ -87,8 +87,11 @@ class BuiltStep:
 
     def before(self) -> Iterator["BuiltStep"]:
         """The results that it read, as far as the store still holds them."""
-        for item, is_result in self.given():
-            if is_result and item["folder"]:
+        for item in self.given():
+            pin = item["pin"]
+            while "declared" in pin:  # by a dataset that has no step
+                pin = pin["declared"]
+            if pin["form"] == "from" and item["folder"]:
                 step = self._input(item["folder"])
                 if followed(step.folder / manifest.NAME).is_file():
                     yield step
