@@ -53,14 +53,19 @@ def read_webdataset(path: Path, options: Options, selection: Selection) -> Itera
             open_decompressed(path) as file,
             tarfile.open(fileobj=file, mode="r|", tarinfo=_CheckedInfo, encoding="utf-8") as tar,
         ):
-            for index, (key, members) in enumerate(groupby(_members(path, tar), lambda it: it.key)):
+            for key, members in groupby(_members(path, tar), lambda it: it.key):
+                record = _record(path, tar, key, members)
+                # Alone, license.txt is no record. Beside license.jpg it is a field, and meta.json always is.
+                _, field, *others = record
+                if not (others or "." in field or without_companions([f"{key}.{field}"])):
+                    continue
                 if key in seen:
                     raise FormatError(
                         f"{path}: the files of {key!r} do not lie together. Pack it with `tar --sort=name`."
                     )
                 seen.add(key)
-                if selection.takes(index, index + 1):
-                    yield index + 1, _record(path, tar, key, members)
+                if selection.takes(len(seen) - 1, len(seen)):
+                    yield len(seen), record
             _require_end(tar)
     except (tarfile.TarError, RecursionError) as error:
         raise FormatError(f"{path} is damaged or incomplete, or is not a tar file: {error}.") from None
@@ -73,11 +78,12 @@ def _members(path: Path, tar: tarfile.TarFile) -> Iterator[_Member]:
         if _ESCAPES.search(name):
             raise FormatError(f"{path}: the name {name!r} leads out of the archive. Pack it again.")
         is_hidden = any(map(HIDDEN.fullmatch, name.lower().split("/"))) or re.match("__[^/]*__(/|$)", name)
-        if info.isdir() or is_hidden or not without_companions([name]):
+        match = _NAME.fullmatch(name)
+        if info.isdir() or is_hidden or not ((match and info.isreg()) or without_companions([name])):
             continue
         if not info.isreg() or info.issparse():
             raise FormatError(f"{path}: {name!r} is no plain file. Pack it with `tar -h --hard-dereference`.")
-        if not (match := _NAME.fullmatch(name)):
+        if not match:
             raise FormatError(f"{path}: {name!r} has no suffix, so this is no WebDataset. Unpack it.")
         yield _Member(match[1], match[2].lower(), info)
 

@@ -72,6 +72,17 @@ def test_what_tar_and_finder_add_is_left_out(read):
     assert read(content) == [{"__key__": "a", "jpg": b"x", "txt": b"x"}]
 
 
+def test_a_field_is_kept_though_a_folder_would_leave_out_a_file_of_its_name(read):
+    content = tar(
+        "LICENSE", "1.jpg", "1.meta.json", "2.meta.json", "license.txt", "license.jpg", "config.json"
+    )
+    assert [list(record.values()) for record in read(content)] == [
+        ["1", b"x", b"x"],
+        ["2", b"x"],
+        ["license", b"x", b"x"],
+    ]
+
+
 def huge(kind):
     info = tarfile.TarInfo("a.jpg")
     info.type, info.size = kind, 1 << 32
