@@ -40,9 +40,7 @@ def grid_records(
             raise FormatError(f"{where} {line}: {header.detail}")
         names = column_names(sample)
         if not options.columns:
-            require_header(
-                where, titles, [row for row in sample if row is sample[0] or row.filled != sample[0].filled]
-            )
+            require_header(where, titles, sample)
         rows = _without_remarks(rows, where, header, sample, is_confirmed=bool(options.columns))
     width, labels = max(names) + 1, list(names.values())
     takes_all = selection == Selection()

@@ -74,10 +74,11 @@ def _is_sentence(cell: str) -> bool:
 def require_header(where: str, titles: list[SampleRow], rows: list[SampleRow]) -> None:
     """Refuse to take the first of `rows` for the names if it could be a record."""
     header = rows[0]
+    below = [row for row in rows if row.filled != header.filled]  # files that were joined have it again
     if any(cell.lower() in _USUAL_NAMES for cell in header.filled):
         return
     columns = [
-        (name.strip(), [row.cells[at].strip() for row in rows[1:] if at < len(row.cells) and row.cells[at]])
+        (name.strip(), [row.cells[at].strip() for row in below if at < len(row.cells) and row.cells[at]])
         for at, name in enumerate(header.cells)
         if name.strip()
     ]
@@ -90,9 +91,12 @@ def require_header(where: str, titles: list[SampleRow], rows: list[SampleRow]) -
     def is_doubtful(name: str, values: list[str]) -> bool:
         if is_counted or (are_years and _YEAR.fullmatch(name)):
             return name in values or (len(values) > 0 and all(map(_YEAR.fullmatch, values)))
-        return _is_like_values(name, values)
+        return _is_like_values(name, values) or _starts_sorted(name, values)
 
-    if (titles and _may_be_header(titles[-1], header)) or any(is_doubtful(*column) for column in columns):
+    # That it comes again tells nothing of a row, where the others do so too.
+    all_repeat = len(rows) > len(below) + 1 and 0 < 2 * len({(*row.filled,) for row in below}) <= len(below)
+    may_be_record = all_repeat or _names_recur(columns) or any(is_doubtful(*column) for column in columns)
+    if may_be_record or (titles and _may_be_header(titles[-1], header)):
         shown = [cell[:40] for cell in header.filled[:8]]
         raise FormatError(
             f"{where} {header.line}: {shown} could be the header or a record. Pass the columns' names as "
@@ -120,6 +124,21 @@ def _is_like_values(name: str, values: list[str]) -> bool:
 
     alike = list(map(shape, values)).count(shape(name))
     return bool(NUMBER.fullmatch(name)) or _is_sentence(name) or (alike > 0 and 10 * alike > len(values))
+
+
+def _names_recur(columns: list[tuple[str, list[str]]]) -> bool:
+    """Whether a name is also a value of its column, or every name one of some column, as in word pairs."""
+    if any(name not in values and len(values) > 20 * len(set(values)) for name, values in columns):
+        return False  # a record would have one of that column's few values
+    cells = {value for _, values in columns for value in values}
+    return any(name in values for name, values in columns) or all(name in cells for name, _ in columns)
+
+
+def _starts_sorted(name: str, values: list[str]) -> bool:
+    """Whether the name stands just where it would in a word list, unlike "user" above "user1" and "user2"."""
+    words = [word.casefold() for word in (name, *values)]
+    is_stem = all(word.startswith(words[0]) for word in words)
+    return len(words) > 8 and words[0][0] == words[1][:1] and not is_stem and words == sorted(set(words))
 
 
 def column_names(rows: list[SampleRow]) -> dict[int, str]:

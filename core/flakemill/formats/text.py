@@ -4,11 +4,11 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from flakemill.errors import FormatError
-from flakemill.formats.compression import open_decompressed, read_chunks
+from flakemill.formats.compression import CHUNK, read_chunks
 from flakemill.formats.names import Options, Record, Selection, format_of
 
 LONGEST_RECORD = 1 << 29
@@ -22,6 +22,7 @@ _NOT_TEXT = {
     b"ARROW1\0": 'an Arrow file. Rename it, or pass format="arrow"',
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
+_NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # a zero is a sign of UTF-16
 # What cannot be decoded becomes a byte that is not UTF-8 either, so that only its own line is in error.
 codecs.register_error("flakemill.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
 
@@ -91,15 +92,15 @@ class TextFile:
 
     def _in_utf8(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         if self._encoding and codecs.lookup(self._encoding).name in ("utf-16", "utf-32"):
-            self._encoding = self._detect()  # with no mark, the name leaves the order of the bytes open
-        if self._encoding is None:
-            # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
-            for chunk in chunks:
-                if not chunk.isascii() or b"\0" in chunk:
-                    self._encoding = "utf-8" if _is_utf8(chunk) else self._detect()
-                    chunks = chain([chunk], chunks)
-                    break
-                yield chunk
+            self._encoding = None  # with no mark, the name leaves the order of the bytes open
+        before = b""
+        # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
+        for chunk in chunks if self._encoding is None else ():
+            if not chunk.isascii() or b"\0" in chunk:
+                chunk += b"".join(islice(chunks, 1))  # as that byte may be the chunk's last
+                self._encoding, chunks = self._detect(before + chunk), chain([chunk], chunks)
+                break
+            yield (before := chunk)
         name = codecs.lookup(self._encoding or "utf-8").name
         if name in ("utf-8", "utf-8-sig"):
             yield from chunks
@@ -107,12 +108,15 @@ class TextFile:
         for text in codecs.iterdecode(chunks, name, "flakemill.mark"):
             yield text.encode(errors="surrogateescape")
 
-    def _detect(self) -> str:
+    def _detect(self, data: bytes) -> str:
+        # chardet scores only the first 16 kB that it is given, so a long start in ASCII would blind it.
+        first = next(_NOT_ASCII.finditer(data)).start()
+        data = data[first - 256 if first > 4096 else 0 :][:CHUNK]
+        if _is_utf8(data):
+            return "utf-8"
         import chardet
 
-        with open_decompressed(self.path) as file:
-            start = file.read(chardet.DEFAULT_MAX_BYTES)  # all that it looks at
-        name = chardet.detect(start, prefer_superset=True, compat_names=False)["encoding"]
+        name = chardet.detect(data, prefer_superset=True, compat_names=False)["encoding"]
         if name is None:
             raise FormatError(
                 f'{self.path} is not text, or its encoding is not clear. Name it, as in encoding="utf-16-le".'
@@ -124,8 +128,8 @@ class TextFile:
 
 def _is_utf8(data: bytes) -> bool:
     """A damaged byte must not make all the other lines garbage. UTF-16 has a zero in every line end."""
-    text = data.decode(errors="ignore")
-    others, bad = len(text) - len(text.encode("ascii", "ignore")), len(data) - len(text.encode())
+    text, size = codecs.utf_8_decode(data, "ignore", len(data) < CHUNK)  # a full one may end in a character
+    others, bad = len(text) - len(text.encode("ascii", "ignore")), size - len(text.encode())
     return others >= bad and data.count(0) < max(2, data.count(b"\n"))
 
 

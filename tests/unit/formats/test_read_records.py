@@ -274,6 +274,44 @@ def test_a_first_row_that_may_be_a_record_is_refused(read, content):
         read("a.csv", content, on_error="skip")
 
 
+WORDS = ["ant", "apple", "barn", "bread", "flour", "gate", "grain", "mill", "oats", "river", "rye", "wheel"]
+UNSORTED = WORDS[::-1]
+
+
+def lines_of(*columns):
+    return "".join(",".join(cells) + "\n" for cells in zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param("stone,rye\n" + lines_of(map(str.upper, UNSORTED), UNSORTED), id="a value recurs"),
+        pytest.param("RYE,mill\n" + lines_of(UNSORTED, map(str.upper, UNSORTED)), id="pairs"),
+        pytest.param(lines_of(WORDS, map(str.upper, UNSORTED)), id="sorted"),
+        pytest.param("Peru,Lima\nCuba,Havana\nMali,Bamako\n" * 3, id="all rows recur"),
+    ],
+)
+def test_a_first_row_of_plain_words_that_belongs_to_its_columns_is_refused(read, content):
+    with pytest.raises(FormatError, match="could be the header or a record"):
+        read("a.csv", content)
+    assert len(read("a.csv", content, columns=["left", "right"])) == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("token,tag", lines_of([*UNSORTED * 4, "token"], ["O"] * 48 + ["NOUN"])),
+        ("Abbreviation,Meaning", lines_of(WORDS[2:], UNSORTED[2:])),
+        ("user,food", lines_of([f"user_{word}" for word in WORDS], UNSORTED)),
+        ("Land,City", "Peru,Lima\nLand,City\nCuba,Havana\n"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_header_of_plain_words_needs_no_option(read, header, rows):
+    wanted = [line.split(",") for line in rows.splitlines() if line != header]
+    assert [list(it.values()) for it in read("a.csv", f"{header}\n{rows}")] == wanted
+
+
 @pytest.mark.parametrize(
     ("content", "line"), [("a,b\n,kg\nx,1\ny,2\n", 2), ("a,b\nx,1\ny,2\nTotal,3\n", 4), ("a\nx\na\ny\n", 3)]
 )
@@ -375,6 +413,28 @@ def test_one_accented_name_in_an_english_file(read, name):
     for copies in 1, 300:  # in the second, it shows only after the first chunk
         text = "\n".join([*lines * copies, f"{name} wrote this review."])
         assert read("a.txt", text.encode("cp1252"))[-1] == {"text": f"{name} wrote this review."}
+
+
+@pytest.mark.parametrize("rows", [500, 2_000, 30_000])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Вчера мы долго гуляли по старому городу и говорили о погоде."),
+        ("cp1250", "Příliš mnoho řečí škodí zdraví."),
+        ("cp932", "これは日本語の文章で、文字コードを調べるために書いた。"),
+    ],
+)
+def test_a_legacy_encoding_that_shows_only_late(read, rows, encoding, text):
+    texts = [f"Order {n} came." for n in range(rows)] + [text] * 5
+    assert [it["text"] for it in read("a.txt", "\n".join(texts).encode(encoding))] == texts
+
+
+@pytest.mark.parametrize("text", ["é", "東京", "🙂"])
+def test_utf8_with_one_of_its_few_characters_across_two_chunks(read, text):
+    for inside in range(1, len(text.encode())):
+        for start in "xx", "é":
+            start += "x" * (compression.CHUNK - inside - 3)
+            assert read("a.txt", f"{start}\n{text}\n") == [{"text": start}, {"text": text}]
 
 
 @pytest.mark.parametrize(
