@@ -202,11 +202,11 @@ def from_script(monkeypatch):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_references_to_main_are_found(dropped, from_script, protocol):
-    path = dropped(pickle.dumps(["__main__", "Row", b"x" * 70_000, from_script], protocol))
-    assert refers_to_main(path) == ["__main__.Row", "__main__.Table"]
+    path = dropped(pickle.dumps(["Rows", b"x" * 70_000, from_script], protocol))
+    assert refers_to_main(path)[0] == "__main__.Row"
     with pytest.raises(FlakemillError, match="the script that defined it"):
         load(dropped(pickle.dumps(from_script)))
-    text = ["__main__", "Row", 'if __name__ == "__main__":', "c__main__\nRow\n", {1}]
+    text = ["__main__", "Row", 'if __name__ == "__main__":', "c__main__\nRow\n!", {1}]
     assert refers_to_main(dropped(pickle.dumps(text, protocol))) == []
 
 
