@@ -20,6 +20,9 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": 'an Office document. If it is a workbook, pass format="excel"',
     b"PAR1\x15": 'a Parquet file. Rename it, or pass format="parquet"',
     b"ARROW1\0": 'an Arrow file. Rename it, or pass format="arrow"',
+    b"\x93NUMPY": "a NumPy array, not text",
+    b"%PDF-": "a PDF document, not text",
+    **{bytes([0x80, protocol]): "a Python pickle, not text" for protocol in range(2, 6)},
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # a zero is a sign of UTF-16

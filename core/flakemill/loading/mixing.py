@@ -1,19 +1,9 @@
 """Interleaves sources in given proportions, as a function of the index."""
 
-import math
 from collections.abc import Sequence
 from fractions import Fraction
-from numbers import Real
 
-from flakemill.errors import InvalidTypeError, InvalidValueError
-
-
-def checked_weight(weight: object, name: object) -> Fraction:
-    if isinstance(weight, bool) or not isinstance(weight, Real):
-        raise InvalidTypeError(f"the weight of {name} must be a number, not {weight!r}")
-    if not 0 <= float(weight) < math.inf:
-        raise InvalidValueError(f"the weight of {name} must be finite and not negative, not {weight}")
-    return Fraction(str(weight))  # as written, so that 0.7 and 0.3 mean the same as 7 and 3
+from flakemill.errors import InvalidValueError
 
 
 def mixed_counts(lengths: Sequence[int], weights: Sequence[Fraction]) -> list[int]:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from flakemill._arguments import checked_text
 from flakemill._files import StrPath
-from flakemill.errors import FormatError, InvalidTypeError, InvalidValueError
+from flakemill.errors import FormatError, InvalidTypeError
 from flakemill.formats.listing import find_data
 from flakemill.formats.names import Options, format_of
-from flakemill.loading.file_kinds import format_by_content, refuse_foreign
+from flakemill.formats.readers import checked, unit_of
+from flakemill.loading.file_kinds import checked_head, format_by_content
 from flakemill.records.reading import read_file
 
 
@@ -39,10 +40,7 @@ class Texts:
         """A file whose name and first bytes do not tell its format is read as the `usual` one."""
         if not isinstance(field, str):
             raise InvalidTypeError(f"field must be the name of a field, not {field!r}")
-        try:
-            "a".encode(encoding or "utf-8")
-        except (LookupError, TypeError):
-            raise InvalidValueError(f"encoding={encoding!r} is unknown") from None
+        checked(Options(encoding=encoding))
         named = [file.path for file in find_data(path, split=split, config=config)]
         formats = tuple(format_of(file) or format_by_content(file, encoding) or usual for file in named)
         files = tuple(file.resolve() for file in named)  # since a build moves `result`
@@ -54,8 +52,8 @@ class Texts:
         if self.stamps and (not file.is_file() or _stamp(file) != self.stamps[number]):
             raise FormatError(f"{file} was changed or deleted while in use; open the dataset again")
         if format in ("text", "jsonl", "json", "csv", "tsv"):
-            refuse_foreign(file)
-        place = "row" if format in ("parquet", "arrow") else "line"
+            checked_head(file, self.encoding)
+        place = unit_of(format)
         for line, record in read_file(file, _Strict(format, self.encoding), after=after):
             text = record.get("text" if format == "text" else field)
             if type(text) is not str:

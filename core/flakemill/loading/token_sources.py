@@ -10,7 +10,7 @@ from flakemill._files import StrPath
 from flakemill.errors import InvalidValueError
 from flakemill.formats.tables import choose_tables, find_tables
 from flakemill.formats.walking import files_below
-from flakemill.loading.mixing import checked_weight
+from flakemill.records.cleaning import exact
 from flakemill.results.manifest import Manifest
 from flakemill.results.result import Result
 from flakemill.tokens.files import BIN, IDX, Pair, prefix_of, read_pair, token_prefixes
@@ -56,7 +56,7 @@ def _named_pairs(name: str) -> tuple[Path, list[str]]:
 def weighted_paths(path: object) -> list[tuple[object, Fraction]]:
     if not isinstance(path, Mapping):
         return [(path, Fraction(1))]
-    weighted = [(name, share) for name, weight in path.items() if (share := checked_weight(weight, name))]
+    weighted = [(name, share) for name in path if (share := exact(path[name], f"the weight of {name}"))]
     if not weighted:
         raise InvalidValueError("a mixture needs at least one path with a weight above 0")
     return weighted

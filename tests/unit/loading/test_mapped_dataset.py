@@ -234,8 +234,8 @@ def test_bad_arguments(corpus, tmp_path):
         (corpus, {}, "needs a tokenizer"),
         (prefix, {"seq_len": 4, "targets": True}, "has 4 tokens, and one item needs 5"),
         (prefix, {"seq_len": 0}, "seq_len"),
-        ({prefix: -1}, {}, "not negative"),
-        ({prefix: float("nan")}, {}, "finite"),
+        ({prefix: -1}, {}, "zero or more"),
+        ({prefix: float("nan")}, {}, "zero or more"),
         ({}, {}, "at least one"),
     ]:
         with pytest.raises(InvalidValueError, match=message):
