@@ -2,36 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from flakemill._files import StrPath
 from flakemill.errors import FormatError, InvalidValueError
-from flakemill.formats.columnar import read_columnar
-from flakemill.formats.delimited import read_table
-from flakemill.formats.json_lines import read_json
 from flakemill.formats.names import Options, Record, Selection, format_of
-from flakemill.formats.text import read_text
-from flakemill.formats.warc import read_warc
-from flakemill.formats.webdataset import read_webdataset
-from flakemill.formats.whole_files import read_whole_file
-from flakemill.formats.workbooks import read_workbook
 
 # It yields records with their positions. A str in place of a record is the reason for which that is dropped.
 Reader = Callable[[Path, Options, Selection], Iterator[tuple[int, Record | str]]]
 
-READERS: dict[str, Reader] = {
-    "jsonl": read_json,
-    "json": read_json,
-    "csv": read_table,
-    "tsv": read_table,
-    "text": read_text,
-    "parquet": read_columnar,
-    "arrow": read_columnar,
-    "excel": read_workbook,
-    "warc": read_warc,
-    "webdataset": read_webdataset,
-    "files": read_whole_file,
+# A module and its function. Each is loaded when it is needed, as every shard would pay for them all.
+READERS = {
+    "jsonl": ("json_lines", "read_json"),
+    "json": ("json_lines", "read_json"),
+    "csv": ("delimited", "read_table"),
+    "tsv": ("delimited", "read_table"),
+    "text": ("text", "read_text"),
+    "parquet": ("columnar", "read_columnar"),
+    "arrow": ("columnar", "read_columnar"),
+    "excel": ("workbooks", "read_workbook"),
+    "warc": ("warc", "read_warc"),
+    "webdataset": ("webdataset", "read_webdataset"),
+    "files": ("whole_files", "read_whole_file"),
 }
+
+
+def reader_of(format: str) -> Reader:
+    module, function = READERS[format]
+    reader: Reader = getattr(import_module(f"flakemill.formats.{module}"), function)
+    return reader
 
 
 def unit_of(format: str | None) -> str:

@@ -16,7 +16,7 @@ from flakemill.formats.listing import find_data, names_in_source, share
 from flakemill.formats.names import Options, Record, Selection
 from flakemill.formats.origins import base_of, file_source
 from flakemill.formats.partitions import DataFile
-from flakemill.formats.readers import READERS, checked, format_for, unit_of
+from flakemill.formats.readers import checked, format_for, reader_of, unit_of
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.accounts.passes import ABSENT
 from flakemill.records.file_batches import add_ids, record_batches, table_batches
@@ -108,7 +108,7 @@ def _file_verdicts(
     format, guesses = format_for(file.path, options), list[str]()
     source = file_source(file.path, json.dumps(given) if given else None, unit_of(format))
     options = replace(options, format=format, name=own_name, guessed=guesses.append)
-    read = table_batches if format in ("parquet", "arrow") else partial(record_batches, READERS[format])
+    read = table_batches if format in ("parquet", "arrow") else partial(record_batches, reader_of(format))
     for verdicts in read(file, options, Selection(*part), base_of(source), skips):
         verdicts.pass_key = f"{source.identity:016x} {part[0]}/{part[1]}"
         if guesses and len(verdicts.batch):
@@ -117,15 +117,15 @@ def _file_verdicts(
 
 
 def read_file(
-    path: StrPath, options: Options | None = None, *, part: tuple[int, int] = (0, 1), after: int = 0
+    path: StrPath, options: Options | None = None, *, after: int = 0
 ) -> Iterator[tuple[int, Record]]:
     """One file's records, each with its line, or its row where a format has no lines.
 
-    `part=(i, n)` takes every nth record. The numbers rise, and `after` resumes past one of them.
+    The numbers rise, and `after` resumes past one of them.
     """
     options = options or Options()
     format = format_for(path, options)
-    records = READERS[format](Path(path), replace(options, format=format), Selection(*part, after))
+    records = reader_of(format)(Path(path), replace(options, format=format), Selection(after=after))
     return ((position, record) for position, record in records if not isinstance(record, str))
 
 

@@ -162,11 +162,6 @@ def _mark_readers(records: Iterable[Any]) -> None:
             _mark_readers(source)
 
 
-def from_batches(batches: Iterable[Batch]) -> Stream[Any]:
-    """The batches as records, which no manifest counts."""
-    return Stream(lambda: (Verdicts(batch) for batch in batches), OperationCounts("batches", shared=False))
-
-
 def schema_of(records: Any) -> Any:
     """The Arrow schema of the first table behind `records`, or None. A file's is known once it is read."""
     if not isinstance(records, Stream):

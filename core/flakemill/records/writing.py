@@ -13,7 +13,6 @@ from flakemill.formats.compression import COMPRESSIONS
 from flakemill.formats.json_writer import JsonLinesWriter
 from flakemill.formats.names import format_of
 from flakemill.formats.spool import Spool
-from flakemill.formats.webdataset import WebDatasetWriter
 from flakemill.records.accounts.counts import OperationCounts
 from flakemill.records.output_files import OutputFiles
 from flakemill.records.script_records import check_records
@@ -94,7 +93,11 @@ def _writer_for(output: OutputFiles, schema: Any, records: Iterable[Any]) -> _Wr
         )
     if schema is not None:
         raise InvalidValueError(f"{path}: this format has no schema. Write .parquet, or leave out schema=.")
-    return JsonLinesWriter(path) if format == "jsonl" else WebDatasetWriter(path)
+    if format == "jsonl":
+        return JsonLinesWriter(path)
+    from flakemill.formats.webdataset import WebDatasetWriter  # which loads tarfile
+
+    return WebDatasetWriter(path)
 
 
 def _by_split(batch: Batch, before: int, path: Path) -> Mapping[str, Sequence[int]]:

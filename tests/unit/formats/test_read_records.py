@@ -545,9 +545,8 @@ def test_a_file_divides_and_resumes(save, name):
     path = save(name, FILES[name])
     whole = list(read_file(path))
     for part in 0, 1:
-        mine = whole[part::2]
-        assert list(read_file(path, part=(part, 2))) == mine
-        assert list(read_file(path, part=(part, 2), after=mine[0][0])) == mine[1:]
+        assert list(read_records(path, shard=(part, 2))) == [record for _, record in whole[part::2]]
+    assert list(read_file(path, after=whole[0][0])) == whole[1:]
 
 
 def test_the_hubs_snli_folder(shared_data):
