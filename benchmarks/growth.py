@@ -23,12 +23,11 @@ SHAPES = {
 # All that `flakemill build` does on the host before and after Nix builds.
 _HOST = """
 from pathlib import Path
-from flakemill.host import nix
 from flakemill.host.builds import last_build, store_usage
 from flakemill.host.nix import stores
 from flakemill.host.project import flake, unseen_files
 plan = flake.plan(Path.cwd(), ["d0"])
-unseen_files.check(Path.cwd(), plan.nodes, nix.real_path(plan.flake))
+unseen_files.check(Path.cwd(), plan)
 stores.unbuilt(*(plan.nodes[owner].work.derivation for owner in plan.targets))
 store_usage.remember(Path.cwd(), plan, has_built=True)
 last_build.remember(Path.cwd(), plan, None)

@@ -14,6 +14,7 @@ let
     mapAttrs
     ;
   inherit (import ./lib/sets.nix) setOf;
+  tasks = import ./tasks.nix;
   text = import ./lib/text.nix;
 
   declared = buildWith (resolve config.toolchain) { };
@@ -54,15 +55,59 @@ let
       family = pick group families.${group} it.name;
     };
 
-  isReplaceable =
-    options: name:
-    options.src != null
-    || text.fail "--src" "`${name}` has no `src` to replace. Name the dataset that has: --src DATASET=PATH.";
+  # The datasets whose sources are the data of a dataset or a training. Beside a `src`, `copyDatasets` is not.
+  sourcesBehind =
+    family:
+    let
+      start = text.nameAndEntry family.owner;
+      follow = reference: rec {
+        key = (text.nameAndEntry reference).name;
+        options = pick "datasets" config.datasets key;
+      };
+      readBy =
+        options:
+        if options.src or null == null then
+          (options.prepare or options).copyDatasets
+        else if builtins.isString (options.src.from or null) then
+          [ options.src.from ]
+        else
+          options.src.from or [ ];
+      chain = builtins.genericClosure {
+        startSet = map follow (if start.name == "datasets" then [ start.entry ] else readBy config.trainings.${start.entry});
+        operator = it: map follow (readBy it.options);
+      };
+    in
+    map (it: it.key) (builtins.filter (it: it.options.src.form or "from" != "from") chain);
+
+  # The paths of --src by dataset. One that came without its dataset's name is under "".
+  localSources =
+    names: sources:
+    let
+      wanted = builtins.head names;
+      choices = sourcesBehind (parse declared.families wanted).family;
+      meant =
+        if choices == [ ] then
+          text.fail "--src" "`${wanted}` is made from no source, so there is none to replace."
+        else if builtins.length choices > 1 then
+          text.fail "--src" "`${wanted}` is made from several sources. Write one of: ${text.list (map (name: "--src ${name}=PATH") choices)}."
+        else if sources ? ${builtins.head choices} then
+          text.fail "--src" "given twice for ${builtins.head choices}."
+        else
+          builtins.head choices;
+      replaceable =
+        name:
+        if (pick "datasets" config.datasets name).src == null then
+          text.fail "--src" "`${name}` has no `src` to replace. Name the dataset that has: --src DATASET=PATH."
+        else
+          name;
+    in
+    setOf (name: if name == "" then meant else replaceable name) (name: sources.${name}) (attrNames sources);
 
   relative = path: if path == null then null else text.inRepository path;
 
   # Everything that can be said of a node without a toolchain.
   declaration =
+    sources:
     node@{ src, options, ... }:
     {
       inherit (node) option;
@@ -70,7 +115,12 @@ let
       about = node.about or { };
       checkScripts = relative (node.checks.directoryPath or null);
       needs = map (other: other.owner) node.needs;
-      src = if src ? path then src // { path = relative src.path; } else src;
+      # A path from --src stays absolute, even if it lies in the store as the flake does.
+      src =
+        if src ? path then
+          src // { path = (if builtins.elem (toString src.path) (builtins.attrValues sources) then toString else relative) src.path; }
+        else
+          src;
       step =
         if options == null then
           null
@@ -90,8 +140,8 @@ let
   toolsOf = node: with node.environment.shell { }; builtins.hashString "md5" "${PATH} ${PYTHONPATH}";
 
   planned =
-    tasks: node:
-    declaration node
+    sources: node:
+    declaration sources node
     // {
       inherit (node) scripts modules;
       work = tasks.workOf node;
@@ -117,9 +167,11 @@ in
 
   inherit (declared) environment;
 
+  toolchain = _: config.toolchain;
+
   list = _: {
     inherit (config) toolchain;
-    nodes = byOwner declaration declared.nodes;
+    nodes = byOwner (declaration { }) declared.nodes;
   };
 
   # The packages that the shell and each step ask for, if any.
@@ -146,19 +198,18 @@ in
     let
       graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) {
         inherit allowStale sandboxed;
-        localSources = sources;
+        localSources = localSources names sources;
       };
       targets = find graph names;
       nodes = import ./sources/read-by-file.nix {
         inherit targets;
         nodes = graph.withUpstream targets;
       };
-      tasks = import ./tasks.nix nodes;
     in
-    builtins.deepSeq (map (name: isReplaceable (pick "datasets" config.datasets name) name) (attrNames sources)) {
+    {
       inherit flake;
       targets = map (node: node.owner) targets;
-      nodes = byOwner (planned tasks) nodes;
+      nodes = byOwner (planned sources) nodes;
       tools = mapAttrs (_: alike: {
         inherit ((builtins.head alike).environment) versions;
         toolchainDownloads = (builtins.head alike).environment.downloads;

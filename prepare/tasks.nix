@@ -1,14 +1,6 @@
 # The derivations of a plan's nodes, as data. flakemill.host.nix.realise.Task is the other side.
-nodes:
 let
-  inherit (builtins)
-    attrNames
-    attrValues
-    concatMap
-    filter
-    mapAttrs
-    ;
-  inherit (import ./lib/sets.nix) setOf;
+  inherit (builtins) attrValues filter mapAttrs;
 
   # A node's derivations, with the result last. Several shards may be outputs of one.
   derivationsOf =
@@ -18,16 +10,7 @@ let
     in
     node.earlier ++ filter (shard: shard.outputName == builtins.head (outputsOf shard)) shards ++ [ node.result ];
 
-  checking = node: if node.checks == null then [ ] else node.checks.earlier ++ [ node.checks.verdict ];
-
   outputsOf = drv: drv.outputs or [ "out" ];
-  plain = builtins.unsafeDiscardStringContext;
-
-  listed = setOf (drv: plain drv.drvPath) (_: true) (
-    concatMap (
-      node: derivationsOf node ++ checking node ++ (if node.frozen or null == null then [ ] else derivationsOf node.frozen.step)
-    ) nodes
-  );
 
   described = label: drv: {
     inherit label;
@@ -42,7 +25,6 @@ rec {
     described (drv.label or node.owner) drv
     // {
       inherit (node) owner;
-      needs = filter (path: listed ? ${path}) (attrNames (builtins.getContext (builtins.toJSON drv.drvAttrs)));
       shards = drv.makesShards or [ ];
       gpu = drv.gpu or null;
     };
@@ -54,7 +36,7 @@ rec {
     tasks = map (taskOf node) (derivationsOf node);
   };
 
-  checksOf = node: map (taskOf node) (checking node);
+  checksOf = node: map (taskOf node) (if node.checks == null then [ ] else node.checks.earlier ++ [ node.checks.verdict ]);
 
   compiling = environment: map (drv: described drv.name drv) (attrValues environment.extensions ++ [ environment.core ]);
 }

@@ -20,14 +20,15 @@ def open_result(name: StrPath, *, flake: StrPath = ".", toolchain: str | None = 
         raise InvalidTypeError(f"open_result takes a dataset's name or a result's path, not {name!r}")
     # A step has neither Nix nor the part of flakemill that calls it.
     if isinstance(name, str) and "/" not in name and find_spec("flakemill.host"):
-        from flakemill.host.builds import current_results, result_lookup
+        from flakemill.host.builds import result_lookup
         from flakemill.host.nix import stores
+        from flakemill.host.project.flake import plan as plan_of
 
         stores.choose()
         if result_lookup.is_name(name, Path(flake)):
             root = result_lookup.root_for(name, Path(flake))
-            plan = current_results.plan_now(root, [name], toolchain)
-            return current_results.current_result(root, plan, plan.only_target(name))
+            plan = plan_of(root, [name], toolchain, allow_stale=True)
+            return result_lookup.current_result(root, plan, plan.only_target(name))
     result = Result(name)
     if not result.path.is_dir():
         raise InvalidValueError(f"{name} is a file. Open the folder of its result, or use read_records.")

@@ -48,6 +48,7 @@ def test_the_second_is_built_listed_shown_explained_and_frozen(tmp_path):
         "words",
     ]
     assert "joined.txt" in project.flakemill("show", "joined").stdout
+    assert len(list((project.build("words", "--src", "data/b.txt") / "shards").iterdir())) == 1
     project.declare(FLAKE % "other")
     assert 'env.END went from "end" to "other"' in project.flakemill("why", "joined").stdout
     project.flakemill("freeze", "words")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from flakemill import read_records
+from flakemill.host.project import flake
 from support.project import manifest_of
 
 CHAIN = """
@@ -239,3 +240,32 @@ def test_a_long_chain_is_evaluated_without_deep_recursion(project):
     # With this stack, 300 datasets are as deep as 19,000 with Nix's own.
     done = project.run("bash", "-c", "ulimit -s 1024; nix eval --raw .#datasets.d299.outPath")
     assert done.stdout.endswith("-d299")
+
+
+def test_a_path_alone_replaces_the_source_at_the_start_of_the_chain(project, tmp_path):
+    for name in ("data/a.txt", "words/a.txt", "other/a.txt"):
+        project.write(name, name)
+    project.write("notes.txt", "which no step reads", track=False)
+    step = 'commands = "cat $dataset/a.txt > a.txt"; drop = [ "a.txt" ];'
+    project.declare(
+        f"""datasets.words.src = ./words;
+        datasets.raw.src = ./data;
+        datasets.last = {{ src.from = "raw"; prepare = {{ copyDatasets = [ "words" ]; {step} }}; }};
+        datasets.both.src.from = [ "last" "words" ];
+        datasets.made.prepare = {{ {step} }};
+        trainings.model = {{ copyDatasets = [ "last" ]; {step} }};"""
+    )
+    done = project.flakemill("build", "last", "--src", "other")
+    assert "the source of raw" in done.stderr
+    assert (project.folder / "result/a.txt").read_text() == "other/a.txt"
+    assert str(project.build("last", "--src", "raw=other")) == done.stdout.strip()
+    assert flake.plan(project.folder, ["model"], sources={"": tmp_path}).replaced() == {"raw": str(tmp_path)}
+    # A result lies in the store, as the flake does, and is no folder of the flake for all that.
+    assert (project.build("last", "--src", "last=result") / "a.txt").read_text() == "other/a.txt"
+
+    for arguments, message in [
+        (["both"], "Write one of: --src words=PATH, --src raw=PATH."),
+        (["made"], "`made` is made from no source"),
+        (["last", "--src", "raw=words"], "given twice for raw"),
+    ]:
+        assert message in project.flakemill("build", *arguments, "--src", "other", ok=False).stderr

@@ -123,8 +123,8 @@ def test_a_clone_of_flakemill_that_has_moved_is_named(project, tmp_path, nonce, 
         lock = json.loads((project.folder / "flake.lock").read_text())
         lock["nodes"]["flakemill"]["locked"] |= {"rev": nonce * 2 + "0" * 8, "narHash": f"sha256-{'A' * 43}="}
         project.write("flake.lock", json.dumps(lock))
-        assert "which Git does not find there" in project.flakemill("list", ok=False).stderr
+        assert "If it lacks the locked commit" in project.flakemill("list", ok=False).stderr
     shutil.move(project.library, tmp_path / "moved")
     said = project.flakemill("list", ok=False).stderr
-    assert f"takes `flakemill` from {project.library}, which is not there" in said
-    assert "inputs.flakemill.url" in said
+    assert str(project.library) in said
+    assert "inputs.NAME.url" in said

@@ -41,15 +41,13 @@ def test_a_private_store_is_found_however_it_is_printed(monkeypatch, store, root
 def test_a_failed_derivation_is_known_with_or_without_its_folder(name):
     log = Log({DERIVATION: Task(DERIVATION, [], "datasets.corpus")}, False, set(), started={1: DERIVATION})
     log.message(0, f"error: builder for '{name}' failed with exit code 1;\nlast 1 log lines:\n> x")
-    assert str(log.error()) == "error: builder for 'datasets.corpus' failed with exit code 1"
+    assert log.error().said == "error: builder for 'datasets.corpus' failed with exit code 1"
 
 
 @pytest.mark.parametrize("program", ["'/usr/bin/env'", "/usr/bin/env"])
 def test_the_sandbox_is_seen_to_work_with_or_without_quotes(monkeypatch, program):
-    def run(name, *_):
-        if name == "nix-store":
-            raise nix.NixError(f"error: executing {program}: No such file or directory")
-        return DERIVATION
+    def run(*_):
+        raise nix.NixError(f"error: executing {program}: No such file or directory")
 
     monkeypatch.setattr(programs, "run", run)
     assert sandbox_probe.hides_the_machine()

@@ -67,11 +67,9 @@ def main() -> None:
     try:
         stores.choose()
         app(prog_name="flakemill")
-    except nix.NixError as error:
-        output.error(str(error) if {"--verbose", "-v"} & set(sys.argv) else error.summary())
-        sys.exit(1)
     except (FlakemillError, OSError) as error:
-        output.error(str(error))
+        is_verbose = {"--verbose", "-v"} & set(sys.argv)
+        output.error(error.said if is_verbose and isinstance(error, nix.NixError) else str(error))
         sys.exit(1)
     finally:
         gc.freeze()  # or taking the interpreter down would be a good part of a short command

@@ -2,17 +2,29 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.text import Text
+if TYPE_CHECKING:
+    from rich.console import Console
 
-# Markup is off, as users' text may hold square brackets.
-stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+# For text with styles. They are made on first use, as importing them is a good part of a short command.
+stdout: "Console"
+stderr: "Console"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@cache
+def __getattr__(name: str) -> "Console":
+    if name not in ("stdout", "stderr"):
+        raise AttributeError(name)
+    from rich.console import Console
+
+    # Markup is off, as users' text may hold square brackets.
+    return Console(stderr=name == "stderr", markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def printable(text: str) -> str:
@@ -25,15 +37,21 @@ def one_line(text: str) -> str:
 
 
 def note(message: str) -> None:
-    stderr.print(printable(message))
+    print(printable(message), file=sys.stderr)
+
+
+def _headed(head: str, style: str, message: str) -> None:
+    from rich.text import Text
+
+    __getattr__("stderr").print(Text.assemble((head, style), printable(message)))
 
 
 def warning(message: str) -> None:
-    stderr.print(Text.assemble(("warning: ", "bold yellow"), printable(message)))
+    _headed("warning: ", "bold yellow", message)
 
 
 def error(message: str) -> None:
-    stderr.print(Text.assemble(("error: ", "bold red"), printable(message)))
+    _headed("error: ", "bold red", message)
 
 
 def print_json(value: object) -> None:

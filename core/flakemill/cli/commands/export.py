@@ -48,7 +48,7 @@ def command(
     plan = building.planned(root, [name], toolchain, mirror, sources=sources)
     owner = plan.only_target(name)
     building.build(root, plan, Settings(verbose=verbose))
-    origin = origin_of(root, plan, sorted(sources))
+    origin = origin_of(root, plan, sorted(plan.replaced()))
     paths = {other: nix.real_path(node.path) for other, node in plan.nodes.items()}
     result = InspectedResult(paths.pop(owner), [path for path in paths.values() if path.exists()])
     subsets = export.export(result, origin, target, join=join)

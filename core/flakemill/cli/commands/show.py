@@ -1,5 +1,6 @@
 """`flakemill show`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,6 @@ from flakemill.cli import options
 from flakemill.errors import InvalidValueError
 from flakemill.host import cluster, output
 from flakemill.host.builds import result_lookup
-from flakemill.host.cluster import manifests
 
 
 def command(
@@ -39,14 +39,17 @@ def command(
 
     if html and not html.parent.is_dir():
         raise InvalidValueError(f"--html: there is no folder {html.parent}. Make it first.")
-    elsewhere = manifests.locate(
-        target, folder, toolchain, src or [], cluster.open_cache(cache) if cache else None
-    )
-    located = elsewhere or result_lookup.locate_entries(target, folder, toolchain, src or [])
+    fetch = None
+    if cache:
+        opened = cluster.open_cache(cache)
+        from flakemill.host.cluster.manifests import fetch_absent
+
+        fetch = partial(fetch_absent, opened)
+    located = result_lookup.locate_entries(target, folder, toolchain, src or [], fetch)
     if isinstance(located, dict):
         facts = side_by_side(located)
     else:
-        facts = {"path": str(located.path.resolve()), **gather(located, samples, has_data=not elsewhere)}
+        facts = {"path": str(located.path.resolve()), **gather(located, samples, has_data=located.has_data)}
     if html:
         from flakemill.cli.report.page import render
 

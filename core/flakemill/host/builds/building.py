@@ -2,17 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from flakemill._sequences import reached
 from flakemill.errors import BuildError
 from flakemill.host import nix, output
 from flakemill.host.builds import checks, last_build, store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import installation
 from flakemill.host.project import flake, unseen_files
-from flakemill.host.project.plan import Plan, family_of
+from flakemill.host.project.plan import Plan
 from flakemill.host.sources import mirrors
 
 _OWN_FLAKE = "prepare/own-outputs.nix"
@@ -32,7 +31,10 @@ def planned(
     """`flake.plan`, ready to be built."""
     installation.ensure_nix()
     plan = flake.plan(root, names, toolchain, sources, allow_stale=allow_stale, for_workers=for_workers)
+    unseen_files.check(root, plan)
     mirrors.assign(plan, mirror or [])
+    if sources and "" in sources and not plan.replaced(plan.targets):
+        output.note(f"--src takes the place of the source of {', '.join(plan.replaced())}.")
     return plan
 
 
@@ -51,38 +53,33 @@ def stages(plan: Plan) -> list[list[str]]:
 
 def build(root: Path, plan: Plan, settings: Settings) -> None:
     """Build the plan's targets with their checks, and note that for `why`."""
-    for paths in stages(plan):
-        make(root, plan, paths, settings)
+    make(root, plan, stages(plan), settings)
     last_build.remember(root, plan, settings.cores)
 
 
-def make(root: Path, plan: Plan, paths: Sequence[str], settings: Settings) -> None:
-    """Build some of the store paths that the plan's tasks make."""
-    unseen_files.check(root, plan.nodes, nix.real_path(plan.flake) if plan.flake else None)
-    missing = nix.missing(paths)
+def make(root: Path, plan: Plan, stages: Iterable[Sequence[str]], settings: Settings) -> None:
+    """Build some of the store paths that the plan's tasks make, one list after the other."""
+    has_built = False
     try:
-        if missing:
+        for missing in filter(None, map(nix.missing, stages)):
+            has_built = True
             run_tasks(plan.tasks_making(missing), plan, settings)
     except BuildError as error:
         error.args = (_TRY.sub(lambda it: it[0] + _options_for_try(root, plan, it[1]), str(error)),)
         raise
     finally:
-        store_usage.remember(root, plan, has_built=bool(missing))
+        store_usage.remember(root, plan, has_built=has_built)
 
 
 def _options_for_try(root: Path, plan: Plan, name: str) -> str:
     """What the command line said about this build, which a failing step cannot know."""
-    words = []
-    owners = {name, f"datasets.{name}"} & plan.nodes.keys()
-    for owner in reached(owners, lambda owner: plan.nodes[owner].needs):
-        src = plan.nodes[owner].src or {}
-        if Path(src.get("path") or "").is_absolute() and src["form"] == "local":
-            words.append(f"--src={family_of(owner).removeprefix('datasets.')}={src['path']}")
+    owners = plan.behind({name, f"datasets.{name}"} & plan.nodes.keys())
+    words = [f"--src={dataset}={path}" for dataset, path in plan.replaced(owners).items()]
     if plan.toolchain.declared not in ("auto", plan.toolchain.name):
         words.append(f"--toolchain={plan.toolchain.name}")
     if not Path.cwd().is_relative_to(root):
         words.append(f"--flake={root}")
-    return "".join(f" {shlex.quote(word)}" for word in dict.fromkeys(words))
+    return "".join(f" {shlex.quote(word)}" for word in words)
 
 
 def link_result(link: Path, path: str) -> bool:

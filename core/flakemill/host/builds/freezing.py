@@ -50,7 +50,7 @@ def undo(root: Path, names: Sequence[str]) -> Iterator[Report]:
 def unlike_its_step(root: Path, plan: Plan, owner: str, settings: Settings) -> list[str]:
     """Build a frozen dataset's step, and name the parts for which it does not give the frozen bytes."""
     work = plan.nodes[owner].thawed
-    building.make(root, plan, [work.path], settings)
+    building.make(root, plan, [[work.path]], settings)
     recorded = frozen_file.read(root)[owner.removeprefix("datasets.")].parts()
     return [part for part, path in work.parts.items() if not _has_bytes_of(path, recorded[part])]
 
@@ -100,8 +100,8 @@ def _freeze(root: Path, owner: str, planned: Planner, settings: Settings, keep: 
     _require_freezable(before := planned([owner]), name)
     if not keep:
         # If it is frozen already, its own checks are those of the old content. The new is judged below.
-        for verdicts in checks.rounds(before, before.nodes[owner].needs if old else [owner]):
-            building.make(root, before, verdicts, settings)
+        judged = before.nodes[owner].needs if old else [owner]
+        building.make(root, before, checks.rounds(before, judged), settings)
     new = _kept(before, owner, old) if old and keep else _of_step(root, before, owner, old, settings)
     frozen_file.write(root, name, new)
     try:
@@ -172,7 +172,7 @@ def _of_step(
     }
     absent = nix.missing(copies.values())
     to_run = {part: path for part, path in made.items() if part not in copies or copies[part] in absent}
-    building.make(root, plan, list(to_run.values()), settings)
+    building.make(root, plan, [list(to_run.values())], settings)
     summaries = {name for path in to_run.values() for name in _manifest_at(path).get("earlier", ())}
     references = store_paths.query("references", to_run.values())
     if named := [path for path in references if Path(path).name not in summaries]:
@@ -193,7 +193,7 @@ def _of_step(
             parts[part] = FrozenPart("", frozen_hash(nix.real_path(path), manifest), manifest)
     origin = old.origin if old and parts == earlier else None
     if origin is None and node.origin:
-        building.make(root, plan, node.origin.outputs, settings)
+        building.make(root, plan, [node.origin.outputs], settings)
         origin = _manifest_at(node.origin.outputs[0])["origin"]
     return msgspec.structs.replace(_record(plan, owner, parts, origin), ran=True)
 

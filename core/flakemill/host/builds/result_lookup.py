@@ -12,9 +12,10 @@ import typer
 from flakemill.errors import BuildError, MissingFileError
 from flakemill.host import nix, output
 from flakemill.host.builds import last_build
-from flakemill.host.project import flake, source_overrides
+from flakemill.host.project import flake, source_overrides, unseen_files
 from flakemill.host.project.plan import Plan, Source, family_of
 from flakemill.results import manifest
+from flakemill.results.result import Result
 
 _NAME = re.compile(
     r"(\.#)?[A-Za-z0-9_-]+|(\.#)?(datasets|trainings)\.[A-Za-z0-9_.-]+"
@@ -31,6 +32,7 @@ class Located:
     inputs: list[Path] = field(default_factory=list)
     steps: dict[str, str] = field(default_factory=dict)  # the derivation behind each result's store path
     frozen: dict[str, bool] | None = None  # with whether it is `stale`
+    has_data: bool = True  # or the folder holds only the manifest
 
 
 def is_name(argument: str, folder: Path) -> bool:
@@ -67,11 +69,33 @@ def _at_path(argument: str) -> Located:
     return Located(path)
 
 
-def _built(name: str, root: Path, plan: Plan, owner: str, flags: list[str]) -> Located:
+def root_for(name: str, folder: Path) -> Path:
+    try:
+        return flake.find_root(folder)
+    except MissingFileError as error:
+        raise MissingFileError(f"There is no file {name}, so it is taken for a name. {error}") from None
+
+
+def current_result(root: Path, plan: Plan, owner: str) -> Result:
+    """That of the flake as it is now. An older one never stands in."""
+    owners, name = plan.behind([owner]), owner.removeprefix("datasets.")
+    if stale := [other.removeprefix("datasets.") for other in owners if plan.nodes[other].is_stale]:
+        raise BuildError(
+            f"{stale[0]} is frozen, and its inputs have changed since. Run `flakemill freeze {stale[0]}`."
+        )
+    # Nix would name the result of the files that it sees, and not of those on disk.
+    unseen_files.check(root, plan, owners)
+    if nix.missing([plan.nodes[owner].path]):
+        raise MissingFileError(
+            f"{name} is not built as the flake now declares it. Run `flakemill build {name}`."
+        )
+    return Result(nix.real_path(plan.nodes[owner].path))
+
+
+def _latest(root: Path, plan: Plan, owner: str, name: str, flags: list[str]) -> Located:
+    """The current result or, with a note, the one that was built last. `flags` are those that chose it."""
     paths = {other: node.path for other, node in plan.nodes.items()}
-    absent = nix.missing(paths.values())
-    build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
-    source = plan.nodes[owner].src
+    absent, source = nix.missing(paths.values()), plan.nodes[owner].src
     for other, node in plan.nodes.items():
         if node.is_stale:
             output.warning(
@@ -85,6 +109,7 @@ def _built(name: str, root: Path, plan: Plan, owner: str, flags: list[str]) -> L
         paths = {other: state["path"] for other, state in record["nodes"].items()} if record else paths
         absent, source = nix.missing(paths.values()), None
         if (last := paths[owner]) in absent:
+            build = shlex.join(["flakemill", "build", name.removeprefix(".#"), *flags])
             raise MissingFileError(f"{owner} is not built. Run `{build}` first.")
         output.note(
             f"{owner} is not built as the flake now declares it, so this is the result last built: {last}"
@@ -95,23 +120,10 @@ def _built(name: str, root: Path, plan: Plan, owner: str, flags: list[str]) -> L
     return Located(nix.real_path(paths[owner]), owner, source, inputs, steps, frozen)
 
 
-def root_for(name: str, folder: Path) -> Path:
-    try:
-        return flake.find_root(folder)
-    except MissingFileError as error:
-        raise MissingFileError(f"There is no file {name}, so it is taken for a name. {error}") from None
-
-
-def _planned(
-    name: str, folder: Path, toolchain: str | None, sources: dict[str, Path]
-) -> tuple[Plan, Callable[[str], Located]]:
-    """With a function that finds the result of one of the plan's targets."""
-    root = root_for(name, folder)
-    flags = [part for other, path in sources.items() for part in ("--src", f"{other}={path}")]
+def _flags(folder: Path, toolchain: str | None, src: Sequence[str]) -> list[str]:
+    flags = [word for each in src for word in ("--src", each)]
     flags += ["--toolchain", toolchain] if toolchain else []
-    flags += [] if folder == Path() else ["--flake", str(folder)]
-    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True)
-    return plan, lambda owner: _built(name, root, plan, owner, flags)
+    return flags + ([] if folder == Path() else ["--flake", str(folder)])
 
 
 def locate(
@@ -125,30 +137,49 @@ def locate(
     sources = source_overrides.parse(src, names)
 
     def named(name: str) -> Located:
-        plan, find = _planned(name, folder, toolchain, sources)
-        return find(plan.only_target(name))
+        plan = flake.plan(root := root_for(name, folder), [name], toolchain, sources, allow_stale=True)
+        return _latest(root, plan, plan.only_target(name), name, _flags(folder, toolchain, src))
 
     return [named(argument) if argument in names else _at_path(argument) for argument in arguments]
 
 
+def manifests_from_caches(root: Path) -> Path:
+    """It has a folder with the manifest alone for each result in a cache, under its store path's name."""
+    return last_build.project_state(root) / "in-caches"
+
+
 def locate_entries(
-    argument: str, folder: Path, toolchain: str | None, src: Sequence[str]
+    name: str,
+    folder: Path,
+    toolchain: str | None,
+    src: Sequence[str],
+    fetch_manifests: Callable[[Path, Plan], None] | None,
 ) -> Located | dict[str, Path | None]:
-    """As `locate`. A name with several entries gives the folder of each, or None where it is not built."""
-    if not is_name(argument, folder):
-        return locate([argument], folder, toolchain, src)[0]
-    plan, find = _planned(argument, folder, toolchain, source_overrides.parse(src, [argument]))
-    if len(plan.targets) == 1:
-        return find(plan.targets[0])
-    folders: dict[str, Path | None] = dict.fromkeys(plan.targets)
-    problems = []
-    for owner in folders:
+    """As `locate`, for `show`, which can do with a manifest alone.
+
+    A name with several entries gives the folder of each, or None where it is not built.
+    """
+    if not is_name(name, folder):
+        return locate([name], folder, toolchain, src)[0]
+    root, sources = root_for(name, folder), source_overrides.parse(src, [name])
+    for_workers = bool(fetch_manifests) or manifests_from_caches(root).exists()
+    plan = flake.plan(root, [name], toolchain, sources, allow_stale=True, for_workers=for_workers)
+    if fetch_manifests:
+        fetch_manifests(root, plan)
+    found, problems = {}, []
+    for owner in plan.targets:
+        kept = manifests_from_caches(root) / Path(path := plan.nodes[owner].path).name
         try:
-            folders[owner] = find(owner).path
+            if nix.missing([path]) and (kept / manifest.NAME).exists():
+                found[owner] = Located(kept, owner, has_data=False)
+            else:
+                found[owner] = _latest(root, plan, owner, name, _flags(folder, toolchain, src))
         except MissingFileError as error:
             problems.append(error)
-    if not any(folders.values()):
+    if not found:
         raise problems[0]
+    if len(plan.targets) == 1:
+        return found[plan.targets[0]]
     for problem in problems:
         output.note(str(problem))
-    return folders
+    return {owner: found[owner].path if owner in found else None for owner in plan.targets}

@@ -37,7 +37,6 @@ class StoreUsage(msgspec.Struct):
     packages: list[str] = []  # the toolchain's files in the user's cache, by hash
 
     def add(self, plan: Plan) -> None:
-        unbuilt = nix.missing(node.path for node in plan.nodes.values())
         for wanted in plan.toolchain_downloads():
             self._add_toolchain(wanted)
         own = {
@@ -54,10 +53,12 @@ class StoreUsage(msgspec.Struct):
                 )
                 if node.frozen:  # its copy has the same bytes as what the step made
                     paths -= {node.thawed.path, *node.thawed.parts.values()}
-                entry = LastUse(_version(node), sorted(paths), sorted({*entry.paths, *entry.earlier}))
+                earlier = {*entry.paths, *entry.earlier}
+                self.last[owner] = LastUse(_version(node), sorted(paths), sorted(earlier))
+        unbuilt = nix.missing(self.in_use())
+        for owner, node in plan.nodes.items():
             if node.path not in unbuilt:
-                entry.earlier = []
-            self.last[owner] = entry
+                self.last[owner].earlier = []
         if plan.flake:
             self.made[plan.flake] = FLAKE
 
@@ -77,7 +78,7 @@ class StoreUsage(msgspec.Struct):
             path, label = waiting.pop()
             found = derivations.read(path)
             paths.update(found.outputs)
-            if not found.is_ours:
+            if found.is_package:
                 continue
             paths.update(found.sources)
             for each in (path, *found.outputs, *found.sources):

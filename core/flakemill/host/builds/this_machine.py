@@ -37,13 +37,10 @@ def run_tasks(wanted: Sequence[Task], plan: Plan, settings: Settings) -> None:
     unbuilt = stores.unbuilt(*targets)
     waiting = [task for task in tasks.values() if task.derivation in unbuilt]
     flags = settings.flags(plan) + gpu.build_flags(plan, waiting, settings.builders)
-    busy = {task.owner for task in waiting}
-    if waiting:
-        lacking = {path for other in unbuilt - tasks.keys() for path in derivations.read(other).outputs}
-        lacking.update(path for task in waiting for path in task.outputs)
-        provide_inputs(
-            plan, [it for owner, it in plan.nodes.items() if owner in busy or not it.step], lacking
-        )
+    busy = {task.owner for task in (*waiting, *wanted)}
+    lacking = {path for other in unbuilt - tasks.keys() for path in derivations.read(other).outputs}
+    lacking.update(path for task in waiting for path in task.outputs)
+    provide_inputs(plan, [it for owner, it in plan.nodes.items() if owner in busy or not it.step], lacking)
     # Nix runs one job at a time unless told otherwise, and some parts of the core are a single module.
     core = {task.derivation: task for task in plan.toolchain.tasks if task.derivation in unbuilt}
     realise(list(core), core, ["--option", "max-jobs", "auto", *flags], verbose=settings.verbose)
@@ -56,8 +53,9 @@ def run_tasks(wanted: Sequence[Task], plan: Plan, settings: Settings) -> None:
 
 def provide_inputs(plan: Plan, nodes: Sequence[Node], only: Set[str] | None = None) -> None:
     """Fetch on the host what these nodes need, where tokens, proxies and company CAs already work."""
-    for downloads in plan.toolchain_downloads(nodes):
-        ensure_locked(downloads)
+    for toolchain in plan.toolchain_downloads(nodes):
+        if only is None or any(built["path"] in only for built in toolchain["built"]):
+            ensure_locked(toolchain)
     fetch_missing([it for node in nodes for it in node.downloads if only is None or it["storePath"] in only])
 
 

@@ -17,7 +17,7 @@ def provide_toolchains(root: Path) -> None:
     except nix.NixError as error:
         if flake.ask(root, "toolchain") != "nixpkgs":
             raise
-        output.warning(f"for `--toolchain locked`: {error.summary()}")
+        output.warning(f"for `--toolchain locked`: {error}")
     for downloads in toolchains[1:]:
         locked.ensure_locked(downloads)
     # So that `flakemill gc` in another project leaves them.

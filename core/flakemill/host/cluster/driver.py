@@ -19,7 +19,6 @@ from flakemill.host.cluster.progress import Progress
 from flakemill.host.cluster.settings import Cluster
 from flakemill.host.cluster.worker import Order, Site
 from flakemill.host.nix import serve
-from flakemill.host.project import unseen_files
 from flakemill.host.project.plan import Plan
 
 
@@ -40,7 +39,6 @@ def build_on(
     afterwards: Sequence[Callable[[Cache, Site, Dispatch], None]],
 ) -> None:
     """Put the plan's targets in the cache. What comes `afterwards` has the same workers."""
-    unseen_files.check(root, plan.nodes, nix.real_path(plan.flake) if plan.flake else None)
     cache.create()
     stages = building.stages(plan)
     jobs = Jobs(plan, chain(*stages), cache)

@@ -47,7 +47,7 @@ def run(job: Job, workshop: Workshop) -> None:
         # A builder ends its log with what went wrong, which says more than Nix's exit code does.
         log, _, own = "".join(getattr(error, "__notes__", ())).partition(_FAILURE)
         lines = ["failed.", *(f"  {line}" for line in log.splitlines())]
-        lines.append(own.partition("\nerror: ")[0] or error.summary().partition(";\n")[0])
+        lines.append(own.partition("\nerror: ")[0] or str(error).partition(";\n")[0])
         raise (ScriptError if isinstance(error, serve.BuilderError) else BuildError)(
             "\n".join(lines)
         ) from None

@@ -15,6 +15,7 @@ from flakemill.host.nix.realise import Task
 from flakemill.host.project.plan import Plan
 from flakemill.host.sources import mirrors
 from flakemill.host.sources.location import Location
+from flakemill.host.toolchain.locked import ensure_locked
 
 # What so many jobs read, such as a model, stays on a worker for the next of them.
 _MANY_READERS = 8
@@ -52,7 +53,8 @@ class Jobs:
         """Put in the cache what only this machine has or makes: toolchains, scripts and results."""
         lacking = self.needs.lacking
         if tools := lacking.intersection(self._tools):
-            this_machine.provide_inputs(self._plan, list(self._plan.nodes.values()), only=frozenset())
+            for toolchain in self._plan.toolchain_downloads():
+                ensure_locked(toolchain)
             makers = {self.needs.makers[path] for path in nix.missing(tools)}
             flags = ["--option", "max-jobs", "auto", *settings.flags(self._plan)]
             realise.realise(sorted(makers), {}, flags, verbose=settings.verbose)

@@ -27,9 +27,8 @@ def trace(plan: Plan, wanted: Iterable[str], available: Callable[[set[str]], set
         lacking, waiting = waiting - needs.found, set()
         needs.lacking |= lacking
         for recipe in {needs.makers[it] for it in lacking if it in needs.makers and not needs.is_tool(it)}:
-            read = derivations.read(recipe)
-            made = {path: other for other in read.taken for path in derivations.outputs_taken(recipe, other)}
+            made = derivations.inputs_of(recipe)
             needs.makers |= made
-            needs.inputs[recipe] = [*read.sources, *made]
+            needs.inputs[recipe] = [*derivations.read(recipe).sources, *made]
             waiting.update(needs.inputs[recipe])
     return needs

@@ -17,7 +17,6 @@ from filelock import FileLock, Timeout
 
 from flakemill._files import cache_folder
 from flakemill.errors import BuildError, FlakemillError
-from flakemill.host import nix
 from flakemill.host.cluster.cache import STORE, Cache, DamagedError
 from flakemill.host.cluster.worker import Outcome, Site, send
 from flakemill.host.nix import installation, orphans, store_paths
@@ -121,6 +120,5 @@ def main() -> None:
             workshop = workshop or Workshop(*sys.argv[1:])
             answer = Outcome(workshop.run(*pickle.loads(zlib.decompress(packed)))), False
         except (FlakemillError, OSError) as error:
-            reason = error.summary() if isinstance(error, nix.NixError) else str(error)
-            answer = Outcome(error=reason), not isinstance(error, ScriptError | DamagedError)
+            answer = Outcome(error=str(error)), not isinstance(error, ScriptError | DamagedError)
         send(answer, answers)

@@ -49,7 +49,7 @@ def _nix() -> Finding:
         stores.ping()
     except nix.NixError as error:
         fix = "Start the Nix daemon, or put `store = FOLDER` in your nix.conf to build in a private store."
-        return Finding("failed", f"Nix {version} cannot open its store: {error.summary()}", fix)
+        return Finding("failed", f"Nix {version} cannot open its store: {error}", fix)
     if stores.uses_daemon():
         trust = "trusts you" if stores.is_trusted() else "takes settings from /etc/nix/nix.conf alone"
         return Finding("ok", f"Nix {version}, with a daemon that {trust}.")
@@ -80,7 +80,7 @@ def _sandbox() -> Finding:
     except nix.NixError as error:
         return Finding(
             "failed",
-            f"Nix could not set it up: {error.summary()}",
+            f"Nix could not set it up: {error}",
             "It needs Linux namespaces. Start a container with --privileged. For a user who is not root, "
             "`sysctl user.max_user_namespaces` must be above 0 and, on Ubuntu, "
             "`sysctl kernel.apparmor_restrict_unprivileged_userns` must be 0.",
@@ -92,7 +92,7 @@ def _sandbox() -> Finding:
 
 
 def _toolchain(root: Path | None) -> Finding:
-    name = flake.ask(root, "list")["toolchain"] if root else "auto"
+    name = flake.ask(root, "toolchain") if root else "auto"
     if name == "auto":
         name = "nixpkgs" if nix.version() >= _NIXPKGS_NEEDS else "locked"
     if name == "nixpkgs":
@@ -188,8 +188,7 @@ def _guarded(check: Callable[[], Finding]) -> Finding:
     try:
         return check()
     except (FlakemillError, OSError) as error:
-        reason = error.summary() if isinstance(error, nix.NixError) else str(error)
-        return Finding("failed", reason, "Mend that, and run `flakemill doctor` again.")
+        return Finding("failed", str(error), "Mend that, and run `flakemill doctor` again.")
 
 
 def run_all(folder: Path) -> Iterator[tuple[str, Finding]]:

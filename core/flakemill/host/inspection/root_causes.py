@@ -97,11 +97,9 @@ def _at_revision(root: Path, revision: str, targets: list[str], toolchain: str |
     try:
         return last_build.snapshot(flake.plan(root, [name], toolchain, revision=commit, allow_stale=True))
     except nix.NixError as error:
-        if ": there is no such name." in error.summary():
+        if ": there is no such name." in str(error):
             return {}
-        raise BuildError(
-            f"--since: the flake cannot be evaluated at {revision}: {error.summary()}"
-        ) from error
+        raise BuildError(f"--since: the flake cannot be evaluated at {revision}: {error}") from error
 
 
 def explain(root: Path, plan: Plan, since: str | None, toolchain: str | None) -> list[Report]:

@@ -18,7 +18,7 @@ from flakemill.formats.compression import compression_of
 from flakemill.formats.listing import find_data
 from flakemill.formats.names import format_of
 from flakemill.formats.tables import ALL
-from flakemill.host.builds.current_results import current_result, plan_now
+from flakemill.host.builds.result_lookup import current_result
 from flakemill.host.inspection import array_datasets
 from flakemill.host.inspection.array_datasets import ArrayDataset
 from flakemill.host.project import flake
@@ -86,7 +86,9 @@ def _define(
     database: Any, root: Path, tables: dict[str, str], names: set[str], toolchain: str | None
 ) -> dict[str, FlakemillError]:
     """Make the views of these datasets, and return why any has none. That matters only if it is asked for."""
-    plan = plan_now(root, [f"datasets.{name}" for name in sorted(names)], toolchain) if names else None
+    if not names:
+        return {}
+    plan = flake.plan(root, [f"datasets.{name}" for name in sorted(names)], toolchain, allow_stale=True)
     problems: dict[str, FlakemillError] = {}
     for name in sorted(names):
         own = [table for table in tables if tables[table] == name]
@@ -96,7 +98,6 @@ def _define(
             ([it for it in own if it not in ledgers], dataset_select),
         ):
             try:
-                assert plan
                 text = select(database, current_result(root, plan, f"datasets.{name}"))
                 for view in views:
                     database.execute(f"CREATE VIEW {_name(view)} AS {text}")

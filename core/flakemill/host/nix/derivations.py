@@ -17,8 +17,6 @@ _INPUT = re.compile(r'\("(/[^"]+)",\["([^]]*)"\]\)')
 _ATTRIBUTES = re.compile(r'\("__json",("(?:[^"\\]++|\\.)*+")\)')
 _STDENV = re.compile(r'\("stdenv",|\\"stdenv\\":')
 _RUNS_A_MODULE = r"\"module\":\"flakemill."
-# Whatever runs in a toolchain has the first, and the locked toolchain's downloads the second.
-_MARKS = ("FLAKEMILL_CYTHON_VERSION", "builtin:Part of the locked toolchain")
 
 
 @dataclass(frozen=True)
@@ -26,9 +24,8 @@ class Derivation:
     named_outputs: dict[str, str]
     taken: dict[str, list[str]]  # the names of the outputs that it takes, by derivation
     sources: list[str]  # what evaluating put in the store for it
-    is_ours: bool  # and not, say, a package of nixpkgs
     is_fixed: bool  # its output is known by a hash, as a download is
-    is_package: bool  # of nixpkgs, where each has a `stdenv`
+    is_package: bool  # of nixpkgs, where each has a `stdenv`. None of ours does
     is_recipe: bool  # it fetches or makes data, and is no part of a toolchain
 
     @property
@@ -62,14 +59,18 @@ def read(path: str) -> Derivation:
     parts = _START.findall(text)[0]
     outputs, sources = dict(_OUTPUT.findall(parts[0])), _PATH.findall(parts[2])
     inputs = {other: names.split('","') for other, names in _INPUT.findall(parts[1])}
-    is_ours = store_paths.name_of(path).startswith("flakemill-") or any(mark in text for mark in _MARKS)
     is_fixed, is_package = not parts[0].endswith(',"")'), bool(_STDENV.search(text))
-    return Derivation(outputs, inputs, sources, is_ours, is_fixed, is_package, _RUNS_A_MODULE in text)
+    return Derivation(outputs, inputs, sources, is_fixed, is_package, _RUNS_A_MODULE in text)
 
 
 def outputs_taken(path: str, other: str) -> list[str]:
     """Those outputs of the derivation `other` that the derivation `path` takes."""
     return [read(other).named_outputs[name] for name in read(path).taken.get(other, ())]
+
+
+def inputs_of(path: str) -> dict[str, str]:
+    """The outputs of other derivations that it takes, each with its derivation."""
+    return {output: other for other in read(path).taken for output in outputs_taken(path, other)}
 
 
 def attributes(path: str) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def _leftovers(referrers: Set[str], candidates: Set[str]) -> set[str]:
     ours = {path: derivations.read(path) for path in referrers if path.endswith(".drv")}
     outputs = {out for each in ours.values() for out in each.outputs} - candidates
     built = outputs - missing(outputs)
-    unbuilt = {path for path, each in ours.items() if each.is_ours and built.isdisjoint(each.outputs)}
+    unbuilt = {path for path, each in ours.items() if not each.is_package and built.isdisjoint(each.outputs)}
     return unbuilt | {path for path in referrers if name_of(path) == "flakemill-roots"}
 
 

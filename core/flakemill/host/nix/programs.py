@@ -17,13 +17,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class NixError(BuildError):
-    """A Nix program failed. The message is all that it wrote to standard error."""
+    """A Nix program failed. The message is its last error, without the trace that leads to it."""
 
-    def summary(self) -> str:
-        """The last error, without the trace that leads to it."""
-        text = str(self).rpartition("error: ")[2]
-        text = re.split(r"\n\s*\n\s+(?:at |… )|\n\s*\(use '--show-trace'", text)[0]
-        return re.sub(r"(?m)^ {7}", "", text).strip().removeprefix("flakemill: ")
+    def __init__(self, said: str) -> None:
+        self.said = said  # all that it wrote to standard error
+        text = re.split(r"\n\s*\n\s+(?:at |… )|\n\s*\(use '--show-trace'", said.rpartition("error: ")[2])[0]
+        super().__init__(re.sub(r"(?m)^ {7}", "", text).strip().removeprefix("flakemill: "))
 
 
 def plain(text: str) -> str:

@@ -23,13 +23,15 @@ _FAILURE = PREFIX + "error: "
 
 
 class Task(Struct):
-    """A derivation that prepare/tasks.nix lists. Downloads and source folders are not among them."""
+    """A derivation that prepare/tasks.nix lists. Downloads and source folders are not among them.
+
+    What it needs stands in the derivation itself: see `derivations.inputs_of`.
+    """
 
     derivation: str
     outputs: list[str]
     label: str
     owner: str = ""
-    needs: list[str] = []  # the derivations of the tasks whose outputs it reads
     shards: list[str] = []  # the ids of the result's shards that it makes, one for each output
     gpu: str | None = None
 
@@ -73,7 +75,7 @@ class Log:
     def _start(self, activity: int, path: str, machine: str) -> None:
         self.started[activity] = path
         # Laying out files as a source folder is not news.
-        if self.verbose or path in self.tasks or not derivations.read(path).is_ours:
+        if self.verbose or path in self.tasks or derivations.read(path).is_package:
             output.note(f"building {self.label(path)}" + (f" on {machine}" if machine else ""))
             self.last_speaker = path
 

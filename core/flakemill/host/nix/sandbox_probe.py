@@ -25,13 +25,12 @@ def hides_the_machine() -> bool:
 
 
 def _is_hidden(*flags: str) -> bool:
-    probe = programs.run("nix-instantiate", "--expr", _PROBE).strip()
     try:
-        programs.run("nix-store", "--realise", *flags, "--builders", "", "--max-jobs", "1", probe)
+        programs.run("nix-build", *flags, "--builders", "", "--max-jobs", "1", "--expr", _PROBE)
     except programs.NixError as error:
-        if re.search(r"""/usr/bin/env['"]?: No such file""", str(error)):
+        if re.search(r"""/usr/bin/env['"]?: No such file""", error.said):
             return True
-        if "exit code 42" not in str(error):
+        if "exit code 42" not in error.said:
             raise
     return False
 

@@ -1,6 +1,7 @@
 """Asking about store paths, adding them, and keeping them from the garbage collector."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from flakemill.host.nix import programs
 _LIST = """{ file }: builtins.toFile "flakemill-roots" (
   builtins.concatStringsSep "\\n" (map builtins.storePath (builtins.fromJSON (builtins.readFile file)))
 )"""
+# The places on disk that Nix has vouched for. Each call of Nix takes 30 ms, so it is asked about a path once.
+_whole: set[str] = set()
 
 
 def _lines(arguments: Sequence[str], paths: Iterable[str]) -> list[str]:
@@ -25,7 +28,17 @@ def query(question: str, paths: Iterable[str]) -> list[str]:
 
 def missing(paths: Iterable[str]) -> set[str]:
     """Those of the store paths that the store does not hold."""
-    return set(_lines(["--check-validity", "--print-invalid"], paths))
+    top = str(real_path("/")).rstrip("/")
+    absent, unsure = set(), set()
+    for path in paths:
+        if not os.path.lexists(top + path):
+            absent.add(path)
+            _whole.discard(top + path)
+        elif top + path not in _whole:  # an interrupted build may have left it
+            unsure.add(path)
+    absent.update(_lines(["--check-validity", "--print-invalid"], unsure))
+    _whole.update(top + path for path in unsure - absent)
+    return absent
 
 
 def altered(paths: Iterable[str]) -> list[str]:
@@ -35,7 +48,7 @@ def altered(paths: Iterable[str]) -> list[str]:
         try:
             programs.run("nix-store", "--verify-path", *batch)
         except programs.NixError as error:
-            if not (named := [path for path in batch if Path(path).name in str(error)]):
+            if not (named := [path for path in batch if Path(path).name in error.said]):
                 raise
             found += named
     return found

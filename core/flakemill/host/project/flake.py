@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,11 @@ from flakemill.errors import BuildError, MissingFileError
 from flakemill.fetch.src_blocks import nix_string
 from flakemill.host import library, nix, output
 from flakemill.host.nix import evaluation, sandbox_probe, stores
-from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, local_inputs, unseen_files
+from flakemill.host.project import flake_size, frozen_file, git_files, large_plans, unseen_files
 from flakemill.host.project.plan import Listing, Plan, family_of
 
 _OLDEST_PROTOCOL, _PROTOCOL = 2, 3
-# It has Python packages alone.
-_IN_PROTOCOL_2 = {
-    "packages": "builtins.mapAttrs (_: each: { pythonPackages = each; packages = [ ]; }) (it.packages null)",
-    "lockedDownloads": "it.lockedDownloads (map (each: each.pythonPackages) request)",
-}
+_FETCHING = re.compile(r"program .git. failed|libgit2|Git revision|Git repository .* does not exist")
 _NIXPKGS_UNREACHABLE = re.compile(r"unable to download '[^']*nixpkgs", re.IGNORECASE)
 
 
@@ -64,42 +61,21 @@ def _reference(root: Path, revision: str | None) -> tuple[Path, str]:
     return top, (f"git+file://{quote(str(top))}" if is_nameable else "git+file:.") + (given and f"?{given}")
 
 
-def _call(question: str) -> str:
-    """The Nix expression that answers it, given the flake's `it` and the `request`."""
-    if question == "toolchain":
-        return "(it.list request).toolchain"  # which evaluates no dataset
-    if question == "plan":
-        upgrade = (library.folder() / "prepare/plan-from-protocol-2.nix").read_text()
-        older = f'({upgrade}) (it.plan (removeAttrs request [ "sandboxed" ]))'
-        return f"(if it.protocol == 2 then {older} else it.plan request)"
-    if question in _IN_PROTOCOL_2:
-        return f"if it.protocol == 2 then {_IN_PROTOCOL_2[question]} else it.{question} request"
-    return f"it.{question} request"
-
-
 def ask(
     root: Path, question: str, request: object = None, *, impure: bool = False, revision: str | None = None
 ) -> Any:
-    argument = f"builtins.fromJSON {nix_string(json.dumps(request, ensure_ascii=False))}"
-    call = _call(question)
+    upgrade = (library.folder() / "prepare/from-protocol-2.nix").read_text()
+    asked = f"(if it.protocol == 2 then ({upgrade}) it else it).{question}"
+    call = f"{asked} (builtins.fromJSON {nix_string(json.dumps(request, ensure_ascii=False))})"
     is_known = f"{_OLDEST_PROTOCOL} <= it.protocol && it.protocol <= {_PROTOCOL}"
-    function = f"it: let request = {argument}; in [ it.protocol (if {is_known} then {call} else null) ]"
+    function = f"it: [ it.protocol (if {is_known} then {call} else null) ]"
     cwd, reference = _reference(root, revision)
     try:
-        attribute = f"{reference}#_flakemill"
         protocol, answer = evaluation.evaluate(
-            attribute, function, cwd=cwd, impure=impure, write_lock=not revision
+            f"{reference}#_flakemill", function, cwd=cwd, impure=impure, write_lock=not revision
         )
     except nix.NixError as error:
-        if "does not provide attribute" in str(error):
-            raise BuildError(
-                f"{root / 'flake.nix'} declares nothing for this machine. Its outputs must come from "
-                "`flakemill.lib.mkFlake`, with this system in `systems` and a `toolchain` that supports it."
-            ) from error
-        local_inputs.explain(root, error.summary(), revision)
-        if not revision:
-            frozen_file.read(root)  # which says what is wrong with that file, if anything is
-            unseen_files.explain_evaluation(root, error.summary())
+        _explain(error, root, is_on_disk=not revision)
         raise
     if protocol < _OLDEST_PROTOCOL:
         raise BuildError(
@@ -112,6 +88,25 @@ def ask(
             "Upgrade the command line, or build with plain `nix build`."
         )
     return answer
+
+
+def _explain(error: nix.NixError, root: Path, *, is_on_disk: bool) -> None:
+    """Raise a better error for a failed evaluation, where we know one."""
+    if "does not provide attribute" in error.said:
+        raise BuildError(
+            f"{root / 'flake.nix'} declares nothing for this machine. Its outputs must come from "
+            "`flakemill.lib.mkFlake`, with this system in `systems` and a `toolchain` that supports it."
+        ) from error
+    if is_on_disk:
+        frozen_file.read(root)  # which says what is wrong with that file, if anything is
+        unseen_files.explain_evaluation(root, str(error))
+    if _FETCHING.search(str(error)):
+        by_git = re.search(r"(?m)^fatal: (.*)", error.said)
+        raise BuildError(
+            f"Nix cannot fetch an input of this flake: {by_git[1] if by_git else error}\n"
+            "If that is a clone that has moved, correct its `inputs.NAME.url` in flake.nix, or put a link in "
+            "its old place. If it lacks the locked commit, fetch that, or run `nix flake update`."
+        ) from error
 
 
 def metadata(root: Path) -> dict[str, Any]:
@@ -166,13 +161,15 @@ def plan(
         return large_plans.answer(root, question, evaluate, partial(metadata, root))
 
     try:
-        return planned(toolchain)
+        with ThreadPoolExecutor(1) as background:
+            background.submit(nix.settings)  # which all that follows needs
+            return planned(toolchain)
     except nix.NixError as error:
-        if not _NIXPKGS_UNREACHABLE.search(str(error)):
+        if not _NIXPKGS_UNREACHABLE.search(error.said):
             raise
         if (toolchain or ask(root, "toolchain", revision=revision)) != "auto":
             raise BuildError(
-                f"toolchain: nixpkgs cannot be fetched ({error.summary()}). "
+                f"toolchain: nixpkgs cannot be fetched ({error}). "
                 "Check the network, or use `--toolchain locked`."
             ) from error
     output.warning(
@@ -182,7 +179,9 @@ def plan(
 
 
 def _needs_a_sandbox_in_vain(plan: Plan) -> bool:
-    absent = nix.missing(plan.nodes[owner].path for owner in plan.targets)
+    # One question for all that the command will want to know.
+    absent = nix.missing(path for node in plan.nodes.values() for path in (node.path, node.verdict) if path)
+    absent &= {plan.nodes[owner].path for owner in plan.targets}
     if not absent or sandbox_probe.works():
         return False
     return stores.must_be_built([task.derivation for task in plan.tasks_making(absent)])
@@ -197,7 +196,7 @@ def _converted(answer: object) -> Plan:
 
 
 def _using(plan: Plan, sources: Mapping[str, Path]) -> Plan:
-    for name in sources:
+    for name in filter(None, sources):
         if f"datasets.{name}" not in (used := dict.fromkeys(map(family_of, plan.nodes))):
             raise BuildError(
                 f"--src: {', '.join(plan.targets)} does not use `{name}`. "

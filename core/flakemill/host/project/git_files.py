@@ -45,14 +45,6 @@ def commit_of(root: Path, revision: str) -> str:
     return commit.strip()
 
 
-def has_commit(folder: Path, commit: str) -> bool:
-    return _git(folder, "cat-file", "-e", "--end-of-options", commit) is not None
-
-
-def text_at(root: Path, commit: str, name: str) -> str:
-    return _git(root, "show", f"{commit}:./{name}") or ""
-
-
 def track(path: Path) -> None:
     """Nix sees only what Git tracks. It does the same for its own flake.lock."""
     _git(path.parent, "add", "--intent-to-add", "--force", "--", path.name)

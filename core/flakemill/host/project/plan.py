@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from flakemill._sequences import reached
 from flakemill.errors import InvalidValueError
 from flakemill.host.nix.realise import Task
 
@@ -137,6 +138,18 @@ class Plan(Struct):
     def tasks(self) -> dict[str, Task]:
         """Those of all nodes, by derivation."""
         return {task.derivation: task for node in self.nodes.values() for task in node.tasks}
+
+    def behind(self, owners: Iterable[str]) -> list[str]:
+        """These and all that they need."""
+        return reached(owners, lambda owner: self.nodes[owner].needs)
+
+    def replaced(self, owners: Iterable[str] | None = None) -> dict[str, str]:
+        """The paths that `--src` put in place of the sources of these nodes, by default of all."""
+        return {
+            family_of(owner).removeprefix("datasets."): src["path"]
+            for owner in (self.nodes if owners is None else owners)
+            if (src := self.nodes[owner].src) and src["form"] == "local" and src["path"].startswith("/")
+        }
 
     def tasks_making(self, paths: Iterable[str]) -> list[Task]:
         wanted = set(paths)

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from flakemill._sequences import listed
 from flakemill.errors import BuildError
+from flakemill.host import nix
 from flakemill.host.project import git_files
-from flakemill.host.project.plan import Declaration, family_of
+from flakemill.host.project.plan import Declaration, Plan, family_of
 
 _LISTED = 8
 _ABSENT = re.compile(r"(\S+): (?:`(.*)` does not exist|the folder .*/nix/store/[^/]+/(.*) holds no files)")
@@ -198,11 +199,13 @@ def _leads_into(link: Path, top: Path) -> bool:
     return link.exists() and not link.readlink().is_absolute() and link.resolve().is_relative_to(top)
 
 
-def check(root: Path, nodes: Mapping[str, Declaration], copy: Path | None) -> None:
-    """Fail unless `copy`, which is what Nix evaluated, has all that `nodes` read just as the disk has it."""
+def check(root: Path, plan: Plan, owners: Iterable[str] | None = None) -> None:
+    """Fail unless the copy that Nix evaluated has all that the nodes read just as the disk has it."""
     top = git_files.repository(root)
     if top is None:
         return
+    nodes = {owner: plan.nodes[owner] for owner in owners or plan.nodes}
+    copy = nix.real_path(plan.flake) if plan.flake else None
     views = _Views(top, copy if copy and copy.is_dir() else None, git_files.index(top))
     sparse: dict[str, list[str]] = defaultdict(list)
     for name, state in views.index.items():

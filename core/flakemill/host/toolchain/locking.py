@@ -40,8 +40,8 @@ class _Project:
             try:
                 declared.toolchains(self.root, [{option: list(key)}])
             except nix.NixError as error:
-                if not error.summary().endswith("Run `flakemill lock`."):
-                    raise BuildError(f"{owners[0]}: {error.summary().partition(': ')[2]}") from error
+                if not str(error).endswith("Run `flakemill lock`."):
+                    raise BuildError(f"{owners[0]}: {str(error).partition(': ')[2]}") from error
                 found[key] = owners
         return found
 

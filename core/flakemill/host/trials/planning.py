@@ -11,8 +11,8 @@ from flakemill._sequences import listed
 from flakemill.errors import BuildError, InvalidValueError
 from flakemill.host import nix, output
 from flakemill.host.builds import store_usage
-from flakemill.host.builds.this_machine import Settings, provide_inputs, run_tasks
-from flakemill.host.nix import derivations, installation, store_paths, stores
+from flakemill.host.builds.this_machine import Settings, run_tasks
+from flakemill.host.nix import derivations, installation, store_paths
 from flakemill.host.nix.realise import Task
 from flakemill.host.project import flake, unseen_files
 from flakemill.host.project.plan import Node, Plan
@@ -73,7 +73,8 @@ def _evaluated(request: Request, top: Path, names: Iterable[str], spoilt: Collec
             # Trying an edit is how the work on a frozen dataset goes on.
             return flake.plan(root, [request.name], request.toolchain, request.sources, allow_stale=True)
         except BuildError as error:
-            raise type(error)(str(error).replace(str(copy), str(top))) from None
+            error.args = (str(error).replace(str(copy), str(top)),)
+            raise
 
 
 def _with_untracked(
@@ -112,19 +113,15 @@ def _run_of(node: Node, request: Request) -> tuple[str | None, str]:
 
 def _build_inputs(root: Path, plan: Plan, owner: str, derivation: str, verbose: bool) -> list[str]:
     """Returns their store paths."""
-    facts, node = derivations.read(derivation), plan.nodes[owner]
-    inputs = [Task(other, derivations.outputs_taken(derivation, other), "") for other in facts.derivations]
-    paths = [path for task in inputs for path in task.outputs]
-    missing = nix.missing(paths)
+    inputs, node = derivations.inputs_of(derivation), plan.nodes[owner]
+    wanted = [Task(inputs[path], [path], "", owner) for path in nix.missing(inputs)]
     try:
-        if wanted := [task for task in inputs if missing.intersection(task.outputs)]:
-            unbuilt = stores.unbuilt(*(task.derivation for task in wanted))
-            lacking = {path for other in unbuilt for path in derivations.read(other).outputs}
-            provide_inputs(plan, [node, *(it for it in plan.nodes.values() if not it.step)], lacking)
+        if wanted:
             run_tasks(wanted, plan, Settings(verbose=verbose))
     finally:
-        store_usage.remember(root, plan, has_built=bool(missing))
-    return paths + [path for path in facts.sources if path not in (node.scripts, *node.modules)]
+        store_usage.remember(root, plan, has_built=bool(wanted))
+    sources = derivations.read(derivation).sources
+    return [*inputs, *(path for path in sources if path not in (node.scripts, *node.modules))]
 
 
 def _without_scripts(derivation: str) -> dict[str, Any]:
