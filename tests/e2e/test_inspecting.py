@@ -157,7 +157,7 @@ def test_show_says_where_it_came_from_and_what_it_holds(built):
 def test_show_follows_shards_and_finds_the_tokenizer_upstream(built):
     facts = json.loads(built.flakemill("show", "tokens", "--json").stdout)
     (lengths,) = facts["lengths"]
-    assert lengths["files"] == "shards/*/train.bin"
+    assert lengths["files"] == "shards/00000/train.bin and 1 more"
     assert sum(item["count"] for item in lengths["bins"]) == facts["counts"]["rows"]
     assert facts["samples"][0]["fields"][0]["text"] == f"{ARABIC}</s>"
     assert set(facts["upstream"]) == {"raw", "clean"}

@@ -90,7 +90,7 @@ def inspected(tmp_path, make):
     found = compare(tmp_path / "1.pkl", tmp_path / "2.pkl")
     comparison.print_differences(found)
     report = facts.gather(Located(tmp_path / "1.pkl"), 3)
-    terminal.print_report(report, "")
+    terminal.print_report(report | {"path": ""})
     page.render(report).encode()
     json.dumps([found, report])
     assert not found["same"]

@@ -62,11 +62,7 @@ def command(
         output.note(f"Wrote {html}")
     if as_json:
         output.print_json(facts)
-    elif not html and "entries" in facts:
-        from flakemill.cli.report.entries import print_entries
-
-        print_entries(facts)
     elif not html:
         from flakemill.cli.report.terminal import print_report
 
-        print_report(facts, facts["path"])
+        print_report(facts)

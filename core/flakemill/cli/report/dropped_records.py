@@ -27,7 +27,7 @@ def print_dropped(dropped: Dropped) -> None:
             lines = [f"  {_place(record, record['shard'])}{value}", *record_lines(record)]
             if other := record["other"]:
                 lines += [f"    {other_record(record)}"]
-                if value_text.exact(other["record"]) != value_text.exact(record["record"]):
+                if not value_text.same(other["record"], record["record"]):
                     lines += [f"  {line}" for line in record_lines(other)]
             print("\n".join(map(one_line, lines)))
         if group.shown and group.count > group.shown:

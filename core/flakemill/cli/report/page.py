@@ -1,15 +1,16 @@
 """The report as one HTML page, which needs no script and no other file."""
 
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
 from flakemill._sequences import counted
-from flakemill.cli.report import charts, entries, summary, wording
+from flakemill.cli.report import entries, graph, summary, wording
+from flakemill.cli.report.charts import charts
 from flakemill.host import output
-from flakemill.host.inspection.facts import Facts
 
 
 def _visible(value: object) -> object:
@@ -17,7 +18,7 @@ def _visible(value: object) -> object:
     return output.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def render(facts: Facts) -> str:
+def render(facts: dict[str, Any]) -> str:
     environment = SandboxedEnvironment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -27,12 +28,11 @@ def render(facts: Facts) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"n": "{:,}".format, "size": summary.size, "counted": counted}
-    template = environment.get_template("entries.html.jinja" if "entries" in facts else "page.html.jinja")
-    return template.render(
+    return environment.get_template("page.html.jinja").render(
         facts=facts,
         wording=wording,
         charts=charts,
         entries=entries,
-        notes=facts.get("notes"),
+        graph=graph,
         style=Markup((files(__package__) / "page.css").read_text(encoding="utf-8")),
     )

@@ -10,6 +10,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from flakemill.cli.report.terminal import padded
 from flakemill.host import output
 from flakemill.host.inspection.value_text import clipped
 from flakemill.host.output import one_line
@@ -38,14 +39,9 @@ def print_table(relation: Any) -> None:
     widths = [min(max(map(cell_len, column)), _WIDEST + 1) for column in zip(heads, *first, strict=True)]
     to_the_right = [bool(_NUMBER.fullmatch(str(kind))) for kind in relation.types]
 
-    def line(cells: list[str]) -> str:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
-        padded = zip(cells, gaps, to_the_right, strict=True)
-        return "  ".join(gap + cell if right else cell + gap for cell, gap, right in padded).rstrip()
-
-    output.stdout.print(Text(line(heads), "bold"))
+    output.stdout.print(Text(padded(heads, widths, to_the_right), "bold"))
     for row in first if is_terminal else chain(first, rows):
-        print(line(row))
+        print(padded(row, widths, to_the_right))
     if is_terminal and next(rows, None):
         output.note(f"These are the first {_ON_A_TERMINAL} rows. A pipe or --json gets them all.")
 

@@ -1,122 +1,83 @@
 """The report as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+from rich.cells import cell_len
 from rich.text import Text
 
-from flakemill._sequences import counted
-from flakemill.cli.report import wording
-from flakemill.cli.report.summary import size
+from flakemill.cli.report import entries, graph, wording
+from flakemill.cli.report.charts import Bar, charts
 from flakemill.host import output
-from flakemill.host.inspection.facts import Facts
 from flakemill.host.inspection.value_text import clipped
 from flakemill.host.output import one_line
 
 _LISTED = 12
-_BAR = 40
-_BARS = 12
-_FUNNEL = 24
+_BAR = 24
+_INDENTS = {"operation": "", "dropped": "  ", "part": "  "}
 
 
-def print_report(facts: Facts, path: str) -> None:
-    output.stdout.print(Text(one_line(facts["name"]), "bold"), one_line(path))
-    sections = {
-        "Origin": _origin(facts),
-        "Files": _files(facts),
-        "Rows": _funnel(wording.stages(facts["funnel"])),
-        "Lengths": (line for histogram in facts["lengths"] for line in _histogram(histogram)),
-        "Categories": (line for category in facts["categories"] for line in _category(category)),
-        "Samples": (line for sample in facts["samples"] for line in sample_lines(sample)),
-    }
-    for title, section in sections.items():
-        if lines := list(section):
-            output.stdout.print(Text(f"\n{title}", "bold"))
-            output.stdout.print(output.printable("\n".join(f"  {line}".rstrip() for line in lines)))
+def print_report(facts: dict[str, Any]) -> None:
+    if "entries" in facts:
+        _print_section(facts["name"], _table(entries.table(facts)))
+        return
+    output.stdout.print(Text(one_line(facts["name"]), "bold"), one_line(facts["path"]))
+    _print_section("Origin", _origin(facts))
+    _print_section("Files", [*_table(wording.files(facts, _LISTED)), *wording.tokenizers(facts)])
+    for title, bars in charts(facts).items():
+        _print_section(title, _table(list(map(_bar, bars)), numbers=False))
+    _print_section("Samples", [line for sample in facts["samples"] for line in sample_lines(sample)])
     for note in facts["notes"]:
         output.warning(note)
 
 
-def _labelled(rows: Sequence[tuple[str, str]]) -> Iterator[str]:
-    width = max((len(label) for label, _ in rows), default=0)
-    for label, value in rows:
-        for number, line in enumerate(value.split("\n")):
-            yield f"{'' if number else label:{width}}  {line}"
+def _print_section(title: str, lines: list[str]) -> None:
+    if lines:
+        output.stdout.print(Text(f"\n{one_line(title)}", "bold"))
+        output.stdout.print("\n".join(f"  {line}" for line in lines))
 
 
-def _origin(facts: Facts) -> Iterator[str]:
-    rows = wording.origin(facts)
-    nodes = wording.graph(facts)
+def padded(cells: Sequence[str], widths: Sequence[int], to_the_right: Sequence[bool]) -> str:
+    gaps = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
+    columns = zip(cells, gaps, to_the_right, strict=True)
+    return "  ".join(gap + cell if right else cell + gap for cell, gap, right in columns).rstrip()
+
+
+def _table(rows: Sequence[Sequence[str]], *, numbers: bool = True) -> list[str]:
+    """A row of one cell is a heading, under which the others are indented."""
+    rows = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*(row for row in rows if row[1:]), strict=True)]
+    to_the_right = [numbers and place > 0 for place in range(len(widths))]
+    indent = "" if all(row[1:] for row in rows) else "  "
+    return [indent + padded(row, widths, to_the_right) if row[1:] else row[0] for row in rows]
+
+
+def _origin(facts: dict[str, Any]) -> list[str]:
+    pairs, nodes = wording.origin(facts), graph.boxes(facts)
     steps = [
         f"{node.title} <- {', '.join(nodes[place].title for place in node.inputs) or 'nothing'}"
         for node in nodes
         if node.kind != "source"
     ]
-    rows += [("Made from", "\n".join(reversed(steps)))] if facts["uses"] else []
-    rows += wording.upstream_sources(facts) + wording.recipe(facts)
-    if facts["toolchain"]:
-        versions = [f"{name} {version}" for name, version in wording.tools(facts, main=True)]
-        if others := wording.tools(facts, main=False):
-            versions.append(f"and {len(others)} more in --json")
-        lines = [", ".join(versions[start : start + 4]) for start in range(0, len(versions), 4)]
-        rows.append(("Toolchain", f"{facts['toolchain']['name']}: " + ",\n".join(lines)))
-    return _labelled(rows)
+    pairs += [("Made from", "\n".join(reversed(steps)))] if facts["uses"] else []
+    rows = [
+        ("" if number else label, line)
+        for label, value in pairs
+        for number, line in enumerate(value.expandtabs().split("\n"))
+    ]
+    return _table(rows, numbers=False)
 
 
-def _files(facts: Facts) -> Iterator[str]:
-    counts, files = facts["counts"], list(facts["files"].items())
-    rows = [(one_line(name), entry["size"], entry) for name, entry in files[:_LISTED]]
-    if len(files) > _LISTED:
-        rows.append((f"and {len(files) - _LISTED:,} more", sum(it["size"] for _, it in files[_LISTED:]), {}))
-    if len(files) != 1:
-        rows.append((f"in all, {counted(len(files), 'file')}", counts["bytes"], counts))
-    yield from _labelled(
-        [(name, f"{size(count):>8}  {wording.totals(entry)}") for name, count, entry in rows]
-    )
-    for it in facts["tokenizers"]:
-        yield f"{it['class']} of {counted(it['vocab_size'], 'token')}, fingerprint {it['fingerprint'][:12]}"
-
-
-def _funnel(stages: list[wording.Stage]) -> Iterator[str]:
+def _bar(bar: Bar) -> list[str]:
+    if bar.kind == "heading":
+        return [f"{bar.label}  {bar.figure}".rstrip()]
     kept, lost = ("█", "░") if output.stdout.encoding.startswith("utf") else ("#", ".")
-    indents = {"step": "", "operation": "  ", "dropped": "    ", "part": "    "}
-    rows = []
-    for stage in stages:
-        start, middle, end = (round(_FUNNEL * at) for at in accumulate((stage.start, stage.kept, stage.lost)))
-        bar = " " * start + kept * (middle - start) + lost * (end - middle)
-        figure = one_line(stage.figure)
-        rows.append(
-            (
-                indents[stage.kind] + one_line(stage.label),
-                figure if stage.kind == "step" else f"{bar:{_FUNNEL}}  {figure}",
-            )
-        )
-    return _labelled(rows)
+    start, middle, end = (round(_BAR * at) for at in accumulate((bar.start, bar.kept, bar.lost)))
+    drawn = " " * start + kept * (middle - start) + lost * (end - middle)
+    return [_INDENTS[bar.kind] + bar.label, drawn, bar.figure]
 
 
-def _category(category: dict[str, Any]) -> Iterator[str]:
-    yield one_line(wording.category_title(category))
-    yield from _funnel([bar._replace(kind="operation") for bar in wording.category_bars(category)])
-
-
-def _histogram(histogram: dict[str, Any]) -> Iterator[str]:
-    yield f"{one_line(wording.histogram_title(histogram))}, in {histogram['unit']}"
-    yield f"  {wording.histogram_summary(histogram)}"
-    bins = histogram["bins"]
-    step = -(-len(bins) // _BARS)
-    runs = [bins[start : start + step] for start in range(0, len(bins), step)]
-    bars = {
-        wording.bin_label({"from": run[0]["from"], "to": run[-1]["to"]}): sum(item["count"] for item in run)
-        for run in runs
-    }
-    plain = not output.stdout.encoding.startswith("utf")
-    for label, count in bars.items():
-        bar = ("#" if plain else "█") * -(-_BAR * count // max(bars.values()))
-        yield f"  {label:>{max(map(len, bars))}} {bar} {count:,}"
-
-
-def sample_lines(sample: dict[str, Any]) -> Iterator[str]:
-    yield f"{one_line(sample['file'])}, {sample['unit']} {sample['number']}"
-    rows = [(f"  {one_line(field['name'])}", one_line(clipped(field["text"]))) for field in sample["fields"]]
-    yield from _labelled(rows)
+def sample_lines(sample: dict[str, Any]) -> list[str]:
+    heading = [f"{sample['file']}, {sample['unit']} {sample['number']}"]
+    return _table([heading, *([it["name"], clipped(it["text"])] for it in sample["fields"])], numbers=False)

@@ -1,17 +1,13 @@
 """Phrases that the terminal and the page share."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from flakemill._sequences import counted, first_of
-from flakemill.host.inspection.value_text import clipped
+from flakemill.cli.report.summary import size
 
 Pin = dict[str, Any]
 
-_MOST_BARS, _COMMONEST, _MOST_ENCODINGS = 32, 10, 20
 _VERSIONS = {"rev": "revision", "hash": "hash"}
 _FROZEN = {False: "yes; this tells how its bytes were first made", True: "yes, but its inputs have changed"}
 _MAIN_TOOLS = (
@@ -25,15 +21,6 @@ _MAIN_TOOLS = (
     "tokenizers",
     "torch",
 )
-
-
-class GraphBox(NamedTuple):
-    """A box of the graph: a download, a dataset that led here, or the result itself."""
-
-    kind: str
-    title: str
-    detail: str
-    inputs: list[int]  # positions of earlier nodes
 
 
 def source_name(pin: Pin) -> str:
@@ -50,8 +37,9 @@ def source_name(pin: Pin) -> str:
 
 
 def origin(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    """Where the data came from, as labels and values."""
-    pin = facts["source"] or {}
+    """Where the data came from and how it was made, as labels and values."""
+    pin, configuration = facts["source"] or {}, facts["configuration"]
+    variables = [name if value is None else f"{name}={value}" for name, value in facts["env"].items()]
     rows = [
         ("Source", source_name(pin) if pin else "none" if facts["prepared"] else "not recorded: no manifest"),
         ("Revision", pin.get("rev")),
@@ -61,11 +49,19 @@ def origin(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("Reads", ", ".join(name for name in facts["uses"] if name != pin.get("name"))),
         ("Frozen", facts["frozen"] and _FROZEN[facts["frozen"]["stale"]]),
         ("Shards", facts["shards"] and f"{len(facts['shards']):,}"),
+        ("Scripts", _hashed_files(list(facts["scripts"].items()))),
+        ("Modules", _hashed_files([file for folder in facts["pythonPath"] for file in folder.items()])),
+        ("Commands", (facts["commands"] or "").strip()),
+        ("Variables", "\n".join(variables)),
+        ("Configuration", configuration is not None and json.dumps(configuration, ensure_ascii=False)),
+        ("GPU", facts["gpu"]),
+        ("Toolchain", facts["toolchain"] and _toolchain(**facts["toolchain"])),
+        *_upstream_sources(facts),
     ]
     return [(label, str(value)) for label, value in rows if value]
 
 
-def upstream_sources(facts: dict[str, Any]) -> list[tuple[str, str]]:
+def _upstream_sources(facts: dict[str, Any]) -> list[tuple[str, str]]:
     """The pinned sources of the datasets that led here, in full."""
     pins = {name: entry.get("source") or {} for name, entry in facts["upstream"].items()}
     return [
@@ -79,172 +75,30 @@ def _hashed_files(files: list[tuple[str, str]]) -> str:
     return "\n".join(first_of([f"{name} ({digest[:12]})" for name, digest in files], 8))
 
 
-def recipe(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    configuration = facts["configuration"]
-    rows = [
-        ("Scripts", _hashed_files(list(facts["scripts"].items()))),
-        ("Modules", _hashed_files([file for folder in facts["pythonPath"] for file in folder.items()])),
-        ("Commands", (facts["commands"] or "").strip()),
-        (
-            "Variables",
-            "\n".join(name if value is None else f"{name}={value}" for name, value in facts["env"].items()),
-        ),
-        ("Configuration", configuration is not None and json.dumps(configuration, ensure_ascii=False)),
-        ("GPU", facts["gpu"]),
-    ]
-    return [(label, str(value)) for label, value in rows if value]
-
-
-def tools(facts: dict[str, Any], *, main: bool) -> list[tuple[str, str]]:
-    """The tools that most often decide a result's bytes, or all the others."""
-    versions = (facts["toolchain"] or {}).get("versions", {})
-    names = _MAIN_TOOLS if main else [name for name in versions if name not in _MAIN_TOOLS]
-    return [(name, str(versions[name])) for name in names if name in versions]
+def _toolchain(name: str, versions: dict[str, str]) -> str:
+    """With the tools that most often decide a result's bytes."""
+    main = [f"{tool} {versions[tool]}" for tool in _MAIN_TOOLS if tool in versions]
+    main += [f"and {more} more in --json"] if (more := len(versions) - len(main)) else []
+    return f"{name}: " + ",\n".join(", ".join(main[start : start + 4]) for start in range(0, len(main), 4))
 
 
 def totals(counts: dict[str, int]) -> str:
     return ", ".join(counted(counts[key], key[:-1]) for key in ("rows", "tokens") if key in counts)
 
 
-def histogram_title(histogram: dict[str, Any]) -> str:
-    column = histogram["column"]
-    return str(histogram["files"] + ("" if column in ("text", "value") else f", {column}"))
+def files(facts: dict[str, Any], most: int) -> list[list[str]]:
+    """Each one's name, size and counts."""
+    counts, every = facts["counts"], list(facts["files"].items())
+    rows = [(name, entry["size"], entry) for name, entry in every[:most]]
+    if rest := every[most:]:
+        rows.append((f"and {len(rest):,} more", sum(entry["size"] for _, entry in rest), {}))
+    if len(every) != 1:
+        rows.append((f"in all, {counted(len(every), 'file')}", counts["bytes"], counts))
+    return [[name, size(count), totals(entry)] for name, count, entry in rows]
 
 
-def histogram_summary(histogram: dict[str, Any]) -> str:
-    rows = ("" if histogram["complete"] else "The first ") + counted(histogram["count"], "row")
-    return (
-        f"{rows}: median {histogram['median']:,}, mean {histogram['mean']:,}, "
-        f"95th percentile {histogram['p95']:,}, range {histogram['min']:,}–{histogram['max']:,}"
-    )
-
-
-def category_title(category: dict[str, Any]) -> str:
-    rows = ("" if category["complete"] else "the first ") + counted(category["count"], "row")
-    return f"{category['files']}, {category['column']}, in {rows}"
-
-
-def category_bars(category: dict[str, Any]) -> list["Stage"]:
-    """With lengths as fractions of the longest. Of many labels, the rest are summed up."""
-    counts = [(_value_name(item), item["count"]) for item in category["values"]]
-    if len(counts) > _MOST_BARS:
-        counts.sort(key=lambda item: -item[1])
-        rest = counts[_MOST_BARS - 1 :]
-        counts[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(count for _, count in rest))]
-    most = max(count for _, count in counts) or 1
+def tokenizers(facts: dict[str, Any]) -> list[str]:
     return [
-        Stage("part", name, f"{count:,} ({share(count, category['count'])})", 0, count / most)
-        for name, count in counts
+        f"{it['class']} of {counted(it['vocab_size'], 'token')}, fingerprint {it['fingerprint'][:12]}"
+        for it in facts["tokenizers"]
     ]
-
-
-def _value_name(item: dict[str, Any]) -> str:
-    value = item["value"]
-    if item["label"] is not None:
-        return f"{item['label']} ({value})"
-    return value if isinstance(value, str) and value.strip() else json.dumps(value)
-
-
-def bin_label(item: dict[str, int]) -> str:
-    return f"{item['from']:,}" + ("" if item["from"] == item["to"] else f"–{item['to']:,}")
-
-
-def share(part: int, whole: int) -> str:
-    fraction = part / whole if whole else 0
-    return "<0.1%" if 0 < fraction < 0.0005 else ">99.9%" if 0.9995 <= fraction < 1 else f"{fraction:.1%}"
-
-
-class Stage(NamedTuple):
-    """A row of the funnel. Its bar lies `start` from the left, and is `kept` and then `lost` long."""
-
-    kind: str  # "step", "operation", "dropped" or "part"
-    label: str
-    figure: str
-    start: float = 0
-    kept: float = 0
-    lost: float = 0
-
-
-def stages(funnel: list[dict[str, Any]]) -> list[Stage]:
-    """With lengths as fractions of the width. Empty if no step counted anything."""
-    if not any(step["cleaning"] or step["splits"] for step in funnel):
-        return []
-    rows = [(step, stage) for step in funnel for stage in _stages_of(step)]
-    # A step with several inputs may read a benchmark that is far larger than the data. That bar is cut off.
-    scaled = [it for step, it in rows if it.label != "read_records" or len(step["uses"]) < 2]
-    most = max(it.start + it.kept + it.lost for it in scaled) or max(it.kept for _, it in rows) or 1
-    found = []
-    for _, stage in rows:
-        start, middle, end = (min(1, at / most) for at in accumulate(stage[3:]))
-        found.append(stage._replace(start=start, kept=middle - start, lost=end - middle))
-    return found
-
-
-def _stages_of(step: dict[str, Any]) -> Iterator[Stage]:
-    pin = step["source"]
-    origins = [source_name(pin), *step["uses"]] if pin and pin.get("form") != "from" else step["uses"]
-    yield Stage("step", step["name"], f"from {', '.join(origins)}" if step["uses"] else "")
-    for entry in step["cleaning"]:
-        came, went = entry["in"], entry["out"]
-        yield Stage("operation", entry["operation"], f"{came:,} in, {went:,} out", 0, went, came - went)
-        start = went
-        for reason, count in sorted(entry["dropped"].items(), key=lambda item: -item[1]):
-            if count:
-                yield Stage("dropped", reason, f"{count:,} dropped ({share(count, came)})", start, 0, count)
-            start += count
-        yield from _parts(entry.get("parts") or {}, went)
-        yield from _encodings(entry.get("encodings") or {})
-        for kind, count in (entry.get("redacted") or {}).items():
-            if count:
-                yield Stage("part", kind, f"{count:,} replaced")
-        for kind, count in (entry.get("removed") or {}).items():
-            yield Stage("part", kind, f"{count:,} removed")
-        for line, count in Counter(entry.get("commonest") or {}).most_common(_COMMONEST):
-            yield Stage(
-                "part", json.dumps(clipped(line, width=50), ensure_ascii=False), f"in {count:,} documents"
-            )
-    total = step["counts"].get("rows")
-    written = [entry["out"] for entry in step["cleaning"] if entry["operation"] == "write_records"]
-    if total is not None and (step["splits"] or written != [total]):
-        yield Stage("operation", "in its files", totals(step["counts"]), 0, total)
-        yield from _parts(step["splits"], total)
-
-
-def _encodings(counts: dict[str, int]) -> Iterator[Stage]:
-    """Each is counted as "FILE: ENCODING". A rare one comes first, as the likeliest to be a wrong guess."""
-    guesses = [guess.rpartition(": ")[::2] for guess in counts]
-    shares = Counter(encoding for _, encoding in guesses)
-    for file, encoding in sorted(guesses, key=lambda guess: shares[guess[1]])[:_MOST_ENCODINGS]:
-        yield Stage("part", file, f"read as {encoding}")
-    if more := len(guesses[_MOST_ENCODINGS:]):
-        yield Stage("part", f"and {more:,} more", "whose encodings are in --json")
-
-
-def _parts(parts: dict[str, int], total: int) -> list[Stage]:
-    sizes = sorted(parts.items(), key=lambda item: -item[1])
-    starts = accumulate((count for _, count in sizes), initial=0)
-    return [
-        Stage("part", name, f"{count:,} ({share(count, total)})", start, count)
-        for (name, count), start in zip(sizes, starts, strict=False)
-    ]
-
-
-def graph(facts: dict[str, Any]) -> list[GraphBox]:
-    """Every node comes after those that it was made from, and the result is the last."""
-    nodes: list[GraphBox] = []
-    places: dict[str, int] = {}
-
-    def add(kind: str, title: str, entry: dict[str, Any]) -> int:
-        inputs = [places[name] for name in entry.get("uses") or [] if name in places]
-        if (pin := entry.get("source")) and pin.get("form") != "from":
-            detail = f"revision {pin['rev'][:12]}" if pin.get("rev") else pin.get("hash") or ""
-            nodes.append(GraphBox("source", source_name(pin), detail, []))
-            inputs.append(len(nodes) - 1)
-        content = entry.get("content") and f"content hash {entry['content'][:12]}"
-        nodes.append(GraphBox(kind, title, totals(entry.get("counts") or {}) or content or "", inputs))
-        return len(nodes) - 1
-
-    for name, entry in facts["upstream"].items():
-        places[name] = add("dataset", name, entry)
-    add("result", facts["name"].removeprefix("datasets."), facts)
-    return nodes

@@ -3,24 +3,21 @@
 import codecs
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flakemill._files import sha256_of
 from flakemill._sequences import shared_length
 from flakemill.errors import FlakemillError, InvalidValueError
 from flakemill.formats.names import format_of
 from flakemill.host.inspection import value_text
-from flakemill.host.inspection.inspected import InspectedResult, content_of, counts_of
+from flakemill.host.inspection.inspected import InspectedResult, content_of, totals
 from flakemill.host.inspection.keyed import pair_by_key
 from flakemill.host.inspection.rows import Side, differing_rows
 from flakemill.host.inspection.vocabulary import compare_tokenizers
 from flakemill.results.history import for_sharing
-from flakemill.results.manifest import Manifest, total_counts
+from flakemill.results.manifest import Manifest
 from flakemill.tokens.files import token_prefix
 
 # Files after this many changed ones are listed, and not opened.
@@ -38,12 +35,6 @@ class _File(NamedTuple):
     name: str
     path: Path
     sha256: str
-
-    @property
-    def counts(self) -> dict[str, int]:
-        if (listed := self.result.listed.get(self.name)) and listed.sha256 == self.sha256:
-            return total_counts([listed])
-        return counts_of(self.path)
 
 
 def compare(
@@ -63,8 +54,11 @@ def compare(
     results = InspectedResult(a, inputs[0]), InspectedResult(b, inputs[1])
     if results[0].is_folder != results[1].is_folder:
         raise InvalidValueError(f"One of {a} and {b} is a folder, and one a file. Give two of a kind.")
-    with ThreadPoolExecutor(2) as pool:
-        left, right = pool.map(_hashed, results)
+    entries = [result.entries(read=True) for result in results]
+    left, right = (
+        {name: _File(result, name, result.files[name], entry.sha256) for name, entry in own.items()}
+        for result, own in zip(results, entries, strict=True)
+    )
     if not results[0].is_folder:
         stems = [Path(token_prefix(result.path) or result.path).name for result in results]
         right = {stems[0] + name.removeprefix(stems[1]): file for name, file in right.items()}
@@ -102,13 +96,13 @@ def compare(
         if one and other and format_of(one.name) == format_of(other.name) == "parquet":
             entry["notes"] += _type_changes(one.path, other.path)
         files.append(entry)
-    damaged = {"a": _damaged(results[0], left), "b": _damaged(results[1], right)}
+    damaged = {"a": results[0].damaged(entries[0]), "b": results[1].damaged(entries[1])}
     return {
         "same": not files and not any(map(_is_incomplete, results, damaged.values())),
         "identical_files": len((left | right).keys() - differing),
         "files": files,
         **({"by_key": by_key} if keys else {}),
-        "counts": {"a": _counts(left), "b": _counts(right)},
+        "counts": {"a": totals(entries[0].values()), "b": totals(entries[1].values())},
         "damaged": damaged,
         "unreadable": {"a": results[0].unreadable, "b": results[1].unreadable},
         "manifest": list(_manifest_changes(*results)),
@@ -129,26 +123,6 @@ def compare_tries(
             found = compare(a, b, inputs=(inputs, inputs), limit=limit, keys=[key])
     found = found or compare(a, b, inputs=(inputs, inputs), limit=limit)
     return found | {"manifest": [it for it in found["manifest"] if not _TOTALS.fullmatch(it["field"])]}
-
-
-def _hashed(result: InspectedResult) -> dict[str, _File]:
-    return {name: _File(result, name, path, sha256_of(path)) for name, path in result.files.items()}
-
-
-def _counts(files: dict[str, _File]) -> dict[str, int]:
-    total = Counter(files=len(files), bytes=sum(file.path.stat().st_size for file in files.values()))
-    for file in files.values():
-        total.update(file.counts)
-    return dict(total)
-
-
-def _damaged(result: InspectedResult, files: dict[str, _File]) -> list[str]:
-    """The files that are not as the result's own manifest lists them."""
-    if result.manifest is None:
-        return []
-    listed = {name: entry.sha256 for name, entry in result.listed.items()}
-    found = {name: file.sha256 for name, file in files.items()}
-    return sorted(name for name in listed | found if listed.get(name) != found.get(name))
 
 
 def _is_incomplete(result: InspectedResult, damaged: list[str]) -> bool:

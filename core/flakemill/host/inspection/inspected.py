@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from flakemill._files import sha256_of
 from flakemill._sequences import shared_length
 from flakemill.errors import FlakemillError, FormatError
 from flakemill.formats.splits import series_of, split_of
 from flakemill.host.inspection.pickle_trial import require_safe_to_open
 from flakemill.results import pickles
 from flakemill.results.contents import TOKENIZER_FILE, Content, open_content
+from flakemill.results.manifest import FileEntry, total_counts
 from flakemill.results.measure import measure
 from flakemill.results.result import Result
 from flakemill.tokenizers import BaseTokenizer
@@ -40,12 +43,33 @@ class InspectedResult(Result):
         # Files that the manifest lists and that are gone, links that lead nowhere, and the like.
         self.unreadable = sorted((found.keys() | self.listed.keys()) - self.files.keys())
 
+    def entries(self, *, read: bool) -> dict[str, FileEntry]:
+        """Its files as they are on disk. Without `read`, it goes by their sizes."""
+        with ThreadPoolExecutor() as pool:
+            digests = (
+                dict(zip(self.files, pool.map(sha256_of, self.files.values()), strict=True)) if read else {}
+            )
+
+        def entry(name: str, path: Path) -> FileEntry:
+            size, digest, listed = path.stat().st_size, digests.get(name, ""), self.listed.get(name)
+            if listed and listed.size == size and digest in ("", listed.sha256):
+                return listed
+            return FileEntry(size, digest, **_counts_of(path))
+
+        return {name: entry(name, path) for name, path in self.files.items()}
+
+    def damaged(self, entries: dict[str, FileEntry]) -> list[str]:
+        """The files that are not as its manifest lists them."""
+        names = sorted(self.listed | entries) if self.manifest else []
+        return [name for name in names if self.listed.get(name) != entries.get(name)]
+
     def table_of(self, name: str) -> tuple[str | None, ...]:
         """What the shards of one table have in common, in whatever format."""
-        return *self._places.get(name, (None, split_of(re.sub("^shards/[^/]+/", "", name)))), series_of(name)
+        return *self.places.get(name, (None, split_of(re.sub("^shards/[^/]+/", "", name)))), series_of(name)
 
     @cached_property
-    def _places(self) -> dict[str, tuple[str | None, str | None]]:
+    def places(self) -> dict[str, tuple[str | None, str | None]]:
+        """The configuration and split of each file of a table, in reading order."""
         tables = [*self.tables, *self.token_tables, *self.pickle_tables] if self.is_folder else []
         return {name: (table.config, table.split) for table in tables for name in table.files}
 
@@ -93,7 +117,11 @@ def content_of(path: Path, *, whole: bool = True) -> Content:
     return open_content(path, whole=whole)
 
 
-def counts_of(path: Path) -> dict[str, int]:
+def totals(entries: Collection[FileEntry]) -> dict[str, int]:
+    return {"files": len(entries), "bytes": sum(entry.size for entry in entries)} | total_counts(entries)
+
+
+def _counts_of(path: Path) -> dict[str, int]:
     try:
         require_safe_to_open(path, whole=False)
     except FormatError:

@@ -16,7 +16,7 @@ from flakemill.tokens import TokenArray
 # Records have to be parsed, so only the first of them are measured.
 MEASURED_RECORDS = 100_000
 
-_BINS = 24
+_BINS = 12
 _CHUNK = 1 << 20
 _LABEL_LENGTH = 16
 
@@ -77,7 +77,7 @@ def _histogram(seen: Counter[int]) -> dict[str, Any]:
     median, p95 = (int(lengths[np.searchsorted(below, math.ceil(count * part))]) for part in (0.5, 0.95))
     shortest, longest = int(lengths[0]), int(lengths[-1])
     # With a long tail, even steps would put nearly everything in the first bar.
-    doubling = longest - shortest > 8 * max(median - shortest, _BINS)
+    doubling = longest - shortest > 8 * max(median - shortest, 2 * _BINS)
     edges = _doubling_edges(shortest, longest) if doubling else _even_edges(shortest, longest)
     totals = np.diff(np.concatenate([[0], below])[np.searchsorted(lengths, edges)])
     return {
@@ -87,7 +87,6 @@ def _histogram(seen: Counter[int]) -> dict[str, Any]:
         "mean": round(sum(length * times for length, times in seen.items()) / count, 1),
         "p95": p95,
         "max": longest,
-        "scale": "doubling" if doubling else "even",
         "bins": [
             {"from": int(start), "to": int(stop) - 1, "count": int(total)}
             for start, stop, total in zip(edges, edges[1:], totals, strict=False)
@@ -95,14 +94,11 @@ def _histogram(seen: Counter[int]) -> dict[str, Any]:
     }
 
 
-def round_step(least: float) -> int:
-    """The first of 1, 2, 5, 10, 20… that is at least `least`."""
-    power = 10 ** max(0, math.floor(math.log10(max(least, 1))))
-    return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least))
-
-
 def _even_edges(shortest: int, longest: int) -> NDArray[np.int64]:
-    step = round_step((longest - shortest + 1) / _BINS)
+    """In steps of 1, 2, 5, 10, 20…"""
+    least = max((longest - shortest + 1) / _BINS, 1)
+    power = 10 ** math.floor(math.log10(least))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     return np.arange(shortest // step, longest // step + 2, dtype=np.int64) * step
 
 

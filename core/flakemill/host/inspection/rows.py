@@ -65,7 +65,7 @@ def _pairs(a: RowSource, b: RowSource) -> Iterator[RowPair]:
 def _streamed_pairs(a: RowSource, b: RowSource) -> Iterator[RowPair]:
     both = zip_longest(a.records(), b.records(), fillvalue=(None, None))
     for index, ((line, left), (other_line, right)) in enumerate(both):
-        if value_text.exact(left) != value_text.exact(right):
+        if not value_text.same(left, right):
             yield RowPair(index, left and with_ids(left), right and with_ids(right), line or other_line)
 
 

@@ -3,7 +3,6 @@
 import json
 import reprlib
 from collections import deque
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,7 @@ def for_json(value: Any) -> Any:
 
 
 def exact(value: Any) -> bytes:
-    """Bytes that are equal only for values that are the `same`, whatever the order of their keys."""
+    """Equal for equal values, in any order of keys. NaN equals itself, and 1, 1.0 and True differ."""
     try:
         return _EXACT.encode(value).encode()
     except TypeError:  # a pickle's keys may be of any kind
@@ -89,23 +88,4 @@ def around_difference(a: str, b: str) -> tuple[str, str]:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality in which NaN equals itself, and 1, 1.0 and True differ."""
-    if isinstance(a, Ids) and isinstance(b, Ids):
-        return np.array_equal(a.array, b.array)
-    if isinstance(a, memoryview) or isinstance(b, memoryview):
-        return isinstance(a, _BYTES) and isinstance(b, _BYTES) and a == b
-    if isinstance(a, np.ndarray | np.generic) and isinstance(b, np.ndarray | np.generic):
-        return a.shape == b.shape and same(a.tolist(), b.tolist())
-    if type(a) is not type(b):
-        return False
-    if isinstance(a, dict):
-        return a.keys() == b.keys() and all(same(value, b[key]) for key, value in a.items())
-    if isinstance(a, Decimal):  # a signalling NaN raises when compared
-        return str(a) == str(b) if a.is_nan() or b.is_nan() else a == b
-    if isinstance(a, slice):
-        return same([a.start, a.stop, a.step], [b.start, b.stop, b.step])
-    if isinstance(a, list | tuple | deque):
-        return len(a) == len(b) and all(map(same, a, b))
-    if isinstance(a, Versioned):
-        return same(state_of(a), state_of(b))
-    return bool(a == b or (a != a and b != b))
+    return exact(a) == exact(b)
