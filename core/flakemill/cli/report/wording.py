@@ -79,7 +79,7 @@ def _toolchain(name: str, versions: dict[str, str]) -> str:
     """With the tools that most often decide a result's bytes."""
     main = [f"{tool} {versions[tool]}" for tool in _MAIN_TOOLS if tool in versions]
     main += [f"and {more} more in --json"] if (more := len(versions) - len(main)) else []
-    return f"{name}: " + ",\n".join(", ".join(main[start : start + 4]) for start in range(0, len(main), 4))
+    return "\n".join([name, *main])
 
 
 def totals(counts: dict[str, int]) -> str:
