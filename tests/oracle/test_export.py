@@ -96,28 +96,26 @@ def test_columns_in_folder_names_are_kept(result):
 
 
 @pytest.mark.parametrize(
-    ("feature", "value", "is_in_card"),
+    ("feature", "value"),
     [
-        (datasets.ClassLabel(names=["no", "yes", "1", "null"]), 1, True),
-        (datasets.List(datasets.ClassLabel(names=["O", "B"])), [0, 1], True),
+        (datasets.ClassLabel(names=["no", "yes", "1", "null"]), 1),
+        (datasets.List(datasets.ClassLabel(names=["O", "B"])), [0, 1]),
         (
             datasets.List({"role": datasets.Value("string"), "w": datasets.Value("float32")}),
             [{"role": "a", "w": 1}],
-            True,
         ),
-        (datasets.List(datasets.List(datasets.Value("uint64"))), [[2**62]], True),
-        ({"a": {"b": datasets.Value("timestamp[ns, tz=UTC]")}}, {"a": {"b": 0}}, True),
-        (datasets.Translation(["en"]), {"en": "x"}, False),
-        (datasets.Array2D((1, 2), "int8"), [[1, 2]], False),
+        (datasets.List(datasets.List(datasets.Value("uint64"))), [[2**62]]),
+        ({"a": {"b": datasets.Value("timestamp[ns, tz=UTC]")}}, {"a": {"b": 0}}),
+        (datasets.Translation(["en"]), {"en": "x"}),
+        (datasets.Array2D((1, 2), "int8"), [[1, 2]]),
     ],
 )
-def test_features_survive(result, feature, value, is_in_card):
+def test_features_survive(result, feature, value):
     original = datasets.Dataset.from_dict({"x": [value]}, datasets.Features({"x": feature}))
     original.to_parquet(result / "train.parquet")
     out = exported(result)
     loaded = load(out)["train"]
     assert (loaded.features, loaded.to_list()) == (original.features, original.to_list())
-    assert ("features" in DatasetCard.load(out / "README.md").data.dataset_info[0]) == is_in_card
 
 
 @pytest.mark.parametrize("other", ["text", 0.5])
@@ -234,11 +232,13 @@ def test_text_stays_text_in_the_card(result):
     assert fences[2].startswith(f"git checkout {'c' * 40}\nflakemill build demo --toolchain locked\n")
 
 
-@pytest.mark.parametrize(("rows", "category"), [(999, "n<1K"), (1000, "1K<n<10K"), (10_000, "10K<n<100K")])
-def test_the_metadata_uses_the_hubs_words(result, rows, category):
-    pq.write_table(pa.table({"x": range(rows)}), result / "a.parquet")
-    data = DatasetCard.load(exported(result, about={"license": "CC BY-SA 4.0"}) / "README.md").data
-    assert (data.license, data.size_categories) == ("cc-by-sa-4.0", [category])
+def test_the_card_has_the_hubs_word_for_a_licence_and_exposes_lost_rows(result):
+    fm.write_records(result / "a.jsonl", ROWS)
+    out = exported(result, about={"license": "CC BY-SA 4.0"})
+    assert DatasetCard.load(out / "README.md").data.license == "cc-by-sa-4.0"
+    fm.write_records(out / names(out)[0], ROWS[1:])
+    with pytest.raises(datasets.exceptions.NonMatchingSplitsSizesError):
+        load(out)
 
 
 def test_pickled_tokens_keep_their_masks(result):
@@ -356,6 +356,16 @@ def test_the_configurations_of_a_card_stay_apart(result):
         [{"text": "en"}],
         [{"text": "de"}],
     ]
+
+
+def test_subsets_whose_names_are_spelt_alike_keep_their_own_rows(result):
+    subsets = ["a.b", "a_b", "中文", "日本"]
+    configs = [{"config_name": name, "data_files": f"{at}/*"} for at, name in enumerate(subsets)]
+    (result / "README.md").write_text(f"---\n{json.dumps({'configs': configs})}\n---\n")
+    for at, name in enumerate(subsets):
+        fm.write_records(result / f"{at}/train.jsonl", [{"text": name}])
+    out = exported(result)
+    assert [load(out, name)["train"][0]["text"] for name in subsets] == subsets
 
 
 def test_a_card_names_variables_and_a_missing_sandbox(result):

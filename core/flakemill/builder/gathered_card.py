@@ -13,20 +13,29 @@ from flakemill.results.shapes import ARROW_NAMES, Shape
 NAME = ".huggingface.yaml"
 
 
-def card(tables: Sequence[Table], shape: Shape) -> str:
-    """For tables of one format. `shape` is that of text files whose start does not tell it, or None."""
-    configs: dict[str, dict[str, Any]] = {}
-    for table, split in zip(tables, hub_split_names(tables), strict=True):
+def configs(tables: Sequence[Table], splits: Sequence[str | None]) -> list[dict[str, Any]]:
+    """The `configs` of a card, with these names for the tables' splits.
+
+    Each file is named, as a pattern would also match what others have put in a repository.
+    """
+    found: dict[str, dict[str, Any]] = {}
+    for table, split in zip(tables, splits, strict=True):
         name = table.config or "default"
-        config = configs.setdefault(name, {"config_name": name, "data_files": []})
+        config = found.setdefault(name, {"config_name": name, "data_files": []})
         config["data_files"].append({"split": split, "path": list(map(glob.escape, table.files))})
         config |= {"default": True} if table.default else {}
+    return list(found.values())
+
+
+def card(tables: Sequence[Table], shape: Shape) -> str:
+    """For tables of one format. `shape` is that of text files whose start does not tell it, or None."""
+    named = configs(tables, hub_split_names(tables))
     described = {"features": _fields(shape)} if shape else {}
     if format_of(tables[0].files[0]) == "jsonl":
-        infos = [{"config_name": name, **described} for name in configs]
-        content = {"configs": list(configs.values()), "dataset_info": infos}
+        infos = [{"config_name": it["config_name"], **described} for it in named]
+        content = {"configs": named, "dataset_info": infos}
     else:  # the reader of CSV takes its types from there
-        content = {"configs": [config | described for config in configs.values()]}
+        content = {"configs": [config | described for config in named]}
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 

@@ -1,5 +1,6 @@
 """`flakemill export`."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -51,11 +52,11 @@ def command(
     origin = origin_of(root, plan, sorted(plan.replaced()))
     paths = {other: nix.real_path(node.path) for other, node in plan.nodes.items()}
     result = InspectedResult(paths.pop(owner), [path for path in paths.values() if path.exists()])
-    subsets = export.export(result, origin, target, join=join)
+    tables = export.export(result, origin, target, join=join)
 
-    for subset, (_, splits, _) in subsets.items():
-        sizes = ", ".join(f"{split} ({counted(each.rows, 'row')})" for split, each in splits.items())
-        output.note(f"{target}{f', subset {subset}' if len(subsets) > 1 else ''}: {sizes}")
+    for subset, splits in groupby(tables, lambda table: table.config):
+        sizes = ", ".join(f"{table.split} ({counted(table.rows or 0, 'row')})" for table in splits)
+        output.note(f"{target}{f', subset {subset}' if subset else ''}: {sizes}")
     if not origin.about.get("license"):
         output.note(f"The card states no licence. Set `license` for {origin.manifest.dataset} in the flake.")
     if origin.is_dirty or not origin.commit:

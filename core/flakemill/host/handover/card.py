@@ -1,20 +1,22 @@
 """The dataset card of an export. What comes from the data or the flake goes in as text, never as markup."""
 
-import glob
 import html
 import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub import DatasetCardData
 
 from flakemill._sequences import first_of
+from flakemill.builder.gathered_card import configs
+from flakemill.formats.tables import Table
 from flakemill.host import output
-from flakemill.host.handover.card_features import features
 from flakemill.host.handover.origin import ExportOrigin
-from flakemill.host.handover.subsets import DEFAULT, Subset
+from flakemill.host.handover.pieces import Piece
+from flakemill.host.handover.subsets import DEFAULT
 from flakemill.results.history import steps_in_order
 
 _LISTED = 40
@@ -26,17 +28,19 @@ _KNOWN_LICENSES = re.compile(
 )
 # An underscore inside a word does nothing, and a full stop starts a list only after a leading number.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|^[-+=]|(?<=\d)[.)](?= |$)")
-_SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T")
 
 
 def render(
-    origin: ExportOrigin, subsets: Mapping[str, Subset], others: Sequence[str], *, is_listing: bool
+    origin: ExportOrigin, folder: Path, tables: Sequence[Table], others: Sequence[str], *, is_listing: bool
 ) -> str:
+    subsets: dict[str, list[Table]] = {}
+    for table in tables:
+        subsets.setdefault(table.config or DEFAULT, []).append(table)
     blocks = [
-        f"---\n{_metadata(origin, subsets, is_listing)}\n---",
+        f"---\n{_metadata(origin, folder, subsets)}\n---",
         f"# {_text(origin.manifest.dataset)}",
         *_about(origin.about),
-        *_contents(subsets, others, is_listing),
+        *_contents(folder, {} if is_listing else subsets, others),
         *_sources(origin),
         *_steps(origin),
         *_checks(origin),
@@ -61,7 +65,8 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *cells])
 
 
-def _metadata(origin: ExportOrigin, subsets: Mapping[str, Subset], is_listing: bool) -> str:
+def _metadata(origin: ExportOrigin, folder: Path, subsets: Mapping[str, list[Table]]) -> str:
+    """It names no features, since `datasets` takes those from the files."""
     fields: dict[str, Any] = {"pretty_name": origin.manifest.dataset, "tags": ["flakemill"]}
     if license := (origin.about.get("license") or "").strip().lower():
         slug = re.sub(r"[^a-z0-9.]+", "-", license).strip("-.") or "other"
@@ -70,27 +75,17 @@ def _metadata(origin: ExportOrigin, subsets: Mapping[str, Subset], is_listing: b
             if _KNOWN_LICENSES.fullmatch(slug)
             else {"license": "other", "license_name": slug}
         )
-    if not is_listing:
-        digits = len(str(sum(split.rows for subset in subsets.values() for split in subset.splits.values())))
-        bounds = _SIZES[max(digits - 4, 0) : digits - 2]
-        fields["size_categories"] = [
-            "<n<".join(bounds) if len(bounds) == 2 else "n<1K" if digits < 4 else "n>1T"
-        ]
-    fields["configs"], fields["dataset_info"] = [], []
-    for name, (schema, splits, is_default) in subsets.items():
-        # By name, as a pattern would also match what others have put in the repository.
-        files = [{"split": split, "path": list(map(glob.escape, it.files))} for split, it in splits.items()]
-        default = {"default": True} if is_default and name != DEFAULT else {}
-        fields["configs"].append({"config_name": name, "data_files": files, **default})
-        sizes = [
-            {"name": split, "num_bytes": size, "num_examples": rows}
-            for split, (_, rows, size) in splits.items()
-        ]
-        is_tar = any(it.files[0].endswith(".tar") for it in splits.values())  # whose suffixes tell the types
-        described = None if is_tar else features(schema)
-        fields["dataset_info"].append(
-            {"config_name": name, **({"features": described} if described else {}), "splits": sizes}
-        )
+
+    def sizes(table: Table) -> dict[str, Any]:
+        """`datasets` refuses a split that has another number of rows."""
+        size = sum((folder / name).stat().st_size for name in table.files)
+        return {"name": table.split, "num_bytes": size, "num_examples": table.rows}
+
+    tables = [table for splits in subsets.values() for table in splits]
+    fields["configs"] = configs(tables, [table.split for table in tables])
+    fields["dataset_info"] = [
+        {"config_name": name, "splits": list(map(sizes, it))} for name, it in subsets.items()
+    ]
     return DatasetCardData(**fields).to_yaml()
 
 
@@ -99,17 +94,18 @@ def _about(about: Mapping[str, Any]) -> Iterator[str]:
     yield f"Licence: {_text(about.get('license') or 'not stated')}"
 
 
-def _contents(subsets: Mapping[str, Subset], others: Sequence[str], is_listing: bool) -> Iterator[str]:
+def _contents(folder: Path, subsets: Mapping[str, list[Table]], others: Sequence[str]) -> Iterator[str]:
     yield "## Contents"
-    if is_listing:
+    if not subsets:
         yield "The data is in the files below. The one table only lists them."
-    for name, (schema, splits, _) in {} if is_listing else subsets.items():
+    for name, splits in subsets.items():
         if list(subsets) != [DEFAULT]:
             yield f"### {_text(name)}"
-        yield _table(["Split", "Rows"], [(split, each.rows) for split, each in splits.items()])
+        yield _table(["Split", "Rows"], [(table.split, table.rows) for table in splits])
+        schema = Piece(name, folder / splits[0].files[0]).schema
         yield _table(["Column", "Type"], [(column.name, column.type) for column in schema])
     if others:
-        yield _table(["File" if is_listing else "Other file"], ([it] for it in first_of(others, _LISTED)))
+        yield _table(["Other file" if subsets else "File"], ([it] for it in first_of(others, _LISTED)))
     if any(name.endswith(".idx") for name in others):
         yield "Each pair of `.bin` and `.idx` holds token ids, as one of Megatron's indexed datasets."
 

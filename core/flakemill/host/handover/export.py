@@ -17,7 +17,7 @@ from flakemill.host.handover.origin import ExportOrigin
 from flakemill.host.handover.pieces import Piece, from_pickles, from_records
 from flakemill.host.handover.plain_copy import copy_file
 from flakemill.host.handover.replacing import replace_folder, require_replaceable, scratch_beside
-from flakemill.host.handover.subsets import DEFAULT, Subset, write_subsets
+from flakemill.host.handover.subsets import write_subsets
 from flakemill.host.inspection.inspected import InspectedResult
 from flakemill.records import write_records
 from flakemill.results import integrity
@@ -31,9 +31,7 @@ CARD = "README.md"
 _RESERVED = (CARD, "state.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json")
 
 
-def export(
-    result: InspectedResult, origin: ExportOrigin, target: Path, *, join: bool = False
-) -> dict[str, Subset]:
+def export(result: InspectedResult, origin: ExportOrigin, target: Path, *, join: bool = False) -> list[Table]:
     """With `join`, all files of one split go into one table, whatever their names."""
     if result.manifest and (
         damaged := [name for names in integrity.check(result.path)[:2] for name in names]
@@ -47,9 +45,9 @@ def export(
         pieces, tokenizers, converted = from_pickles(result, spare)
         records = list(from_records(result, spare, is_alone=not pieces and not result.token_tables))
         others = _other_files(result, converted | {piece.origin for piece in records})
-        subsets = write_subsets(pieces + records, out, join=join)
-        if is_listing := not subsets:
-            subsets = write_subsets([_listing(result, others, next(spare))], out)
+        tables = write_subsets(pieces + records, out, join=join)
+        if is_listing := not tables:
+            tables = write_subsets([_listing(result, others, next(spare))], out)
         for name in others:
             place = name
             while place in _RESERVED or (out / place).exists():
@@ -57,20 +55,17 @@ def export(
             copy_file(result.files[name], out / place)
         _save_tokenizers([*tokenizers, *_tokenizers_from_inputs(result)], out)
 
-        tables = [
-            Table(split.files, name, None if config == DEFAULT else config, subset.is_default, split.rows)
-            for config, subset in subsets.items()
-            for name, split in subset.splits.items()
-        ]
         data = {name for table in tables for name in table.files}
         kept = [name for name in integrity.files_in(out) if name not in data]
-        (out / CARD).write_text(card.render(origin, subsets, kept, is_listing=is_listing), encoding="utf-8")
+        (out / CARD).write_text(
+            card.render(origin, out, tables, kept, is_listing=is_listing), encoding="utf-8"
+        )
         _write_manifest(
             out, origin, [] if is_listing else tables, result.token_tables, data if is_listing else ()
         )
         require_replaceable(target)
         replace_folder(out, target)
-    return subsets
+    return tables
 
 
 def _other_files(result: InspectedResult, converted: Collection[str]) -> list[str]:

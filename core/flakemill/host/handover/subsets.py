@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flakemill._sequences import listed
 from flakemill.errors import FormatError
@@ -17,6 +16,7 @@ from flakemill.formats.arrow_types.schemas import agreed_schema, conform_table
 from flakemill.formats.columnar import open_parquet
 from flakemill.formats.parquet_rows import write_tables
 from flakemill.formats.splits import USUAL_SPLITS
+from flakemill.formats.tables import Table
 from flakemill.host import output
 from flakemill.host.handover.hub_types import loadable, loadable_schema
 from flakemill.host.handover.pieces import Piece
@@ -32,35 +32,24 @@ _MOST_SERIES = 20
 _Parts = dict[tuple[str | None, str], list[Piece]]
 
 
-class Split(NamedTuple):
-    files: tuple[str, ...]
-    rows: int
-    size: int
-
-
-class Subset(NamedTuple):
-    schema: Any
-    splits: dict[str, Split]
-    is_default: bool
-
-
-def write_subsets(pieces: Sequence[Piece], out: Path, *, join: bool = False) -> dict[str, Subset]:
+def write_subsets(pieces: Sequence[Piece], out: Path, *, join: bool = False) -> list[Table]:
     filled = [piece for piece in pieces if piece.rows]
     for split in sorted({each.split for each in pieces if each.split} - {each.split for each in filled}):
         output.warning(f"The split `{split}` has no rows, so it is left out: `datasets` cannot open one.")
-    subsets = {}
+    tables = []
     for name, parts in _by_subset(pieces, join).items():
         members = list(chain(*parts.values()))
         schema = _common_schema(members)
-        folder = "data" if name == DEFAULT else f"data/{re.sub(r'[^0-9A-Za-z_-]', '_', name)}"
-        splits = {
-            split: _copy_split(out, f"{folder}/{split}", each)
-            if members[0].is_tar
-            else _write_split(out, f"{folder}/{split}", loadable_schema(schema), _batches(each, schema))
-            for split, each in _by_split(parts).items()
-        }
-        subsets[name] = Subset(loadable_schema(schema), splits, name == DEFAULT or members[0].is_default)
-    return subsets
+        folder = "data" if name == DEFAULT else "data/" + re.sub(r"[^\w-]", "_", name)
+        while name != DEFAULT and (out / folder).exists():  # as for "a.b" beside "a_b"
+            folder += "_data"
+        (out / folder).mkdir(parents=True, exist_ok=True)
+        config, is_default = (None, True) if name == DEFAULT else (name, members[0].is_default)
+        for split, each in _by_split(parts).items():
+            files = _write_split(out, f"{folder}/{split}", schema, each)
+            rows = sum(piece.rows for piece in each)
+            tables.append(Table(files, split, config, is_default, rows))
+    return tables
 
 
 def _by_subset(pieces: Sequence[Piece], join: bool) -> dict[str, _Parts]:
@@ -142,28 +131,29 @@ def _batches(pieces: Sequence[Piece], schema: Any) -> Iterator[Any]:
             raise FormatError(f"{piece.origin} cannot be exported exactly: {error}") from None
 
 
-def _copy_split(out: Path, stem: str, pieces: Sequence[Piece]) -> Split:
-    names = tuple(f"{stem}-{number:05}-of-{len(pieces):05}.tar" for number in range(len(pieces)))
-    for piece, name in zip(pieces, names, strict=True):
-        copy_file(piece.path, out / name)
-    return Split(names, sum(it.rows for it in pieces), sum(it.path.stat().st_size for it in pieces))
+def _write_split(out: Path, stem: str, schema: Any, pieces: Sequence[Piece]) -> tuple[str, ...]:
+    """Returns the names of its files."""
 
+    def numbered(count: int, suffix: str) -> tuple[str, ...]:
+        return tuple(f"{stem}-{number:05}-of-{count:05}.{suffix}" for number in range(count))
 
-def _write_split(out: Path, stem: str, schema: Any, batches: Iterator[Any]) -> Split:
-    sizes: list[int] = []
-
-    def one_file(first: Any) -> Iterator[Any]:
-        for batch in chain([first], batches):
-            sizes[-1] += batch.nbytes
-            yield batch
-            if sizes[-1] + batch.nbytes > FILE_BYTES:
-                return
-
-    (out / stem).parent.mkdir(parents=True, exist_ok=True)
+    if pieces[0].is_tar:
+        for piece, name in zip(pieces, names := numbered(len(pieces), "tar"), strict=True):
+            copy_file(piece.path, out / name)
+        return names
+    batches, written = _batches(pieces, schema), list[Path]()
     for first in batches:
-        sizes.append(0)
-        with (out / f"{stem}-{len(sizes) - 1}").open("xb") as file:
-            write_tables(file, schema, one_file(first))
-    names = tuple(f"{stem}-{number:05}-of-{len(sizes):05}.parquet" for number in range(len(sizes)))
-    files = [(out / f"{stem}-{number}").rename(out / name) for number, name in enumerate(names)]
-    return Split(names, sum(pq.read_metadata(file).num_rows for file in files), sum(sizes))
+        written.append(out / f"{stem}-{len(written)}")
+        with written[-1].open("xb") as file:
+            write_tables(file, loadable_schema(schema), _one_file(chain([first], batches)))
+    for path, name in zip(written, names := numbered(len(written), "parquet"), strict=True):
+        path.rename(out / name)
+    return names
+
+
+def _one_file(batches: Iterator[Any]) -> Iterator[Any]:
+    size = 0
+    for batch in batches:
+        yield batch
+        if (size := size + batch.nbytes) + batch.nbytes > FILE_BYTES:
+            return
