@@ -98,7 +98,7 @@ def _even_edges(shortest: int, longest: int) -> NDArray[np.int64]:
     """In steps of 1, 2, 5, 10, 20…"""
     least = max((longest - shortest + 1) / _BINS, 1)
     power = 10 ** math.floor(math.log10(least))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    step: int = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     return np.arange(shortest // step, longest // step + 2, dtype=np.int64) * step
 
 
