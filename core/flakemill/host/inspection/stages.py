@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from flakemill._sequences import reached
 from flakemill.formats.compression import COMPRESSIONS
 from flakemill.formats.names import HIDDEN, format_of, may_hold_records, without_companions
 from flakemill.host import nix
 from flakemill.host.inspection.record_search import SeenIds
 from flakemill.host.inspection.step_inputs import BuiltStep, steps_to
-from flakemill.host.nix import derivations
 from flakemill.results.history import steps_in_order
 from flakemill.results.result import Result
 from flakemill.tokens.files import token_prefix
@@ -122,29 +119,9 @@ def _sources_of(step: BuiltStep) -> Iterator[Stage]:
         is_whole = item["folder"] and nix.real_path(item["folder"]).exists()
         if is_whole:
             stage.add(Result(nix.real_path(item["folder"])))
-        for shard, links in {} if is_whole else _files_of_shards(step).items():
+        for shard, links in {} if is_whole else step.files_of_shards.items():
             if not step.reads_a_list or shard.rpartition(".")[0] == stage.name:
                 stage.add_files({name: nix.real_path(path) for name, path in links.items()})
                 stage.shards |= dict.fromkeys(links, shard)
         if is_whole or stage.shards:
             yield stage
-
-
-def _files_of_shards(step: BuiltStep) -> dict[str, dict[str, str]]:
-    """A source that is split by file exists only as the links that the step's own tasks are given."""
-    found = {}
-    own = step.manifest.name.split(".")[:2]
-
-    def visit(derivation: str) -> list[str]:
-        task: dict[str, Any] = derivations.attributes(derivation)
-        if str(task.get("option") or task.get("spec", {}).get("option")).split(".")[:2] != own:
-            return []
-        shards = task["shards"] if isinstance(task.get("shards"), list) else []
-        shard = {"id": task.get("spec", {}).get("variables", {}).get("shard"), "source": task.get("source")}
-        for it in (*shards, shard):
-            if links := (it["source"] or {}).get("links"):
-                found[it["id"]] = links
-        return derivations.read(derivation).derivations
-
-    reached([step.derivation or ""], visit)
-    return dict(sorted(found.items()))

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from flakemill._sequences import reached
 from flakemill.host import nix
 from flakemill.host.nix import derivations, store_paths
 from flakemill.results import manifest
@@ -47,31 +48,43 @@ class BuiltStep:
         return derivations.attributes(self.derivation) if self.derivation else {}
 
     @cached_property
-    def _makers(self) -> dict[str, list[str]]:
-        """The derivations of its inputs by name, which spares reading those of all the shards."""
-        makers: dict[str, list[str]] = {}
-        for path in derivations.read(self.derivation).derivations if self.derivation else ():
-            makers.setdefault(nix.name_of(path), []).append(path)
-        return makers
+    def _makers(self) -> dict[str, str]:
+        return derivations.inputs_of(self.derivation) if self.derivation else {}
+
+    @cached_property
+    def files_of_shards(self) -> dict[str, dict[str, str]]:
+        """A source that is split by file exists only as the links that the step's own tasks are given."""
+        found = {}
+        own = self.manifest.name.split(".")[:2]
+
+        def visit(derivation: str) -> list[str]:
+            task: dict[str, Any] = derivations.attributes(derivation)
+            if str(task.get("option") or task.get("spec", {}).get("option")).split(".")[:2] != own:
+                return []
+            shards = task["shards"] if isinstance(task.get("shards"), list) else []
+            shard = {
+                "id": task.get("spec", {}).get("variables", {}).get("shard"),
+                "source": task.get("source"),
+            }
+            for it in (*shards, shard):
+                if links := (it["source"] or {}).get("links"):
+                    found[it["id"]] = links
+            return derivations.read(derivation).derivations
+
+        reached([self.derivation] if self.derivation else [], visit)
+        return dict(sorted(found.items()))
 
     @cached_property
     def _whole_source(self) -> dict[str, Any] | None:
-        """One that is split by file exists only as the links of the shards."""
         source: dict[str, Any] | None = self._attributes.get("source")
         if source and not source["folder"]:
-            parts = (
-                self._input(shard)._attributes["source"]
-                for shard in self._attributes.get("shards", {}).values()
-            )
             return source | {
-                "links": {name: path for part in parts for name, path in part.get("links", {}).items()}
+                "links": {name: it for links in self.files_of_shards.values() for name, it in links.items()}
             }
         return source
 
     def _input(self, path: str) -> "BuiltStep":
-        makers = self._makers.get(nix.name_of(path), ())
-        maker = next((maker for maker in makers if path in derivations.read(maker).outputs), None)
-        return BuiltStep(nix.real_path(path), self.planned.get(path, maker), self.planned)
+        return BuiltStep(nix.real_path(path), self.planned.get(path, self._makers.get(path)), self.planned)
 
     def given(self) -> list[dict[str, Any]]:
         """Its source, or the members of that, and its inputs. A numbered shard's source has no pin."""
