@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from flakemill import FlakemillError, near_dedup, read_records, write_records
+from flakemill._permutation import Permutation
 from flakemill.corpus import documents, exchange
-from flakemill.loading.order import Permutation
 from support.phases import across, planned, records_in
 from support.prose import page, words
 

@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from flakemill._permutation import Permutation
 from flakemill.builder.attributes import Attributes
 from flakemill.corpus.exchange import Keys, first_key
 from flakemill.corpus.resharding import send_records
 from flakemill.corpus.survey import TableLayout
 from flakemill.formats.batch import Batch
-from flakemill.loading.order import Permutation
 
 
 def send(phase: Attributes) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
+from flakemill._permutation import Permutation
 from flakemill.errors import InvalidTypeError, InvalidValueError
 from flakemill.loading.epochs import Epochs
-from flakemill.loading.order import Permutation
 from flakemill.loading.ranks import checked_ranks
 
 INDICES_AT_ONCE = 1 << 14

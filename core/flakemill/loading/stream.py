@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from flakemill._arguments import whole_number
 from flakemill._files import StrPath
+from flakemill._permutation import shuffled_range
 from flakemill.errors import InvalidValueError
 from flakemill.loading.callers import calling_frame
 from flakemill.loading.epochs import Epochs, warning_if_empty
 from flakemill.loading.identity import combined, files_digest
-from flakemill.loading.order import shuffled_range
 from flakemill.loading.ranks import checked_ranks, get_world_size, process_group
 from flakemill.loading.texts import Texts
 from flakemill.loading.windows import Arrays, Item, as_columns, as_items, too_short

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from flakemill import DistributedSampler, get_rank, get_world_size
+from flakemill._permutation import LONGEST_SORTED, Permutation, shuffled_range
 from flakemill.errors import InvalidTypeError, InvalidValueError
-from flakemill.loading.order import LONGEST_SORTED, Permutation, shuffled_range
 
 
 def shares(length, ranks, **options):
