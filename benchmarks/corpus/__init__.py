@@ -5,6 +5,7 @@ CPU time counts Nix and every builder, so Nix must run without a daemon.
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -73,11 +74,12 @@ def write_corpus(texts: list[str], folder: Path, megabytes: float, shards: int) 
         write_records(folder / f"part-{shard:05}.parquet", records)
 
 
-def declare(project: Path, data: Path) -> None:
+def declare(project: Path, data: Path, *, as_if_large: bool) -> None:
     project.mkdir()
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     (project / "flake.nix").write_text("{ }")
     source = run_pinned([*FLAKEMILL, "pin", data], cwd=project).stdout
+    source = re.sub(r"size = \d+;", "", source) if as_if_large else source
     datasets = "".join(f'{name} = {{ src.from = "raw"; {body} }};\n' for name, body in OPERATIONS.items())
     datasets += 'warm.prepare = { commands = "echo > o"; drop = [ "o" ]; };'
     (project / "flake.nix").write_text(
@@ -104,7 +106,7 @@ def measure(texts: list[str], megabytes: int, shards: int, options: argparse.Nam
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         write_corpus(texts, work / "data", megabytes, shards)
-        declare(work / "project", work / "data")
+        declare(work / "project", work / "data", as_if_large=options.as_if_large)
         build = [*FLAKEMILL, "build", "--no-link", "--max-jobs", "2"]
         print(f"{megabytes:,} MB in {shards} shards\n{'':22}  seconds      CPU  peak MB")
         # The files enter the store and the core is compiled before the clock starts.
@@ -152,6 +154,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./mill bench corpus", description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=["200x64", "2000x64"], metavar="MBxSHARDS")
     parser.add_argument("--only", nargs="+", choices=OPERATIONS, default=["shuffle", "group", "lines"])
+    parser.add_argument("--as-if-large", action="store_true", help="in many tasks, as for over 4 GB")
     add_common_options(parser)
     options = parser.parse_args(arguments)
     if stores.uses_daemon():

@@ -96,6 +96,7 @@ let
         };
         description = "Each file's path and SHA-256. Files are fetched one by one, so a large source resumes and shards.";
       };
+      size = optional (types.satisfying "a number of bytes" builtins.isInt) "The files' bytes in all. It decides how [operations across shards](../guides/across-shards.md#what-it-costs) divide their work, and never what they make.";
     };
 
     location = {
@@ -108,6 +109,7 @@ let
         whenMissing = "`flakemill pin LOCATION` prints the block to paste.";
         description = "Each file's path below `location`, and its SHA-256.";
       };
+      inherit (forms.files) size;
     };
 
     from.from = {

@@ -5,6 +5,7 @@
 #   content    null, or Nix's copy of a local source, whose hash completes the pin
 #   parts      null, or for each file its own { folder, pin, content }, and the `links` that make that folder
 #   linkedParts  null, or for a local source a folder like `folder` that links to the parts, and so copies nothing more
+#   isSmall    whether one machine is known to hold it
 #   checks     derivations that whatever gathers the parts must depend on (`folder` already does)
 { environment }:
 { owner, src }:
@@ -237,6 +238,7 @@ in
   parts = null;
   linkedParts = null;
   checks = [ ];
+  isSmall = src.form == "local" || (src.size or null != null && src.size <= 4 * 1000 * 1000 * 1000);
 }
 // {
   inherit

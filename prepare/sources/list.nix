@@ -51,6 +51,7 @@ rec {
     form = "from";
     name = concatStringsSep ", " (map (source: source.pin.name) sources);
   };
+  isSmall = builtins.all (source: source.isSmall) sources;
   checks = concatMap (source: source.checks) sources;
   folder = environment.run (
     import ../steps/provenance.nix {

@@ -120,7 +120,7 @@ let
   settled = chosen: builtins.seq (walk (family: family.entries) chosen) chosen;
 
   # These nodes and all that they need. Call it before asking for a node's result, which may end a long chain.
-  withUpstream = walk (node: builtins.all (need: need.options == null || need.result.drvPath != "") node.needs);
+  withUpstream = walk (node: builtins.all (need: builtins.seq need.isSmall (need.options == null || need.result.drvPath != "")) node.needs);
 
   # A dataset as another step reads it. `declared` is the pin of one that has no manifest to tell it.
   asInput =
@@ -148,6 +148,7 @@ let
     in
     input
     // {
+      inherit (node) isSmall;
       downloads = [ ];
       parts = if node.options == null then node.source.parts else null;
       linkedParts = if node.options == null then node.source.linkedParts else null;

@@ -11,7 +11,7 @@
   configuration ? null,
 }:
 let
-  inherit (builtins) head;
+  inherit (builtins) head length;
   inherit (import ../lib/sets.nix) setOf;
 
   step = import ./step.nix {
@@ -45,13 +45,22 @@ let
       owner
       step
       runs
+      isTogether
       ;
   };
+  # Whether one machine is known to hold the result. A step that makes its own shards may make any amount.
+  isSmall = source.isSmall or false && !builtins.isInt (if options ? operation then null else options.shards or null);
+  isTogether =
+    (isSmall || length runs == 1)
+    && builtins.all (count: count == null || count <= (import ./together.nix).mostShards) [
+      (length runs)
+      (options.settings.shards or null)
+    ];
   made =
     if options.operation or null == null then
-      { shards = phases.steps (_: { }); }
+      { shards = phases.steps; }
     else
-      (import ../operations).all.${options.operation}.phases phases options.settings;
+      phases.finished ((import ../operations).all.${options.operation}.phases phases options.settings);
   shards = setOf (shard: shard.id) (shard: shard) made.shards;
   order = map (shard: shard.id) made.shards;
 
@@ -116,6 +125,7 @@ in
     source
     configuration
     environment
+    isSmall
     ;
   # The derivations that its shards or its step need first.
   earlier = (if readsJoined then [ joined ] else [ ]) ++ (if isSharded then made.earlier or [ ] else [ ]);

@@ -9,6 +9,8 @@
   step,
   # The source's shards in order, as step.nix takes them.
   runs,
+  # Whether an operation's phases are one derivation. See together.nix.
+  isTogether ? false,
   fanOut ? 40,
 }:
 let
@@ -17,25 +19,38 @@ let
   inherit (import ../lib/text.nix) idOfNumber;
 
   inputOf = import ./shard-input.nix;
+  together = import ./together.nix;
 
-  labelled =
-    suffix: label: attributes:
-    environment.run (
+  labelledBy =
+    run: suffix: label: attributes:
+    run (
       {
         name = "${name}-${suffix}";
-        module = "flakemill.corpus";
         inherit (step.spec) option;
         settings = step.spec.env;
       }
       // attributes
+      // {
+        module = "flakemill.corpus";
+      }
     )
     // {
       label = "${owner}, ${label}";
     };
 
+  labelled = labelledBy (if isTogether then together.planned else environment.run);
+
   task =
     phase: number: count:
     labelled "${phase}-${toString (number + 1)}" "${phase}, part ${toString (number + 1)} of ${toString count}";
+
+  asShard =
+    id: made:
+    made
+    // {
+      inherit id;
+      makesShards = [ id ];
+    };
 in
 rec {
   count = length runs;
@@ -54,37 +69,38 @@ rec {
   perShard =
     phase: attributes:
     map (
-      run: labelled "${phase}-${run.id}" "${phase} of shard ${run.id}" (attributes // { shard = inputOf run; })
+      run:
+      labelledBy environment.run "${phase}-${run.id}" "${phase} of shard ${run.id}" (attributes // { shard = inputOf run; })
     ) runs;
 
-  exchange = import ./exchange.nix { inherit task fanOut; };
+  exchange = import ./exchange.nix {
+    inherit task;
+    fanOut = if isTogether then together.mostShards else fanOut;
+  };
 
-  # The result's shards, each a step on one of the source's. `variablesOf` takes a shard's number.
-  steps =
-    variablesOf:
-    withIndex (
-      number: run:
-      step.derivationOf (run // { variables = run.variables // variablesOf number; })
-      // {
-        inherit (run) id;
-        label = "${owner}, shard ${run.id}";
-        makesShards = [ run.id ];
-      }
-    ) runs;
+  # The result's shards, each a step on one of the source's.
+  steps = map (run: asShard run.id (step.derivationOf run // { label = "${owner}, shard ${run.id}"; })) runs;
 
-  # Such steps for an operation, with the attributes that `attributesOf` gives for each number.
+  # Such steps with a function in place of commands, and the attributes that `attributesOf` gives for each number.
   filters =
     attributesOf:
-    steps (number: {
-      FLAKEMILL_PHASE = builtins.toJSON (
-        attributesOf number
-        // {
-          inherit number count;
-          inherit (step.spec) option;
-          settings = step.spec.env;
-        }
-      );
-    });
+    withIndex (
+      number: run:
+      asShard run.id (
+        labelled "shard-${run.id}" "shard ${run.id}" (
+          step.attributesOf run
+          // attributesOf number
+          // {
+            inherit number count;
+            isStep = true;
+          }
+        )
+      )
+    ) runs;
+
+  # An operation's `earlier` derivations and `shards`, from those that its phases describe.
+  finished =
+    made: if isTogether then together.joined (labelledBy environment.run "shard" "all shards") step.spec made else made;
 
   # The result's shards as the outputs of a task for each range, which makes those between two of `edges`.
   newShards =

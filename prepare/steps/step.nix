@@ -69,27 +69,33 @@ let
 
   quoted = text: "'${builtins.replaceStrings [ "'" ] [ "'\\''" ] text}'";
 in
-{
+rec {
   inherit scripts pythonPath;
   spec = common;
 
   # A run is { name; source; variables; configuration; }: the whole step, or one shard of it.
+  attributesOf =
+    run:
+    provenance {
+      inherit inputs;
+      source = given run.source;
+      environment = if run.variables ? shard then null else environment;
+    }
+    // {
+      spec = common // {
+        inherit (run) variables;
+        configuration = exact run.configuration;
+      };
+    };
+
   derivationOf =
     run:
     environment.run (
       features
-      // provenance {
-        inherit inputs;
-        source = given run.source;
-        environment = if run.variables ? shard then null else environment;
-      }
+      // attributesOf run
       // {
         name = namePrefix + run.name;
         module = "flakemill.builder.step";
-        spec = common // {
-          inherit (run) variables;
-          configuration = exact run.configuration;
-        };
         outputChecks.out.disallowedRequisites = environment.closure;
       }
     )

@@ -39,6 +39,38 @@ def test_a_list_keeps_order_and_splits_and_a_longer_one_runs_only_new_shards(pro
     assert [drop["other"]["record"]["id"] for drop in drops] == ["z/test"] * 4
 
 
+def test_one_task_for_a_small_source_gives_the_bytes_of_many_for_a_large_one(project, nonce, tmp_path):
+    for file in range(3):
+        pages = [{"n": n % 7, "text": f"Log in\nPage {(n + file) % 9} {nonce}"} for n in range(20)]
+        write_records(tmp_path / f"data/{file}.parquet", pages)
+    operations = {
+        "shuffled": "shuffle = { };",
+        "best": 'top = { by = "n"; share = 0.5; };',
+        "lines": 'dedup.unit = "line";',
+    }
+    small = project.flakemill("pin", tmp_path / "data").stdout
+    assert f"size = {sum(it.stat().st_size for it in tmp_path.glob('data/*'))};" in small
+
+    def built(src):
+        project.declare("".join(f"datasets.{name} = {{ {src} {it} }};" for name, it in operations.items()))
+        log = project.flakemill("build", *operations).stderr
+        results = [project.folder / f"result-{name}" for name in operations]
+        files = {file: file.read_bytes() for it in results for file in it.rglob("*") if file.is_file()}
+        return log, files
+
+    log, files = built(small)
+    assert re.findall(r"building datasets\.\w+, (.*)", log) == ["all shards"] * 3
+    log, same = built(re.sub(r"size = \d+", f"size = {10**12}", small))
+    assert "datasets.shuffled, records, part 3 of 3" in log
+    assert files == same
+    assert len(files) >= 3 * 4
+
+    project.declare(f'datasets.bad = {{ {small} top = {{ by = "text"; share = 0.5; }}; }};')
+    error = project.flakemill("build", "bad", ok=False).stderr
+    assert re.search(r"datasets\.bad\.top: shard \d_parquet\S+ \d\.parquet, row 1: the field 'text'", error)
+    assert "Traceback" not in error
+
+
 def test_a_chain_of_all_operations_explains_itself(project, nonce, tmp_path):
     def page(n):
         text = "Log in" if n == 11 else f"Log in\nPage {n} {nonce}"

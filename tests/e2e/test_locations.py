@@ -48,7 +48,7 @@ def test_forty_files_from_a_bucket_and_then_one_more(project, nonce, monkeypatch
         block = project.flakemill("pin", "s3://corpus/crawl/").stdout
         assert bucket.downloads() == keys
         assert re.fullmatch(
-            r'src = {\s+location = "s3://corpus/crawl";\s+files = \./\S+\.json;\s+};\n', block
+            r'src = {\s+location = "s3://corpus/crawl";\s+files = \./\S+\.json;\s+size = \d+;\s+};\n', block
         )
         project.declare(
             f'datasets.one = {{ {block} {BY_FILE} }}; datasets.two = {{ src.from = "one"; {BY_FILE} }};'
@@ -60,7 +60,7 @@ def test_forty_files_from_a_bucket_and_then_one_more(project, nonce, monkeypatch
         bucket.put("crawl/20a.jsonl", row(nonce))
         assert project.flakemill("build", "two").stdout == first.stdout
         assert [line for line in bucket.requests if "PUT" not in line] == []
-        assert project.flakemill("pin", "s3://corpus/crawl").stdout == block
+        assert project.flakemill("pin", "s3://corpus/crawl").stdout.startswith(block.partition("size")[0])
         assert bucket.downloads() == ["crawl/20a.jsonl"]
         assert "20a.jsonl was added" in project.flakemill("why", "two").stdout
         second = project.flakemill("build", "two")

@@ -84,7 +84,9 @@ def test_files_survive_a_new_revision_only_if_it_still_has_them(project, hub, fi
     changed = hub.publish("o/n", {path: data + b"!" for path, data in files.items()})
     log = build(project, route, by_file(changed, files), ok=False).stderr
     assert f"hash mismatch for o/n at commit {changed}" in log
-    assert corrected(log) == project.flakemill("pin", "hf://datasets/o/n", "--files").stdout.strip()
+    size = sum(len(data) + 1 for data in files.values())
+    pinned = project.flakemill("pin", "hf://datasets/o/n", "--files").stdout.strip()
+    assert pinned == corrected(log).removesuffix("};") + f"  size = {size};\n}};"
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -35,10 +35,10 @@ def pin(location, *include):
 def test_links_are_followed_and_litter_is_left_out(data):
     (data / "link").symlink_to("d")
     files = {"a.txt": hash_of("a.txt"), "d/é*.txt": hash_of("d/é*.txt"), "link/é*.txt": hash_of("d/é*.txt")}
-    assert pin(data) == pin(f"{data.as_uri()}/") == {"location": str(data), "files": files}
-    assert (
-        pin(data / "a.txt") == pin(data, "a*") == {"location": str(data), "files": {"a.txt": files["a.txt"]}}
-    )
+    size = sum((data / name).stat().st_size for name in files)
+    assert pin(data) == pin(f"{data.as_uri()}/") == {"location": str(data), "files": files, "size": size}
+    one = {"location": str(data), "files": {"a.txt": files["a.txt"]}, "size": len("a.txt")}
+    assert pin(data / "a.txt") == pin(data, "a*") == one
 
 
 def test_only_what_changed_is_read_again_even_if_its_size_and_time_were_put_back(data, capsys):

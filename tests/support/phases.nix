@@ -48,7 +48,7 @@ let
           versions = { };
         };
       };
-      derivationOf = run: {
+      attributesOf = run: {
         variables = run.variables // {
           dataset = run.source.folder;
         };
@@ -59,5 +59,5 @@ let
 in
 {
   earlier = map (task: task.phase) made.earlier;
-  shards = map (shard: builtins.intersectAttrs (fromNames (_: null) [ "id" "phase" "variables" ]) shard) made.shards;
+  shards = map (shard: builtins.intersectAttrs (fromNames (_: null) [ "id" "phase" ]) shard) made.shards;
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from flakemill import read_records
-from flakemill.corpus.__main__ import run
+from flakemill.corpus.phases import run
 from flakemill.host import nix
 
 
@@ -26,15 +26,14 @@ def across(operation, settings, source, fan_out=40):
     for phase in plan["earlier"]:
         run(phase)
     for shard in plan["shards"]:
-        if "phase" in shard:
-            results.append(Path(shard["phase"]["outputs"][shard["id"]]))
-            if not results[-1].exists():
-                run(shard["phase"])
-            continue
-        results.append(scratch / shard["id"])
-        results[-1].mkdir()
-        with chdir(results[-1]), mock.patch.dict(os.environ, shard["variables"]):
-            run(json.loads(shard["variables"]["FLAKEMILL_PHASE"]))
+        phase = shard["phase"]
+        results.append(Path(phase["outputs"].get(shard["id"]) or phase["outputs"]["out"]))
+        if phase.pop("isStep", False):
+            results[-1].mkdir()
+            with chdir(results[-1]), mock.patch.dict(os.environ, phase["variables"]):
+                run(phase)
+        elif not results[-1].exists():
+            run(phase)
     return results
 
 

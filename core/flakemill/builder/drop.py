@@ -79,7 +79,7 @@ def copy_out(
     kept: Sequence[Path], work: Path, out: Path, toolchain: Sequence[str], option: str
 ) -> dict[str, manifest.FileEntry]:
     """Copy the kept files to `out`, and return each one's size and SHA-256."""
-    out.mkdir()
+    out.mkdir(exist_ok=True)
     files = {}
     store = os.path.commonprefix(toolchain).encode()  # noqa: RUF071
     for path in kept:

@@ -83,7 +83,7 @@ def build(attributes: Attributes, out: Path) -> None:
     try:
         make(attributes, out, commands.run)
     except BuildError as error:
-        if not spec["drop"] or "FLAKEMILL_PHASE" in spec["variables"]:  # a check, or one of our operations
+        if not spec["drop"]:  # a check
             raise
         command = _try_command(attributes, top / "scratch/counts")
         raise BuildError(f"{error}\nTo reproduce it, and debug it with --pdb: {command}") from None

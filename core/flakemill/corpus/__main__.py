@@ -1,26 +1,21 @@
-"""Runs the phase that the attribute `call` names, such as "shuffle.send"."""
+"""The builder of an operation's task. See prepare/steps/phases.nix."""
 
-import json
 import os
-from importlib import import_module
-from pathlib import Path
 
-from flakemill.builder import log
-from flakemill.builder.attributes import Attributes, read_attributes
-from flakemill.errors import BuildError, FlakemillError
+from flakemill.builder import log, sandbox
+from flakemill.builder.attributes import read_attributes
+from flakemill.corpus.phases import run
 
 
-def run(phase: Attributes) -> None:
-    for folder in phase.get("outputs", {}).values():
-        Path(folder).mkdir()
-    module, function = phase["call"].split(".")
-    try:
-        getattr(import_module(f"flakemill.corpus.{module}"), function)(phase)
-    except FlakemillError as error:
-        raise BuildError(f"{phase['option']}: {error}") from None
+def main() -> None:
+    phase = read_attributes()
+    if phase.get("spec", {}).get("sandboxed"):  # it makes shards, whose manifests say so
+        sandbox.require(phase["spec"]["owner"])
+    run(phase)
 
 
 if __name__ == "__main__":
-    # A phase that filters a shard is the command of an ordinary step, which keeps the ledger.
-    as_command = os.environ.get("FLAKEMILL_PHASE")
-    log.run_main(lambda: run(json.loads(as_command) if as_command else read_attributes()))
+    # Arrow would give freed memory back within milliseconds, and the system clear it for the next batch.
+    os.environ["MIMALLOC_PURGE_DELAY"] = "-1"
+    log.run_main(main)
+    os._exit(0)  # as a step does

@@ -29,11 +29,10 @@ Keys = NDArray[np.uint64]
 
 KEY, TIE = "flakemill:key", "flakemill:tie"
 # These bound the memory. A merge holds up to two batches of each run.
-RUN_BYTES = 64 << 20
-BATCH_BYTES = 1 << 19
-RUNS_AT_ONCE = 64
+RUN_BYTES = 32 << 20
+BATCH_BYTES = 1 << 18
+RUNS_AT_ONCE = 128
 
-_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -84,7 +83,7 @@ def receive(phase: Attributes, channel: str = "rows") -> Iterator[Rows]:
             groups = [runs[start : start + RUNS_AT_ONCE] for start in range(0, len(runs), RUNS_AT_ONCE)]
             runs = [Path(scratch, f"{len(groups)}.{number}") for number in range(len(groups))]
             for longer, group in zip(runs, groups, strict=True):
-                _write(longer, _merged(group))
+                _write(phase, longer, _merged(group))
                 for file in group:
                     if file.is_relative_to(scratch):
                         file.unlink()
@@ -131,14 +130,16 @@ def _read(path: Path) -> Iterator[Rows]:
 
 def _write_run(phase: Attributes, name: str, batches: Iterable[Rows]) -> None:
     for at, own in by_range(batches, phase["edges"][:-1], phase["units"]):
-        _write(Path(phase["outputs"][f"part{at}"], name), own)
+        _write(phase, Path(phase["outputs"][f"part{at}"], name), own)
 
 
-def _write(path: Path, batches: Iterator[Rows]) -> None:
+def _write(phase: Attributes, path: Path, batches: Iterator[Rows]) -> None:
+    # Compressing takes a third of a shuffle's time, which pays only for files that are stored and sent.
+    options = pa.ipc.IpcWriteOptions(compression=None if "isLocal" in phase else "lz4", use_threads=False)
     first = next(batches)
     with (
         pa.OSFile(str(path), "wb") as file,
-        pa.ipc.new_stream(file, first.schema, options=_WRITING) as writer,
+        pa.ipc.new_stream(file, first.schema, options=options) as writer,
     ):
         for rows in chain([first], batches):
             step = max(1, BATCH_BYTES * len(rows) // rows.nbytes)

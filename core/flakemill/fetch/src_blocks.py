@@ -53,7 +53,7 @@ def _nix(value: object) -> str:
         return f"[ {' '.join(map(_nix, value))} ]"
     if isinstance(value, Path):
         return f"./{value}"
-    if isinstance(value, bool):
+    if isinstance(value, int):  # which a bool is too
         return str(value).lower()
     return nix_string(str(value))
 

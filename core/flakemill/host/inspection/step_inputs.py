@@ -61,14 +61,12 @@ class BuiltStep:
             task: dict[str, Any] = derivations.attributes(derivation)
             if str(task.get("option") or task.get("spec", {}).get("option")).split(".")[:2] != own:
                 return []
-            shards = task["shards"] if isinstance(task.get("shards"), list) else []
-            shard = {
-                "id": task.get("spec", {}).get("variables", {}).get("shard"),
-                "source": task.get("source"),
-            }
-            for it in (*shards, shard):
-                if links := (it["source"] or {}).get("links"):
-                    found[it["id"]] = links
+            for part in task.get("tasks", [task]):
+                shards = part["shards"] if isinstance(part.get("shards"), list) else []
+                id = part.get("spec", {}).get("variables", {}).get("shard")
+                for it in (*shards, {"id": id, "source": part.get("source")}):
+                    if links := (it["source"] or {}).get("links"):
+                        found[it["id"]] = links
             return derivations.read(derivation).derivations
 
         reached([self.derivation] if self.derivation else [], visit)
@@ -85,6 +83,12 @@ class BuiltStep:
 
     def _input(self, path: str) -> "BuiltStep":
         return BuiltStep(nix.real_path(path), self.planned.get(path, self._makers.get(path)), self.planned)
+
+    def _of_shard(self, shard: str) -> dict[str, Any]:
+        """The attributes of its step, which may be one of several tasks of a derivation."""
+        found = self._input(self._attributes["shards"][shard])._attributes
+        steps = (task for task in found.get("tasks", ()) if task.get("isStep"))
+        return next((step for step in steps if step["spec"]["variables"]["shard"] == shard), found)
 
     def given(self) -> list[dict[str, Any]]:
         """Its source, or the members of that, and its inputs. A numbered shard's source has no pin."""
@@ -113,7 +117,7 @@ class BuiltStep:
         """Where the file lies that its ledger calls `name`, if that is known and it is still there."""
         root, _, rest = name.partition("/")
         shards = self._attributes.get("shards", {})
-        attributes = self._input(shards[shard])._attributes if shard in shards else self._attributes
+        attributes = self._of_shard(shard) if shard and shard in shards else self._attributes
         places: list[Path | None] = []
         if root == "work":
             scripts = attributes.get("spec", {}).get("scripts")
@@ -123,7 +127,7 @@ class BuiltStep:
             dataset, _, rest = rest.partition("/")
             places = [_inside(attributes.get("inputs", {}).get(dataset), rest)]
         elif root == "source" and (other := re.fullmatch("shards/([^/]+)/(.*)", rest)) and other[1] in shards:
-            places = [_inside(self._input(shards[other[1]])._attributes.get("source"), other[2])]
+            places = [_inside(self._of_shard(other[1]).get("source"), other[2])]
         else:
             places = [_inside(attributes.get("source") if root == "dataset" else self._whole_source, rest)]
         is_inside = ".." not in Path(rest).parts and not Path(rest).is_absolute()

@@ -56,7 +56,7 @@ def pin_repository(kind: str, name: str, within: str, include: list[str] | None,
         if by_file:
             with downloads.files_workspace(repository) as folder:
                 hashes = hash_files(repository, [entry.path for entry in entries], folder)
-            return src_blocks.files_src(kind, name, rev, hashes)
+            return src_blocks.files_src(kind, name, rev, hashes) | {"size": sum(it.size for it in entries)}
         with downloads.tree_workspace(repository, include) as folder:
             repository.download(entries, folder)
             return src_blocks.hub_src(kind, name, rev, include, nar_hash(folder))
@@ -83,8 +83,10 @@ def pin_location(text: str, include: list[str] | None) -> Src:
     paths = select(list(found), include, str(location), is_pinned=False)
     if unfit := next(filter(_UNFIT_PATH.search, paths), None):
         raise FetchError(f"a flake cannot name {unfit!r}. Rename it, or leave it out with --include.")
-    hashes = hashing.hash_files(location, {path: location.describe(path, found[path]) for path in paths})
-    return {"location": location.text, "files": hashes}
+    states = {path: location.describe(path, found[path]) for path in paths}
+    src: Src = {"location": location.text, "files": hashing.hash_files(location, states)}
+    sizes = [state.size for state in states.values() if state.size is not None]
+    return src | {"size": sum(sizes)} if len(sizes) == len(states) else src
 
 
 def with_list_beside_flake(src: Src, include: list[str] | None, root: Path) -> Src:
