@@ -26,11 +26,11 @@ BY_FILE = """src = { location = "/crawl"; files = ./files.json; };
 FILL = """
 import sys
 from pathlib import Path
-from flakemill.host import cluster
+from flakemill.host.cluster.cache import Cache
 from flakemill.host.nix.serve import PathInfo
 from flakemill.host.project import flake
 import os; os.fsync = lambda _: None
-cache = cluster.open_cache(sys.argv[1])
+cache = Cache(sys.argv[1])
 work = flake.plan(Path.cwd(), ["demo"], for_workers=True).nodes["datasets.demo"].work
 shards = sorted(work.shards.values())
 for path, references in [*((it, []) for it in shards), (work.path, shards)]:

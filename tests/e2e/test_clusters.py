@@ -20,11 +20,11 @@ import pytest
 pytest.importorskip("cryptography")
 
 from flakemill import FlakemillError, read_records
-from flakemill.host import cluster, nix
+from flakemill.host import nix
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
 from flakemill.host.cluster import driver, engines
-from flakemill.host.cluster.cache import hash_of
+from flakemill.host.cluster.cache import Cache, hash_of
 from flakemill.host.cluster.settings import Cluster
 from flakemill.host.handover import copy_by_workers
 from flakemill.results.integrity import check, files_in
@@ -69,7 +69,7 @@ def in_turn(site, monkeypatch):
         monkeypatch.setattr(engines, "started", lambda _: nullcontext(engine))
         plan = building.planned(project.folder, names, None, None, for_workers=True)
         copies = [partial(copy_by_workers.write, plan.nodes[plan.targets[0]].path, str(out))] if out else []
-        cache, where = cluster.open_cache(str(site / "cache")), Cluster(scratch=str(site / "scratch"))
+        cache, where = Cache(str(site / "cache")), Cluster(scratch=str(site / "scratch"))
         driver.build_on(where, project.folder, plan, cache, Settings(), copies)
         return plan, engine.labels
 
@@ -159,8 +159,9 @@ def test_this_machine_takes_results_from_the_cache_and_gc_frees_it(project, site
     project.declare(declared)
     old = in_turn(project, "demo")[0].nodes["datasets.demo"]
     shutil.move(tmp_path / "corpus", tmp_path / "moved")
-    done = project.flakemill("build", "demo", "--cache", site / "cache")
-    assert "building" not in done.stderr
+    no_sandbox = {"NIX_CONFIG": f"{os.environ['NIX_CONFIG']}\nsandbox-paths = {tmp_path}/absent"}
+    done = project.flakemill("build", "demo", "--cache", site / "cache", env=no_sandbox)
+    assert "building" not in done.stderr and done.stdout.strip() == old.path
     assert list(read_records(project.folder / "result")) == [{"text": nonce}]
 
     colleague = Project(tmp_path / "colleague", project.library)
@@ -177,6 +178,14 @@ def test_this_machine_takes_results_from_the_cache_and_gc_frees_it(project, site
     assert json.loads(colleague.flakemill(*free).stdout) == planned
     assert not archive.exists()
     assert not entry_file(site, old.path).exists()
+
+
+def test_a_machine_without_a_sandbox_builds_what_the_cache_lacks(project, site, tmp_path, nonce):
+    project.declare(f'datasets.demo.prepare = {{ commands = "echo {nonce} > a"; drop = [ "a" ]; }};')
+    project.nix("build", "--no-link", ".#_flakemill.environment.core")
+    no_sandbox = {"NIX_CONFIG": f"{os.environ['NIX_CONFIG']}\nsandbox-paths = {tmp_path}/absent"}
+    result = project.build("demo", "--cache", site / "cache", env=no_sandbox)
+    assert result == project.path_of("unsandboxed.datasets.demo")
 
 
 def test_a_script_that_fails_is_shown_once_and_the_other_shards_finish(

@@ -1,5 +1,6 @@
 """`flakemill build`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from flakemill.cli import options
 from flakemill.cli.report import summary
 from flakemill.errors import InvalidValueError
-from flakemill.host import cluster, nix, output
+from flakemill.host import nix, output
 from flakemill.host.builds import building
 from flakemill.host.builds.this_machine import Settings
 from flakemill.host.handover import plain_copy, replacing
@@ -56,32 +57,32 @@ def command(
     if not on and (workers or "://" in (out or "")):
         raise typer.BadParameter("it needs --on.", param_hint="--workers" if workers else "--out URL")
     sources = source_overrides.parse(src or [], names)
-    plan = building.planned(root, names, toolchain, mirror, sources=sources, for_workers=bool(on))
+    planned = partial(building.planned, root, names, toolchain, mirror, sources=sources)
+    plan = planned(for_workers=bool(on or cache))
     if toolchain is None:
         building.ask_for_a_toolchain(root, plan)
-    names = [owner.removeprefix("datasets.") for owner in plan.targets]
-    copies = {name: out if len(names) == 1 else f"{out}/{name}" for name in names} if out else {}
+    named = {owner: owner.removeprefix("datasets.") for owner in plan.targets}
+    copies = {owner: out if len(named) == 1 else f"{out}/{named[owner]}" for owner in named} if out else {}
     for copy in copies.values():
         if "://" not in copy:
             replacing.require_replaceable(Path(copy), read=False)
     settings = Settings(cores, max_jobs, builders, verbose)
-    paths = {name: plan.nodes[owner].path for owner, name in zip(plan.targets, names, strict=True)}
     if on:
         from flakemill.host.handover.cluster_build import build_on
 
         flags = {"cache": cache, "workers": workers, "cores": cores or None}
-        manifests = build_on(on, flags, root, plan, settings, {copies[it]: paths[it] for it in copies})
+        manifests = build_on(on, flags, root, plan, settings, copies)
     elif cache:
-        opened = cluster.open_cache(cache)
         from flakemill.host.cluster.driver import build_here
 
-        build_here(root, plan, opened, settings)
+        plan = build_here(root, plan, planned, cache, settings)
     else:
         building.build(root, plan, settings)
 
     results = []
-    for owner, (name, path) in zip(plan.targets, paths.items(), strict=True):
-        link = out_link if len(names) == 1 else out_link.with_name(f"{out_link.name}-{name}")
+    for owner, name in named.items():
+        path = plan.nodes[owner].path
+        link = out_link if len(named) == 1 else out_link.with_name(f"{out_link.name}-{name}")
         if not on and not no_link and not building.link_result(link, path) and not copies:
             output.note(
                 "The result is in a private store. `--out DIR` copies it to where programs can read it."
@@ -95,8 +96,8 @@ def command(
             output.note(f"{owner}: its checks have passed.")
         if copies:
             if not on:
-                plain_copy.copy_result(path, Path(copies[name]))
-            output.note(f"Copied to {copies[name]}.")
+                plain_copy.copy_result(path, Path(copies[owner]))
+            output.note(f"Copied to {copies[owner]}.")
         results.append({"name": name, "path": path, "manifest": manifest and manifest.as_json()})
     if as_json:
         output.print_json(results)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,6 @@ from rich.text import Text
 from flakemill.cli import options
 from flakemill.host import output
 from flakemill.host.builds import gpu
-from flakemill.host.cluster import open_cache, settings
 from flakemill.host.inspection import health_checks
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red", "skipped": "dim"}
@@ -24,14 +22,6 @@ def _print(name: str, finding: health_checks.Finding) -> None:
     lines = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
     rest = output.printable(lines).replace("\n", f"\n{_INDENT}")
     output.stdout.print(Text.assemble((f"{finding.status:9}", _STYLES[finding.status]), f"{name:11}", rest))
-
-
-def _of_a_node(on: str, location: str | None) -> Iterator[tuple[str, health_checks.Finding]]:
-    cluster = settings.chosen(on, cache=location)
-    cache = open_cache(cluster.cache)
-    from flakemill.host.inspection import node_checks
-
-    return node_checks.run_all(cluster, cache)
 
 
 def command(
@@ -53,8 +43,10 @@ def command(
     if gpu_hook:
         sys.stdout.buffer.write(os.fsencode(gpu.hook_text()))
         return
+    if on:
+        from flakemill.host.inspection import node_checks
     findings = {}
-    for name, finding in _of_a_node(on, cache) if on else health_checks.run_all(folder):
+    for name, finding in node_checks.run_all(on, cache) if on else health_checks.run_all(folder):
         findings[name] = finding
         if not as_json:
             _print(name, finding)

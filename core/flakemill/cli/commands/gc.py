@@ -8,22 +8,10 @@ import typer
 from flakemill._sequences import counted
 from flakemill.cli import options
 from flakemill.cli.report.summary import size
-from flakemill.host import cluster, output
+from flakemill.host import output
 from flakemill.host.builds import garbage
 from flakemill.host.nix import installation
 from flakemill.host.project import flake
-from flakemill.host.project.plan import Plan
-
-
-def _free_cache(location: str, root: Path, plan: Plan, *, dry_run: bool, as_json: bool) -> None:
-    cache = cluster.open_cache(location)
-    from flakemill.host.cluster.garbage import collect
-
-    paths, freed = collect(root, plan, cache, dry_run=dry_run)
-    if as_json:
-        output.print_json({"paths": paths, "freed": freed})
-    else:
-        print(f"{'Would free' if dry_run else 'Freed'} {size(freed)} in {counted(len(paths), 'path')}.")
 
 
 def command(
@@ -47,7 +35,13 @@ def command(
         root, list(flake.listing(root).nodes), toolchain, allow_stale=True, for_workers=bool(cache)
     )
     if cache:
-        _free_cache(cache, root, plan, dry_run=dry_run, as_json=as_json)
+        from flakemill.host.cluster.garbage import collect
+
+        paths, saved = collect(root, plan, cache, dry_run=dry_run)
+        if as_json:
+            output.print_json({"paths": paths, "freed": saved})
+        else:
+            print(f"{'Would free' if dry_run else 'Freed'} {size(saved)} in {counted(len(paths), 'path')}.")
         return
     shares = garbage.collect(root, plan, dry_run=dry_run)
     named = {label.removeprefix("datasets."): share for label, share in shares.items()}

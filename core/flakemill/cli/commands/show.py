@@ -9,7 +9,7 @@ import typer
 from flakemill._files import atomic_write
 from flakemill.cli import options
 from flakemill.errors import InvalidValueError
-from flakemill.host import cluster, output
+from flakemill.host import output
 from flakemill.host.builds import result_lookup
 
 
@@ -41,10 +41,9 @@ def command(
         raise InvalidValueError(f"--html: there is no folder {html.parent}. Make it first.")
     fetch = None
     if cache:
-        opened = cluster.open_cache(cache)
         from flakemill.host.cluster.manifests import fetch_absent
 
-        fetch = partial(fetch_absent, opened)
+        fetch = partial(fetch_absent, cache)
     located = result_lookup.locate_entries(target, folder, toolchain, src or [], fetch)
     if isinstance(located, dict):
         facts = side_by_side(located)

@@ -1,5 +1,6 @@
 """`flakemill sql`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -20,9 +21,12 @@ def command(
 
     Example: flakemill sql "select lang, count(*) from clean group by 1"
     """
-    from flakemill.cli.report.query import print_rows_as_json, print_table
-    from flakemill.host.inspection.sql import run_query
+    root = flake.find_root(folder)
+    with ThreadPoolExecutor(1) as background:  # Nix answers while DuckDB loads
+        listing = background.submit(flake.listing, root)
+        from flakemill.cli.report.query import print_rows_as_json, print_table
+        from flakemill.host.inspection.sql import run_query
 
-    with run_query(flake.find_root(folder), query, toolchain) as relation:
+    with run_query(root, listing.result().nodes, query, toolchain) as relation:
         if relation is not None:
             (print_rows_as_json if as_json else print_table)(relation)

@@ -21,7 +21,7 @@ import zstandard
 
 from flakemill.builder.narhash import sri
 from flakemill.errors import BuildError, FetchError
-from flakemill.host.cluster.keys import Keys, secret_file
+from flakemill.host.cluster.keys import Keys, own, secret_file
 from flakemill.host.cluster.shared_folder import SharedFolder
 from flakemill.host.nix.serve import PathInfo, Reader
 
@@ -58,8 +58,8 @@ def _fingerprint(info: PathInfo) -> str:
 class Cache:
     """It remembers the entries that it has seen, so make one for each piece of work."""
 
-    def __init__(self, location: str, keys: Keys, *, any_signer: bool = False) -> None:
-        self.folder, self.keys, self._any_signer = SharedFolder(location), keys, any_signer
+    def __init__(self, location: str, keys: Keys | None = None, *, any_signer: bool = False) -> None:
+        self.folder, self.keys, self._any_signer = SharedFolder(location), keys or own(), any_signer
         self._seen: dict[str, Entry] = {}
 
     def create(self) -> None:
@@ -161,9 +161,8 @@ class Cache:
         if manifest_hash:
             lines["ManifestHash"] = manifest_hash
             lines["ManifestSig"] = self.keys.sign(f"manifest;{info.path};{manifest_hash}")
-        if self.entry(
-            info.path
-        ):  # a worker that was taken for lost was quicker, and others may build on that
+        # A worker that was taken for lost may have been quicker, and others may build on that.
+        if self.entry(info.path):
             self.folder.remove(name)
             return
         text = "".join(f"{key}: {value}\n" for key, value in lines.items())

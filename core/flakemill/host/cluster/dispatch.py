@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -10,8 +10,10 @@ from typing import Any
 
 from flakemill.errors import BuildError
 from flakemill.host import output
+from flakemill.host.cluster.cache import Cache
 from flakemill.host.cluster.engines import Engine
 from flakemill.host.cluster.progress import Progress
+from flakemill.host.cluster.settings import Cluster
 from flakemill.host.cluster.worker import Order, Outcome
 
 _MOST_ARGUMENTS = 1000
@@ -20,11 +22,17 @@ _POLL_SECONDS = 1
 
 
 class Dispatch:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, cluster: Cluster, cache: Cache) -> None:
+        self.engine, self.cache, self._setup = engine, cache, (cluster.scratch or "", str(cluster.cores))
         self._handles: list[Any] = []
         self._waiting: set[int] = set()
         self._ended: SimpleQueue[tuple[int, Any]] = SimpleQueue()
+
+    def order(
+        self, label: str, function: Callable[..., Any], argument: object, keep: Sequence[str] | None = None
+    ) -> Order:
+        """For `Workshop.run`, on a worker."""
+        return Order(label, self._setup, (self.cache.folder.text, self.cache.keys, function, argument, keep))
 
     def submit(self, kind: str, order: Order | None, after: Sequence[int] = (), *, gpu: bool = False) -> int:
         """The order's number, by which later ones can be put `after` it."""

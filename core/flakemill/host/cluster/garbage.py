@@ -33,9 +33,9 @@ def _noted(cache: Cache, files: Iterable[str]) -> set[str]:
     return {path for text in texts for path in zstandard.decompress(text).decode().split()}
 
 
-def collect(root: Path, plan: Plan, cache: Cache, *, dry_run: bool) -> tuple[list[str], int]:
+def collect(root: Path, plan: Plan, location: str, *, dry_run: bool) -> tuple[list[str], int]:
     """`plan` covers the whole flake. Returns the paths that go, and the bytes that it frees."""
-    cache = Cache(cache.folder.text, cache.keys, any_signer=True)  # others' entries are only followed
+    cache = Cache(location, any_signer=True)  # others' entries are only followed
     cache.require_present()
     notes = cache.folder.sizes(_USERS).keys()
     own = {name for name in notes if name.startswith(f"{_folder(root, cache)}/")}

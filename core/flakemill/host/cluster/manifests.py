@@ -18,8 +18,9 @@ def fetch(root: Path, cache: Cache, path: str) -> Manifest | None:
     return manifest
 
 
-def fetch_absent(cache: Cache, root: Path, plan: Plan) -> None:
+def fetch_absent(location: str, root: Path, plan: Plan) -> None:
     """Those of the plan's targets that are not in the store."""
+    cache = Cache(location)
     paths = {plan.nodes[owner].path for owner in plan.targets}
     absent = nix.missing(paths)
     fetched = [path for path in absent if cache.entry(path) and fetch(root, cache, path)]

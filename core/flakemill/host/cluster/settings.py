@@ -20,7 +20,7 @@ class Cluster(Struct, forbid_unknown_fields=True):
     """docs/guides/clusters.md explains each."""
 
     on: str = "slurm"
-    cache: str | None = None
+    cache: str = ""
     scratch: str | None = None
     cores: _Count = 1
     workers: _Count = 4
@@ -56,5 +56,10 @@ def chosen(on: str, **flags: object) -> Cluster:
         raise InvalidValueError(
             f"--on: `{without_secrets(cluster.on)}` is no cluster. Give {_ENGINES}, or the NAME of a "
             f"[clusters.NAME] in {configuration.file()} (there: {', '.join(tables) or 'none'})."
+        )
+    if not cluster.cache:
+        raise InvalidValueError(
+            "--on needs --cache LOCATION, a folder or a bucket that all machines share. "
+            "Or set `cache` in [clusters.NAME]."
         )
     return cluster

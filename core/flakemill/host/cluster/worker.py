@@ -10,22 +10,12 @@ import subprocess
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import IO, Any, NamedTuple, cast
 
 from flakemill.errors import BuildError
-from flakemill.host.cluster.keys import Keys
 
 _processes = threading.local()
-
-
-class Site(NamedTuple):
-    """What all the tasks of a build have in common."""
-
-    cache: str
-    keys: Keys
-    scratch: str | None
-    cores: int
 
 
 class Outcome(NamedTuple):
@@ -34,21 +24,13 @@ class Outcome(NamedTuple):
 
 
 class Order:
-    """`function(argument, workshop)`. Afterwards the store is to `keep` those paths, or else what it had.
+    """The arguments of `Workshop` and of its `run`.
 
     An engine logs the arguments of a task that failed, and can print nothing of this one.
     """
 
-    def __init__(
-        self,
-        site: Site,
-        label: str,
-        function: Callable[[Any, Any], Any],
-        argument: object,
-        keep: Sequence[str] | None = None,
-    ) -> None:
-        self.label, self.setup = label, (site.scratch or "", str(site.cores))
-        self.packed = zlib.compress(pickle.dumps((site, function, argument, keep)), 1)
+    def __init__(self, label: str, setup: Sequence[str], work: Sequence[object]) -> None:
+        self.label, self.setup, self.packed = label, setup, zlib.compress(pickle.dumps(work), 1)
 
 
 def perform(order: Order | None, *earlier: Outcome) -> Outcome:

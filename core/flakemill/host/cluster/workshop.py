@@ -18,7 +18,8 @@ from filelock import FileLock, Timeout
 from flakemill._files import cache_folder
 from flakemill.errors import BuildError, FlakemillError
 from flakemill.host.cluster.cache import STORE, Cache, DamagedError
-from flakemill.host.cluster.worker import Outcome, Site, send
+from flakemill.host.cluster.keys import Keys
+from flakemill.host.cluster.worker import Outcome, send
 from flakemill.host.nix import installation, orphans, store_paths
 
 # Build users are shared with the ordinary store, where one build would end another's processes.
@@ -69,13 +70,19 @@ class Workshop:
         tempfile.tempdir = None
 
     def run(
-        self, site: Site, function: Callable[..., Any], argument: object, keep: Sequence[str] | None
+        self,
+        cache: str,
+        keys: Keys,
+        function: Callable[..., Any],
+        argument: object,
+        keep: Sequence[str] | None,
     ) -> Any:
+        """`function(argument, self)`. Afterwards the store is to `keep` those paths, or else what it had."""
         self.stand_ins = set()
         if self._in_use.exists():  # by an order that was cut short, whose stand-ins must never pass for data
             self._tidy(frozenset(self._in_use.read_text().split()))
         self._temporary.mkdir(parents=True, exist_ok=True)
-        self.cache, before = Cache(site.cache, site.keys), self._held()
+        self.cache, before = Cache(cache, keys), self._held()
         self._in_use.write_text("\n".join(before))
         try:
             return function(argument, self)

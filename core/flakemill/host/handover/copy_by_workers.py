@@ -11,10 +11,9 @@ from tempfile import TemporaryDirectory
 from flakemill.errors import BuildError
 from flakemill.host import nix
 from flakemill.host.cluster import outlines, transfer
-from flakemill.host.cluster.cache import STORE, Cache
+from flakemill.host.cluster.cache import STORE
 from flakemill.host.cluster.dispatch import Dispatch
 from flakemill.host.cluster.shared_folder import SharedFolder
-from flakemill.host.cluster.worker import Order, Site
 from flakemill.host.cluster.workshop import Workshop
 from flakemill.host.handover import replacing
 from flakemill.host.nix import serve
@@ -26,14 +25,14 @@ from flakemill.results.manifest import NAME, Manifest
 Links = dict[str, str]  # the place in the store of each file to write
 
 
-def write(path: str, target: str, cache: Cache, site: Site, dispatch: Dispatch) -> None:
-    manifest = outlines.whole_manifest(cache, path)
+def write(path: str, target: str, dispatch: Dispatch) -> None:
+    manifest = outlines.whole_manifest(dispatch.cache, path)
     with _prepared(SharedFolder(target), manifest) as (folder, written):
-        first = dispatch.submit("out", Order(site, f"writing {folder}", _write_own, (path, folder.text)))
+        first = dispatch.submit("out", dispatch.order(f"writing {folder}", _write_own, (path, folder.text)))
         for other, links in dispatch.wait()[first].items():
             if links := {name: place for name, place in links.items() if name not in written}:
                 label = f"writing {folder}/{next(iter(links))}"
-                dispatch.submit("out", Order(site, label, _write_linked, (other, links, folder.text)))
+                dispatch.submit("out", dispatch.order(label, _write_linked, (other, links, folder.text)))
         dispatch.wait()
 
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from flakemill.errors import FlakemillError
 from flakemill.host.cluster import driver
 from flakemill.host.cluster.cache import Cache
-from flakemill.host.cluster.settings import Cluster
+from flakemill.host.cluster.settings import chosen
 from flakemill.host.cluster.workshop import Workshop
 from flakemill.host.inspection import health_checks
 from flakemill.host.inspection.health_checks import Finding
@@ -18,7 +18,9 @@ from flakemill.host.inspection.health_checks import Finding
 _NETWORK_DISKS = ("nfs", "lustre", "gpfs", "fhgfs", "beegfs", "ceph", "cifs", "smb", "fuse", "panfs")
 
 
-def run_all(cluster: Cluster, cache: Cache) -> Iterator[tuple[str, Finding]]:
+def run_all(on: str, location: str | None) -> Iterator[tuple[str, Finding]]:
+    cluster = chosen(on, cache=location)
+    cache = Cache(cluster.cache)
     try:
         cache.create()
         yield from driver.ask_a_worker(cluster, cache, _on_the_node, version("flakemill")).items()

@@ -42,14 +42,14 @@ _NO_TABLE = re.compile(r"Table with name (.*) does not exist")
 
 
 @contextmanager
-def run_query(root: Path, query: str, toolchain: str | None) -> Iterator[Any]:
+def run_query(root: Path, owners: Iterable[str], query: str, toolchain: str | None) -> Iterator[Any]:
     """The query's relation, or None if it gives none. DuckDB's errors, also while it is read, become ours."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         duckdb.connect(config={"temp_directory": scratch, "autoinstall_known_extensions": False}) as database,
     ):
         database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        tables = _table_names(root)
+        tables = _table_names(owners)
         words = set(re.findall(r"[\w-]+", query.lower()) + re.findall(r"[\w.-]+", query.lower()))
         named = {name for table, name in tables.items() if table in words}
         problems = _define(database, root, tables, named, toolchain)
@@ -70,9 +70,8 @@ def run_query(root: Path, query: str, toolchain: str | None) -> Iterator[Any]:
             raise InvalidValueError(f"There is no table `{unknown[1]}`. {others}") from None
 
 
-def _table_names(root: Path) -> dict[str, str]:
+def _table_names(owners: Iterable[str]) -> dict[str, str]:
     """The dataset behind each, in lower case as DuckDB compares them. A dataset's own name comes first."""
-    owners = flake.listing(root).nodes
     names = [owner.removeprefix("datasets.") for owner in owners if owner.startswith("datasets.")]
     tables: dict[str, str] = {}
     for suffix in "", _LEDGER:
