@@ -42,12 +42,9 @@ in
   lockedDownloads = requests: old.lockedDownloads (map (each: each.pythonPackages) requests);
 
   plan =
-    { names, sources, ... }@request:
+    request:
     let
-      # There, a path without a dataset's name replaces the `src` of what is being built.
-      name = builtins.elemAt (builtins.match "(datasets\\.)?(.*)" (builtins.head names)) 1;
-      named = if sources ? "" then removeAttrs sources [ "" ] // { ${name} = sources.""; } else sources;
-      plan = old.plan (removeAttrs request [ "sandboxed" ] // { sources = named; });
+      plan = old.plan (removeAttrs request [ "sandboxed" ]);
     in
     plan // { nodes = mapAttrs upgraded plan.nodes; };
 }

@@ -13,7 +13,7 @@ let
     elemAt
     mapAttrs
     ;
-  inherit (import ./lib/sets.nix) setOf;
+  inherit (import ./lib/sets.nix) fromNames setOf;
   tasks = import ./tasks.nix;
   text = import ./lib/text.nix;
 
@@ -55,53 +55,32 @@ let
       family = pick group families.${group} it.name;
     };
 
-  # The datasets whose sources are the data of a dataset or a training. Beside a `src`, `copyDatasets` is not.
-  sourcesBehind =
-    family:
-    let
-      start = text.nameAndEntry family.owner;
-      follow = reference: rec {
-        key = (text.nameAndEntry reference).name;
-        options = pick "datasets" config.datasets key;
-      };
-      readBy =
-        options:
-        if options.src or null == null then
-          (options.prepare or options).copyDatasets
-        else if builtins.isString (options.src.from or null) then
-          [ options.src.from ]
-        else
-          options.src.from or [ ];
-      chain = builtins.genericClosure {
-        startSet = map follow (if start.name == "datasets" then [ start.entry ] else readBy config.trainings.${start.entry});
-        operator = it: map follow (readBy it.options);
-      };
-    in
-    map (it: it.key) (builtins.filter (it: it.options.src.form or "from" != "from") chain);
+  srcOf = name: (pick "datasets" config.datasets name).src;
 
-  # The paths of --src by dataset. One that came without its dataset's name is under "".
-  localSources =
-    names: sources:
+  isReplaceable =
+    name:
+    srcOf name != null || text.fail "--src" "`${name}` has no `src` to replace. Name the dataset that has: --src DATASET=PATH.";
+
+  # The datasets in a dataset's `src.from`, and those with a source of their own that these lead to.
+  chainBefore =
+    name:
     let
-      wanted = builtins.head names;
-      choices = sourcesBehind (parse declared.families wanted).family;
-      meant =
-        if choices == [ ] then
-          text.fail "--src" "`${wanted}` is made from no source, so there is none to replace."
-        else if builtins.length choices > 1 then
-          text.fail "--src" "`${wanted}` is made from several sources. Write one of: ${text.list (map (name: "--src ${name}=PATH") choices)}."
-        else if sources ? ${builtins.head choices} then
-          text.fail "--src" "given twice for ${builtins.head choices}."
-        else
-          builtins.head choices;
-      replaceable =
-        name:
-        if (pick "datasets" config.datasets name).src == null then
-          text.fail "--src" "`${name}` has no `src` to replace. Name the dataset that has: --src DATASET=PATH."
-        else
-          name;
+      before =
+        other:
+        let
+          from = (srcOf other).from or [ ];
+        in
+        map (reference: { key = (text.nameAndEntry reference).name; }) (if builtins.isList from then from else [ from ]);
+      names = map (it: it.key);
+      chain = builtins.genericClosure {
+        startSet = before name;
+        operator = it: before it.key;
+      };
     in
-    setOf (name: if name == "" then meant else replaceable name) (name: sources.${name}) (attrNames sources);
+    {
+      from = names (before name);
+      starts = builtins.filter (other: (srcOf other).form or "from" != "from") (names chain);
+    };
 
   relative = path: if path == null then null else text.inRepository path;
 
@@ -198,7 +177,7 @@ in
     let
       graph = buildWith (resolve (if toolchain == null then config.toolchain else toolchain)) {
         inherit allowStale sandboxed;
-        localSources = localSources names sources;
+        localSources = sources;
       };
       targets = find graph names;
       nodes = import ./sources/read-by-file.nix {
@@ -206,8 +185,9 @@ in
         nodes = graph.withUpstream targets;
       };
     in
-    {
+    builtins.deepSeq (map isReplaceable (attrNames sources)) {
       inherit flake;
+      cut = fromNames chainBefore (builtins.filter (name: (srcOf name) ? from) (attrNames sources));
       targets = map (node: node.owner) targets;
       nodes = byOwner (planned sources) nodes;
       tools = mapAttrs (_: alike: {

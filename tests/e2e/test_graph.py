@@ -5,7 +5,6 @@ import json
 import pytest
 
 from flakemill import read_records
-from flakemill.host.project import flake
 from support.project import manifest_of
 
 CHAIN = """
@@ -242,7 +241,7 @@ def test_a_long_chain_is_evaluated_without_deep_recursion(project):
     assert done.stdout.endswith("-d299")
 
 
-def test_a_path_alone_replaces_the_source_at_the_start_of_the_chain(project, tmp_path):
+def test_a_path_alone_replaces_the_datasets_own_source_and_a_note_names_the_chains_start(project):
     for name in ("data/a.txt", "words/a.txt", "other/a.txt"):
         project.write(name, name)
     project.write("notes.txt", "which no step reads", track=False)
@@ -250,22 +249,16 @@ def test_a_path_alone_replaces_the_source_at_the_start_of_the_chain(project, tmp
     project.declare(
         f"""datasets.words.src = ./words;
         datasets.raw.src = ./data;
-        datasets.last = {{ src.from = "raw"; prepare = {{ copyDatasets = [ "words" ]; {step} }}; }};
-        datasets.both.src.from = [ "last" "words" ];
-        datasets.made.prepare = {{ {step} }};
-        trainings.model = {{ copyDatasets = [ "last" ]; {step} }};"""
+        datasets.first = {{ src.from = "raw"; prepare = {{ copyDatasets = [ "words" ]; {step} }}; }};
+        datasets.last = {{ src.from = "first"; prepare = {{ {step} }}; }};
+        datasets.both.src.from = [ "last" "words" ];"""
     )
     done = project.flakemill("build", "last", "--src", "other")
-    assert "the source of raw" in done.stderr
+    assert "the result of first, which last reads" in done.stderr and "write --src raw=PATH." in done.stderr
     assert (project.folder / "result/a.txt").read_text() == "other/a.txt"
-    assert str(project.build("last", "--src", "raw=other")) == done.stdout.strip()
-    assert flake.plan(project.folder, ["model"], sources={"": tmp_path}).replaced() == {"raw": str(tmp_path)}
+    assert manifest_of(project.folder / "result")["upstream"] == {}
+    assert "takes the place" not in project.flakemill("build", "last", "--src", "raw=other").stderr
+    said = project.flakemill("build", "both", "--no-link", "--src", "other").stderr
+    assert "--src words=PATH or --src raw=PATH" in said
     # A result lies in the store, as the flake does, and is no folder of the flake for all that.
-    assert (project.build("last", "--src", "last=result") / "a.txt").read_text() == "other/a.txt"
-
-    for arguments, message in [
-        (["both"], "Write one of: --src words=PATH, --src raw=PATH."),
-        (["made"], "`made` is made from no source"),
-        (["last", "--src", "raw=words"], "given twice for raw"),
-    ]:
-        assert message in project.flakemill("build", *arguments, "--src", "other", ok=False).stderr
+    assert (project.build("last", "--src", "result") / "a.txt").read_text() == "other/a.txt"

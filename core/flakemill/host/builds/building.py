@@ -10,7 +10,7 @@ from flakemill.host import nix, output
 from flakemill.host.builds import checks, last_build, store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import installation
-from flakemill.host.project import flake, unseen_files
+from flakemill.host.project import flake, source_overrides, unseen_files
 from flakemill.host.project.plan import Plan
 from flakemill.host.sources import mirrors
 
@@ -33,8 +33,7 @@ def planned(
     plan = flake.plan(root, names, toolchain, sources, allow_stale=allow_stale, for_workers=for_workers)
     unseen_files.check(root, plan)
     mirrors.assign(plan, mirror or [])
-    if sources and "" in sources and not plan.replaced(plan.targets):
-        output.note(f"--src takes the place of the source of {', '.join(plan.replaced())}.")
+    source_overrides.note_cut_chains(plan)
     return plan
 
 

@@ -196,7 +196,7 @@ def _converted(answer: object) -> Plan:
 
 
 def _using(plan: Plan, sources: Mapping[str, Path]) -> Plan:
-    for name in filter(None, sources):
+    for name in sources:
         if f"datasets.{name}" not in (used := dict.fromkeys(map(family_of, plan.nodes))):
             raise BuildError(
                 f"--src: {', '.join(plan.targets)} does not use `{name}`. "

@@ -133,6 +133,8 @@ class Plan(Struct):
     tools: dict[str, Tools]
     toolchain: PlannedToolchain
     flake: str | None  # Nix's copy of the repository
+    # For each dataset whose `src.from` gave way to `--src`: that `from`, and the `starts` of its chain.
+    cut: dict[str, dict[str, list[str]]] = {}
     sandboxed: bool = True
 
     def tasks(self) -> dict[str, Task]:

@@ -14,7 +14,7 @@ from flakemill.host.builds import store_usage
 from flakemill.host.builds.this_machine import Settings, run_tasks
 from flakemill.host.nix import derivations, installation, store_paths
 from flakemill.host.nix.realise import Task
-from flakemill.host.project import flake, unseen_files
+from flakemill.host.project import flake, source_overrides, unseen_files
 from flakemill.host.project.plan import Node, Plan
 from flakemill.host.sources import mirrors
 from flakemill.host.trials import disk_files, setups
@@ -40,6 +40,7 @@ def planned(request: Request, read: list[tuple[str, bool]], mirror: list[str], *
             raise BuildError(f"{other} is frozen, and its inputs have changed since. Freeze it again.")
     shard, derivation = _run_of(node, request)
     mirrors.assign(plan, mirror)
+    source_overrides.note_cut_chains(plan)
     needs = _build_inputs(request.root, plan, owner, derivation, verbose)
 
     if not is_locked:
