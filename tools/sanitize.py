@@ -16,8 +16,9 @@ from flakemill.builder import cythonize
 
 ROOT = Path(__file__).absolute().parents[1]
 COPY = ROOT / "build" / "sanitized"
-# The unit tests that run the compiled core.
+# The tests that run the compiled core.
 CORE_TESTS = [
+    "tests/oracle/test_trace_search.py",
     "tests/unit/curation",
     *(f"tests/unit/records/test_{name}.py" for name in ("batches", "cleaning", "long_lines")),
     *(f"tests/unit/tokenizers/test_{name}.py" for name in ("subword_models", "trainer")),

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import sys
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from flakemill import BPETokenizer, TokenWriter, read_records, write_records
 from flakemill.cli import main
 from flakemill.errors import InvalidValueError, OutOfRangeError
 from flakemill.host.inspection import trace
+from flakemill.host.inspection._byte_search import count_line_feeds, may_hold
 from flakemill.host.inspection.stages import Stage, stages_to
 from flakemill.records.reading import read_file
 from flakemill.results.result import Result
@@ -89,6 +91,20 @@ def test_it_finds_what_reading_every_record_finds(tmp_path, monkeypatch, name):
         assert lines_in(tracer.by_text(phrase)) == [line for line, it in rows if str(it["id"]) in having]
     assert tracer.gaps() == []
     assert len(lines_in(tracer_of(tmp_path / name).by_id("7"))) == 2
+
+
+def test_the_search_in_bytes_misses_no_pair_of_words():
+    rng = random.Random(0)
+    pieces = [b"a", b"b", b"x", b"n", b"u", b" ", b"\n", b"\\", b"\\n", b"\\u00a0", b"\xc2\xa0"]
+    pair = re.compile(rb"a(?:[^A-Za-z0-9]|(?<=\\)(?:u....|n))*?b", re.DOTALL)
+    refused = 0
+    for _ in range(5000):
+        data = b"".join(rng.choices([*pieces, b"\0", b" " * 70], k=rng.randrange(9)))
+        assert count_line_feeds(data) == data.count(b"\n")
+        assert may_hold(data, b"ab") == (b"ab" in data)
+        assert may_hold(data, b"a", b"b") or not pair.search(data), data
+        refused += b"a" in data and b"b" in data and not may_hold(data, b"a", b"b")
+    assert refused > 50
 
 
 def test_it_names_what_it_could_not_search(tmp_path):

@@ -1,15 +1,13 @@
 """Finding the records in one file that have an id or a phrase, without parsing most of the others."""
 
-import ctypes
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise, product
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from flakemill.formats.arrow_types.to_python import python_values
 from flakemill.formats.columnar import read_tables
@@ -19,14 +17,12 @@ from flakemill.formats.names import Options, Record, Selection
 from flakemill.formats.origins import id_text
 from flakemill.formats.readers import unit_of
 from flakemill.formats.text import TextFile
+from flakemill.host.inspection._byte_search import count_line_feeds, may_hold
 from flakemill.records.reading import read_file
 
-# The C library's search is twenty times as fast as Python's, and lets other threads run.
-_strstr = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(("strstr", ctypes.CDLL(None)))
 # What JSON can spell in no other way than as it is, or with \u.
 _PLAIN = re.compile('[^\\s"\\\\/\0-\x1f\ud800-\udfff]+')
-_BETWEEN = rb"(?:[^A-Za-z0-9]|(?<=\\)(?:u....|[bfnrt]))*?"  # all the rest, escaped or not
-_MOST_JUMPS = 200  # after which a word is so common that the pattern's own search is quicker
+_CHUNKS_AT_ONCE = 4  # with less, the threads spend their time handing over the GIL
 MOST_IDS = 16  # beyond that, parsing every line is quicker than a search for each id
 
 
@@ -43,30 +39,10 @@ def id_of(record: Record) -> str | None:
     return value if isinstance(value, str) else id_text(value)
 
 
-class _Clue:
+def _clue(text: str) -> Sequence[str]:
     """A text's longest word that another follows, and that one. Wherever the text is, these are."""
-
-    def __init__(self, text: str) -> None:
-        words = _PLAIN.findall(text) or [""]
-        self.words = max(pairwise(words), key=lambda pair: list(map(len, pair)), default=words)
-        self._encoded = [word.encode() for word in self.words]
-        self._pattern = re.compile(_BETWEEN.join(map(re.escape, self._encoded)))
-
-    def is_in(self, data: bytes) -> bool:
-        if not _contains(data, self._encoded[-1]):
-            return False
-        start = at = _strstr(data, b"")
-        for _ in range(0 if b"\0" in data else _MOST_JUMPS):
-            if not (at := _strstr(at, self._encoded[0])):
-                return False
-            if self._pattern.match(data, at - start):
-                return True
-            at += 1
-        return bool(self._pattern.search(data, at - start))
-
-
-def _contains(data: bytes, part: bytes) -> bool:
-    return bool(_strstr(data, part)) or (b"\0" in data and part in data)  # at which C stops
+    words = _PLAIN.findall(text) or [""]
+    return max(pairwise(words), key=lambda pair: list(map(len, pair)), default=words)
 
 
 class Wanted:
@@ -76,8 +52,9 @@ class Wanted:
         self.ids, self.phrase = set(ids), phrase
         self._pattern = re.compile(r"\s+".join(map(re.escape, (phrase or "").split())))
         texts = [phrase] if phrase else self.ids if len(self.ids) <= MOST_IDS else [""]
-        self._clues = list(map(_Clue, texts))
-        codes = {letter.encode("utf-16-be").hex()[:3] for it in self._clues for letter in "".join(it.words)}
+        clues = list(map(_clue, texts))
+        self._clues = [[word.encode() for word in clue] for clue in clues]
+        codes = {letter.encode("utf-16-be").hex()[:3] for clue in clues for letter in "".join(clue)}
         self._escapes = {
             ("\\u" + "".join(digits)).encode()
             for code in codes
@@ -86,8 +63,8 @@ class Wanted:
 
     def may_be_in(self, data: bytes) -> bool:
         """False only if no such record is among these bytes of JSON or of Arrow's strings."""
-        return any(clue.is_in(data) for clue in self._clues) or (
-            _contains(data, b"\\u") and any(_contains(data, escape) for escape in self._escapes)
+        return any(may_hold(data, *clue) for clue in self._clues) or (
+            may_hold(data, b"\\u") and any(may_hold(data, escape) for escape in self._escapes)
         )
 
     def may_be_in_lines(self, block: bytes) -> bool:
@@ -164,10 +141,7 @@ class FileSearch:
     def _in_json_lines(self, file: TextFile) -> Iterator[tuple[int, Record]]:
         first = 1
         for block in _blocks(file):
-            if b"\r" in block:
-                count = len(block.splitlines())
-            else:
-                count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            count = len(block.splitlines()) if b"\r" in block else count_line_feeds(block)
             numbers = range(first, first + count)
             first += count
             if sample := _parsed(block[: block.find(b"\n") + 1]):
@@ -240,12 +214,14 @@ def _blocks(file: TextFile) -> Iterator[bytes]:
     """Whole lines, each with its end."""
     unfinished: list[bytes | memoryview] = []
     for chunk in file.chunks():
-        if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
+        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if end and len(unfinished) >= _CHUNKS_AT_ONCE:
             yield b"".join([*unfinished, memoryview(chunk)[:end]])
-            unfinished = []
-        unfinished.append(chunk[end:])
-    if any(unfinished):
-        yield b"".join([*unfinished, b"\n"])
+            unfinished = [chunk[end:]]
+        else:
+            unfinished.append(chunk)
+    if rest := b"".join(unfinished):
+        yield rest if rest.endswith(b"\n") else rest + b"\n"
 
 
 def _parsed(line: bytes) -> Record | None:
