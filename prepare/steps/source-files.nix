@@ -27,7 +27,7 @@ let
   all = set paths;
 
   hidden = "(.*/)?${oneOf rules.hidden}(/.*)?";
-  companion = oneOf rules.companions;
+  companion = oneOf (rules.litter ++ rules.notices ++ rules.companions);
   description = oneOf (rules.descriptions ++ rules.doubtful);
   suffixOf = table: oneOf (map fromGlob (attrNames table));
   readable = ".*${suffixOf rules.formats}";

@@ -20,6 +20,7 @@ from flakemill.formats.descriptions import (
 )
 from flakemill.formats.names import (
     FORMATS,
+    contents_among,
     data_names,
     format_of,
     may_hold_records,
@@ -114,7 +115,7 @@ def _search(pattern: str, format: str | None, split: str | None, config: str | N
     is_folder, whole = root == Path(pattern), whole_source(root)
     logs = read_logs(root, found)
     current = found - logs.outdated
-    candidates = in_order(without_companions(current))
+    candidates = in_order(contents_among(current) if format == "files" else without_companions(current))
     data = _data_among(candidates, pattern, format, whole.suffixes)
 
     prefix, contents = nearest_contents(root)

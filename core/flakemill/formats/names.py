@@ -14,10 +14,11 @@ from flakemill.formats.compression import COMPRESSIONS
 
 RULES = json.loads(Path(__file__).with_name("data_files.json").read_bytes())
 FORMATS: dict[str, str] = RULES["formats"]
-HIDDEN, _COMPANION, _DESCRIPTION, DOUBTFUL = (
+HIDDEN, _LITTER, _NOTICE, _DESCRIPTION, DOUBTFUL = (
     re.compile("|".join(RULES[kind]), re.DOTALL)
-    for kind in ("hidden", "companions", "descriptions", "doubtful")
+    for kind in ("hidden", "litter", "notices", "descriptions", "doubtful")
 )
+_COMPANION = re.compile("|".join(RULES["litter"] + RULES["notices"] + RULES["companions"]), re.DOTALL)
 _COMPRESSED = re.compile(rf"(?<=.)({'|'.join(map(re.escape, COMPRESSIONS))})+$")
 CODE = ("py", "pyx", "ipynb", "sh", "nix", "js", "css", "r")
 PROSE = ("md", "markdown", "rst")
@@ -60,6 +61,13 @@ def without_companions(names: Collection[str]) -> list[str]:
         return bool(is_beside_owner or _COMPANION.fullmatch(_plain(file)))
 
     return [name for name in names if not is_companion(name)]
+
+
+def contents_among(names: Collection[str]) -> list[str]:
+    """For a corpus of files, in which a Makefile or a README below the top is a document like any other."""
+    return [
+        name for name in names if not (_LITTER.fullmatch(_plain(name)) or _NOTICE.fullmatch(name.lower()))
+    ]
 
 
 def data_names(names: Iterable[str], suffixes: Collection[str] = ()) -> list[str]:

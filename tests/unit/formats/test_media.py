@@ -114,6 +114,14 @@ def test_a_tar_file_that_would_be_misread_is_refused(read, content, message):
         read(content, on_error="skip")
 
 
+def test_a_corpus_of_files_keeps_those_that_would_only_accompany_a_table(tmp_path):
+    names = ["1.meta.json", "Makefile", "a/LICENSE", "a/README.md", "a/config.json", "a/main.c", "version"]
+    for name in [*names, "README.md", "LICENSE", "_SUCCESS", "a/Thumbs.db", "a/main.c~"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("x")
+    assert [record["path"] for record in read_records(tmp_path, format="files")] == names
+
+
 def test_each_file_is_a_record(tmp_path):
     names = ["test/cat/1.jpg", "train/cat/1.jpg", "train/cat/1.txt.gz", "train/dog/no suffix"]
     for name in [*names, "README.md", "train/.DS_Store"]:
