@@ -123,19 +123,23 @@ def measure(texts: list[str], megabytes: int, shards: int, options: argparse.Nam
 def compare(
     name: str, ours: Timed, megabytes: int, texts: list[str], work: Path, options: argparse.Namespace
 ) -> None:
-    def peer(python: Path | str, task: str, data: Path) -> Timed:
+    def peer(python: Path | str, task: str, data: Path, *more: str) -> Timed:
         with tempfile.TemporaryDirectory(dir=work) as folder:
-            return timed([python, "-I", PEER, task, data], Path(folder))
+            return timed([python, "-I", PEER, task, data, *more], Path(folder))
 
     if name in ("shuffle", "group"):
         python = peer_python("records", RECORDS_PEERS, options.peers)
-        try:
-            theirs = peer(python, f"duckdb_{name}", work / "data")
-            print(f"{'  DuckDB':22} {theirs}  we take {ours.cpu / theirs.cpu:.2f} times its CPU; target 2")
-        except BenchmarkError as error:
-            if "OutOfMemory" not in str(error):
-                raise
-            print(f"{'  DuckDB':22} ran out of memory under the same limit")
+        for gigabytes in 1, 2, 4, 8:  # it gets more only if it cannot finish with our limit
+            label = f"  DuckDB, {gigabytes} GB"
+            try:
+                theirs = peer(python, f"duckdb_{name}", work / "data", str(gigabytes))
+            except BenchmarkError as error:
+                if "OutOfMemory" not in str(error):
+                    raise
+                print(f"{label:22} ran out of memory")
+            else:
+                print(f"{label:22} {theirs}  we take {ours.cpu / theirs.cpu:.2f} times its CPU; target 2")
+                break
     if name == "shuffle":
         theirs = peer(sys.executable, "datasets_shuffle", work / "data")
         ratio = theirs.run.seconds / ours.run.seconds

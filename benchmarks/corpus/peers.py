@@ -1,14 +1,15 @@
-"""Usage: peers.py TASK FOLDER. Writes to the working directory."""
+"""Usage: peers.py TASK FOLDER [GIGABYTES]. Writes to the working directory."""
 
 import json
 import sys
 import time
 
 
-def duckdb_order_by(folder, order):
+def duckdb_order_by(folder, order, gigabytes):
     import duckdb
 
-    connection = duckdb.connect(config={"memory_limit": "1GB", "threads": 2, "temp_directory": "spill"})
+    settings = {"memory_limit": f"{gigabytes}GB", "threads": 2, "temp_directory": "spill"}
+    connection = duckdb.connect(config=settings)
     rows = f"select * from read_parquet('{folder}/*.parquet') order by {order}"
     # As flakemill writes it: zstd's level 1, and row groups of some tens of megabytes.
     connection.execute(
@@ -16,12 +17,12 @@ def duckdb_order_by(folder, order):
     )
 
 
-def duckdb_shuffle(folder):
-    duckdb_order_by(folder, "hash(id)")
+def duckdb_shuffle(folder, gigabytes):
+    duckdb_order_by(folder, "hash(id)", gigabytes)
 
 
-def duckdb_group(folder):
-    duckdb_order_by(folder, "site")
+def duckdb_group(folder, gigabytes):
+    duckdb_order_by(folder, "site", gigabytes)
 
 
 def datasets_shuffle(folder):
@@ -55,4 +56,4 @@ def datatrove_sentences(folder):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](sys.argv[2])
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -43,7 +43,8 @@ def run_all(job: Attributes) -> None:
 
 
 def _run_side_by_side(tasks: Sequence[Attributes], cores: int) -> None:
-    """A process for each, so that none sees what another left in memory."""
+    """A step needs a process of its own for its counts. Other tasks take turns, and so reuse memory."""
+    count = len(tasks) if tasks[0].get("isStep") else min(cores, len(tasks))
     phases.function_of(tasks[0])
     gc.freeze()  # or each would copy the pages of all objects
     running: dict[Any, Any] = {}
@@ -56,20 +57,21 @@ def _run_side_by_side(tasks: Sequence[Attributes], cores: int) -> None:
         if process.exitcode:
             sys.exit(1)  # it has said why
 
-    for task in tasks:
+    for own in (tasks[start::count] for start in range(count)):
         if len(running) == cores:
             finish_one()
         # As a daemon, it ends with this process.
-        process = get_context("fork").Process(target=log.run_main, args=[partial(_run, task)], daemon=True)
+        process = get_context("fork").Process(target=log.run_main, args=[partial(_run, own)], daemon=True)
         process.start()
         running[process.sentinel] = process
     while running:
         finish_one()
 
 
-def _run(task: Attributes) -> None:
-    with TemporaryDirectory() as top:
-        os.environ["NIX_BUILD_TOP"] = top
-        phases.run(task)
-    for part in task.get("parts", ()):  # each has one reader
-        shutil.rmtree(part)
+def _run(tasks: Sequence[Attributes]) -> None:
+    for task in tasks:
+        with TemporaryDirectory() as top:
+            os.environ["NIX_BUILD_TOP"] = top
+            phases.run(task)
+        for part in task.get("parts", ()):  # each has one reader
+            shutil.rmtree(part)
