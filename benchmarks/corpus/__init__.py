@@ -10,9 +10,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import count, product
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks._peers import add_common_options, peer_python
@@ -46,6 +47,7 @@ class Timed(NamedTuple):
 
 
 def timed(command: Sequence[str | Path], cwd: Path) -> Timed:
+    os.sync()  # or this side would wait for what the last one wrote
     before = os.times()
     run = run_pinned(command, cores=2, cwd=cwd, env={"HF_HOME": str(cwd / "hf")})
     after = os.times()
@@ -74,13 +76,17 @@ def write_corpus(texts: list[str], folder: Path, megabytes: float, shards: int) 
         write_records(folder / f"part-{shard:05}.parquet", records)
 
 
-def declare(project: Path, data: Path, *, as_if_large: bool) -> None:
+def declare(project: Path, data: Path, rounds: int, *, as_if_large: bool) -> None:
     project.mkdir()
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     (project / "flake.nix").write_text("{ }")
     source = run_pinned([*FLAKEMILL, "pin", data], cwd=project).stdout
     source = re.sub(r"size = \d+;", "", source) if as_if_large else source
-    datasets = "".join(f'{name} = {{ src.from = "raw"; {body} }};\n' for name, body in OPERATIONS.items())
+    # Under a new name, the same operation is built again.
+    datasets = "".join(
+        f'{name}-{round_} = {{ src.from = "raw"; {OPERATIONS[name]} }};\n'
+        for name, round_ in product(OPERATIONS, range(rounds))
+    )
     datasets += 'warm.prepare = { commands = "echo > o"; drop = [ "o" ]; };'
     (project / "flake.nix").write_text(
         f'{{ inputs.flakemill.url = "git+file://{ROOT}"; outputs = {{ flakemill, ... }}: '
@@ -106,23 +112,27 @@ def measure(texts: list[str], megabytes: int, shards: int, options: argparse.Nam
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         write_corpus(texts, work / "data", megabytes, shards)
-        declare(work / "project", work / "data", as_if_large=options.as_if_large)
+        declare(work / "project", work / "data", options.rounds, as_if_large=options.as_if_large)
         build = [*FLAKEMILL, "build", "--no-link", "--max-jobs", "2"]
         print(f"{megabytes:,} MB in {shards} shards\n{'':22}  seconds      CPU  peak MB")
         # The files enter the store and the core is compiled before the clock starts.
         raw = run_pinned([*build, "raw", "warm"], cwd=work / "project").stdout.split()[0]
+        ratios: dict[str, list[float]] = {}
         try:
-            for name in options.only:
-                ours = timed([*build, name], work / "project")
+            for round_, name in product(range(options.rounds), options.only):
+                ours = timed([*build, f"{name}-{round_}"], work / "project")
                 print(f"{name:22} {ours}", flush=True)
-                compare(name, ours, megabytes, texts, work, options)
+                for meaning, ratio in compare(name, ours, megabytes, texts, work, options):
+                    ratios.setdefault(f"{name}: {meaning}", []).append(ratio)
         finally:
             remove_from_store(work / "project", raw)
+    for meaning, each in ratios.items():
+        print(f"{median(each):6.2f} ({min(each):.2f} to {max(each):.2f})  {meaning}")
 
 
 def compare(
     name: str, ours: Timed, megabytes: int, texts: list[str], work: Path, options: argparse.Namespace
-) -> None:
+) -> Iterator[tuple[str, float]]:
     def peer(python: Path | str, task: str, data: Path, *more: str) -> Timed:
         with tempfile.TemporaryDirectory(dir=work) as folder:
             return timed([python, "-I", PEER, task, data, *more], Path(folder))
@@ -138,12 +148,13 @@ def compare(
                     raise
                 print(f"{label:22} ran out of memory")
             else:
-                print(f"{label:22} {theirs}  we take {ours.cpu / theirs.cpu:.2f} times its CPU; target 2")
+                print(f"{label:22} {theirs}")
+                yield "times DuckDB's CPU; at most 2 is the target", ours.cpu / theirs.cpu
                 break
     if name == "shuffle":
         theirs = peer(sys.executable, "datasets_shuffle", work / "data")
-        ratio = theirs.run.seconds / ours.run.seconds
-        print(f"{'  datasets':22} {theirs}  we are {ratio:.2f} times as fast; target 1")
+        print(f"{'  datasets':22} {theirs}")
+        yield "times as fast as datasets; target 1", theirs.run.seconds / ours.run.seconds
     if name == "lines":
         python = peer_python("corpus-datatrove", DATATROVE, options.peers)
         write_corpus(texts, work / "small", DATATROVE_MEGABYTES, 1)
@@ -151,13 +162,15 @@ def compare(
         theirs = peer(python, "datatrove_sentences", work / "lines")
         ratio = megabytes / ours.cpu / (DATATROVE_MEGABYTES / theirs.run.json()["cpu"])
         label = f"  datatrove, {DATATROVE_MEGABYTES} MB"
-        print(f"{label:22} {theirs}  we do {ratio:.0f} times its MB in a CPU second; target 10")
+        print(f"{label:22} {theirs}")
+        yield "times datatrove's MB in a CPU second; target 10", ratio
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./mill bench corpus", description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=["200x64", "2000x64"], metavar="MBxSHARDS")
     parser.add_argument("--only", nargs="+", choices=OPERATIONS, default=["shuffle", "group", "lines"])
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--as-if-large", action="store_true", help="in many tasks, as for over 4 GB")
     add_common_options(parser)
     options = parser.parse_args(arguments)
