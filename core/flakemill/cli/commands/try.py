@@ -1,5 +1,6 @@
 """`flakemill try`."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from flakemill.host.trials import running, setups
 
 def _get_ready_to_report() -> None:
     """It takes about as long as a small script, and so is done while that runs."""
+    os.nice(10)  # on two cores, the script and its builder go first
     for module in ("flakemill.cli.report.trial", "pyarrow.parquet", "pyarrow.compute"):
         import_module(module)
     nix.settings()
