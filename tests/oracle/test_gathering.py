@@ -67,10 +67,12 @@ def test_shards_that_agree_and_other_tables_are_only_linked(shards):
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
-def test_the_field_on_which_shards_disagree_is_named(shards, name):
-    for shard, value in enumerate([{"id": 90210}, {"id": "01234"}]):
-        write_records(shards / str(shard) / name, [{"meta": value}])
-    with pytest.raises(FlakemillError, match=f"field 'meta.id' of `{name}`"):
+@pytest.mark.parametrize("odd", [2, 3, 4])
+def test_the_shard_and_the_field_that_disagree_are_named(shards, name, odd):
+    for shard in range(5):
+        value = "01234" if shard == odd else 90210 if shard else None
+        write_records(shards / str(shard) / name, [{"meta": {"id": value}}])
+    with pytest.raises(FlakemillError, match=f"shard {odd}: the field 'meta.id' of `{name}`"):
         gathered(shards)
 
 

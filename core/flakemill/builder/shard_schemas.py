@@ -3,7 +3,8 @@
 Each shard notes the schemas of its files, so that comparing them takes the manifests alone.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -37,9 +38,28 @@ def _schema_of(path: Path, rows: int | None) -> FileSchema | None:
 
 def _disagreement(name: str, field: str, problem: object) -> BuildError:
     advice = "Give write_records a schema=." if format_of(name) == "parquet" else "Give it one type."
+    _, shard, file = name.split("/", 2)
     return BuildError(
-        f"The shards disagree on the field {field!r} of `{name.split('/', 2)[2]}`: {problem}. {advice}"
+        f"shard {shard}: the field {field!r} of `{file}` disagrees with another shard: {problem}. {advice}"
     )
+
+
+def _joined(files: Mapping[str, Any], join: Callable[[list[Any], str], Any]) -> Any:
+    """`join` takes schemas and the file to blame, which is the first that does not fit those before it."""
+    names, every = list(files), list(files.values())
+
+    def fails(last: int) -> bool:
+        try:
+            join(every[: last + 1], names[last])
+        except BuildError:
+            return True
+        return False
+
+    try:
+        return join(every, names[-1])
+    except BuildError:
+        last = bisect_left(range(len(names)), True, hi=len(names) - 1, key=fails)
+    return join(every[: last + 1], names[last])
 
 
 @contextmanager
@@ -65,11 +85,12 @@ def narrower_files(schemas: Mapping[str, bytes], filled: Iterable[str]) -> dict[
     from flakemill.formats.arrow_types.schemas import agreed_schema
 
     parsed = {stored: pa.ipc.read_schema(pa.py_buffer(stored)) for stored in dict.fromkeys(schemas.values())}
-    deciding = [parsed[stored] for stored in dict.fromkeys(schemas[name] for name in filled)] or [
-        *parsed.values()
-    ]
-    with _naming(next(iter(schemas))):
-        common = agreed_schema(deciding)
+
+    def join(every: list[bytes], name: str) -> Any:
+        with _naming(name):
+            return agreed_schema([parsed[stored] for stored in dict.fromkeys(every)])
+
+    common = _joined({name: schemas[name] for name in filled} or schemas, join)
     whole = {
         stored
         for stored, schema in parsed.items()
@@ -95,15 +116,15 @@ def common_shape(files: Mapping[str, Shape]) -> Shape:
     """Of files in JSON Lines, or in CSV."""
     first = next(iter(files))
     if format_of(first) == "jsonl":
-        return _common_json(list(files.values()), first, "")
-    for shape in files.values():
+        return _joined(files, _common_json)
+    for name, shape in files.items():
         if unshared := sorted(shape.keys() ^ files[first].keys()):
-            raise _disagreement(first, unshared[0], "only some of them have that column")
+            raise _disagreement(name, unshared[0], "only some of them have that column")
     common = reduce(shapes.joined, files.values())
     return {name: "string" if kind == "any" else kind for name, kind in common.items()}
 
 
-def _common_json(every: Sequence[Shape], name: str, field: str) -> Shape:
+def _common_json(every: Sequence[Shape], name: str, field: str = "") -> Shape:
     """A field may hold anything, but not numbers in some shards and text in others, as 7 and "007" are."""
     every = [shape for shape in every if shape != "null"]
     common = reduce(shapes.joined, every, "null")
