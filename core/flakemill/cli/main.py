@@ -51,7 +51,6 @@ def main() -> None:
         print(f"flakemill {version('flakemill')}")
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy would spin a thread on each core
-    gc.set_threshold(20_000)  # or imports would search for garbage again and again
     # Without markup, as help such as [/PATH] and what users type hold square brackets.
     app = typer.Typer(
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
