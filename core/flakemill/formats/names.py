@@ -14,11 +14,14 @@ from flakemill.formats.compression import COMPRESSIONS
 
 RULES = json.loads(Path(__file__).with_name("data_files.json").read_bytes())
 FORMATS: dict[str, str] = RULES["formats"]
-HIDDEN, _LITTER, _NOTICE, _DESCRIPTION, DOUBTFUL = (
-    re.compile("|".join(RULES[kind]), re.DOTALL)
-    for kind in ("hidden", "litter", "notices", "descriptions", "doubtful")
-)
-_COMPANION = re.compile("|".join(RULES["litter"] + RULES["notices"] + RULES["companions"]), re.DOTALL)
+
+
+def _pattern(*kinds: str) -> re.Pattern[str]:
+    return re.compile("|".join(rule for kind in kinds for rule in RULES[kind]), re.DOTALL)
+
+
+HIDDEN, _DESCRIPTION, DOUBTFUL = map(_pattern, ("hidden", "descriptions", "doubtful"))
+_COMPANION = _pattern("litter", "notices", "companions")
 _COMPRESSED = re.compile(rf"(?<=.)({'|'.join(map(re.escape, COMPRESSIONS))})+$")
 CODE = ("py", "pyx", "ipynb", "sh", "nix", "js", "css", "r")
 PROSE = ("md", "markdown", "rst")
@@ -65,9 +68,8 @@ def without_companions(names: Collection[str]) -> list[str]:
 
 def contents_among(names: Collection[str]) -> list[str]:
     """For a corpus of files, in which a Makefile or a README below the top is a document like any other."""
-    return [
-        name for name in names if not (_LITTER.fullmatch(_plain(name)) or _NOTICE.fullmatch(name.lower()))
-    ]
+    litter, notice = _pattern("litter"), _pattern("notices")
+    return [name for name in names if not (litter.fullmatch(_plain(name)) or notice.fullmatch(name.lower()))]
 
 
 def data_names(names: Iterable[str], suffixes: Collection[str] = ()) -> list[str]:
